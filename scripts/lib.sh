@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# What the commands of ./dev share. They run from the top of the checkout.
+set -euo pipefail
+
+# Every build tree and every result goes under this folder.
+BUILD=${CHIME_BUILD:-$PWD/build-dev}
+
+say() {
+	printf '== %s\n' "$*" >&2
+}
+
+die() {
+	printf 'dev: %s\n' "$*" >&2
+	exit 1
+}
+
+# need PACKAGE...: installs the missing Debian packages. Elsewhere it names them and carries on.
+need() {
+	local package missing=() sudo=()
+	if ! command -v apt-get >/dev/null; then
+		say "This needs your system's equivalents of the Debian packages: $*"
+		return
+	fi
+	for package; do
+		[[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+			missing+=("$package")
+	done
+	((${#missing[@]})) || return 0
+	((EUID == 0)) || sudo=(sudo)
+	say "Installing ${missing[*]}"
+	"${sudo[@]}" apt-get update -qq
+	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+		apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# need_toolchain [PACKAGE...]: what the library itself takes to build, and the packages named.
+need_toolchain() {
+	need gcc libc6-dev binutils meson ninja-build pkg-config liburing-dev liburcu-dev "$@"
+}
+
+# configure NAME [MESON_OPTION...]: sets up the tree $BUILD/NAME, unless it has these options.
+configure() {
+	local tree=$BUILD/$1 wanted="${CC:-} ${*:2}"
+	[[ -f $tree/options && $(<"$tree/options") == "$wanted" ]] && return
+	rm -rf "$tree"
+	mkdir -p "$tree"
+	meson setup "$tree" "${@:2}" >"$tree/setup.log" 2>&1 || {
+		cat "$tree/setup.log" >&2
+		die "cannot configure $tree"
+	}
+	printf '%s\n' "$wanted" >"$tree/options"
+}
+
+# compile NAME [TARGET...]: builds in the tree $BUILD/NAME.
+compile() {
+	ninja --quiet -C "$BUILD/$1" "${@:2}"
+}
