@@ -1,0 +1,71 @@
+#!/usr/bin/env bash
+# lint [FILE...]
+# Checks formatting, clang-tidy, strict warnings, shellcheck and mypy
+# shellcheck source=scripts/lib.sh
+source scripts/lib.sh
+
+STRICT='-Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition -Wformat=2 -Wundef'
+STRICT+=' -Wvla -Wwrite-strings -Wpointer-arith -Wimplicit-fallthrough'
+
+# One set of flags suits every C file, so that none goes unchecked for want of a build target.
+# The analyzer's budget for a function is cut, to keep the whole run short.
+TIDY_FLAGS=(-std=c11 -D_GNU_SOURCE -DCHIME_VERSION='"0"' -DCHIME_USDT
+	-Iinclude -iquote runtime -iquote tests -Xclang -analyzer-config -Xclang max-nodes=20000)
+[[ $(uname -m) != x86_64 ]] || TIDY_FLAGS+=(-mcx16)
+
+failed=()
+
+# check NAME PATTERN COMMAND...: gives COMMAND the files that match PATTERN, if there are any.
+check() {
+	local chosen
+	mapfile -t chosen < <(printf '%s\n' "${files[@]}" | grep -E "$2")
+	((${#chosen[@]})) || return 0
+	say "$1"
+	"${@:3}" "${chosen[@]}" || failed+=("$1")
+}
+
+tidy() {
+	printf '%s\0' "$@" |
+		xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet {} -- "${TIDY_FLAGS[@]}" 2>&1 |
+		sed -E '/^[0-9]+ warnings? generated\.$/d'
+}
+
+# One file at a time: scripts in different folders may share a name.
+types() {
+	printf '%s\0' "$@" | xargs -0 -n1 mypy --strict --no-error-summary --cache-dir "$BUILD/mypy"
+}
+
+# strict_build COMPILER: the library alone, with warnings as errors.
+strict_build() {
+	CC=$1 configure "strict-$1" -Dwerror=true -Ddefault_library=shared -Dc_args="$STRICT"
+	compile "strict-$1"
+}
+
+if (($#)); then
+	files=("${@#"$PWD"/}")
+	for file in "${files[@]}"; do
+		[[ -f $file ]] || die "there is no file '$file' (name it from the top of the checkout)"
+	done
+else
+	need git
+	mapfile -t files < <(git ls-files --cached --others --exclude-standard |
+		grep -vxFf <(git ls-files --deleted))
+	((${#files[@]})) || die "outside a git checkout, name the files to check"
+fi
+
+need_toolchain clang clang-format clang-tidy shellcheck mypy \
+	systemtap-sdt-dev libcriterion-dev libevent-dev libev-dev libclang-rt-dev
+
+check clang-format '\.(c|h|cc)$' clang-format --dry-run --Werror
+check clang-tidy '\.c$' tidy
+check shellcheck '\.sh$|^dev$|^\.ci/run$' shellcheck --external-sources
+check mypy '\.py$' types
+for compiler in gcc clang; do
+	if [[ " ${files[*]}" == *" runtime/"* ]]; then
+		say "strict warnings, $compiler"
+		strict_build "$compiler" || failed+=("$compiler")
+	fi
+done
+
+((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"
+say "lint passed"
