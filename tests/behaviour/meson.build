@@ -1,0 +1,7 @@
+criterion_tests += executable(
+  'behaviour',
+  files(
+    'version.c',
+  ),
+  dependencies: [chime_dep, support_dep],
+)
