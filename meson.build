@@ -111,6 +111,7 @@ install_headers('include/chime.h')
 import('pkgconfig').generate(
   chime_library,
   description: 'Timers and a thread pool for Linux servers',
+  libraries_private: runtime_deps,
 )
 
 # ---- For those who work on chime
