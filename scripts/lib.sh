@@ -55,3 +55,19 @@ configure() {
 compile() {
 	ninja --quiet -C "$BUILD/$1" "${@:2}"
 }
+
+# need_suite: what the test suite and the examples' tests take.
+need_suite() {
+	need_toolchain python3 libcriterion-dev libseccomp-dev systemtap-sdt-dev wrk
+}
+
+# run_suite NAME [MESON_TEST_ARG...]: builds the tree $BUILD/NAME, runs its tests and counts them.
+run_suite() {
+	local log=$BUILD/$1/meson-logs/testlog.json status=0
+	compile "$1"
+	rm -f "$log"
+	# Criterion names the cases that it skips only when verbose.
+	CRITERION_VERBOSITY_LEVEL=1 meson test -C "$BUILD/$1" "${@:2}" || status=$?
+	[[ -s $log ]] || die "no test ran"
+	python3 scripts/summarize_tests.py "$log" && return "$status"
+}

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# sanitize [MESON_TEST_ARG...]
+# Runs the same under AddressSanitizer and UBSan
+# shellcheck source=scripts/lib.sh
+source scripts/lib.sh
+
+need_suite
+# Without these, a test that leaks or meets undefined behaviour can still pass.
+export ASAN_OPTIONS=abort_on_error=1 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
+configure sanitize -Dtests=true -Dexamples=true -Db_sanitize=address,undefined -Db_lundef=false \
+	-Doptimization=1 -Ddefault_library=shared
+run_suite sanitize --timeout-multiplier 3 "$@"

@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# test [MESON_TEST_ARG...]
+# Runs the tests and the examples, on both back ends
+# shellcheck source=scripts/lib.sh
+source scripts/lib.sh
+
+need_suite
+configure test -Dtests=true -Dexamples=true
+run_suite test "$@"
