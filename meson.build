@@ -113,6 +113,11 @@ import('pkgconfig').generate(
   description: 'Timers and a thread pool for Linux servers',
   libraries_private: runtime_deps,
 )
+if not meson.is_subproject()
+  install_subdir('docs/man/man3', install_dir: get_option('mandir'))
+  install_subdir('docs/man/man7', install_dir: get_option('mandir'))
+  install_data('scripts/chime-callbacks.bt', install_dir: get_option('datadir') / 'chime')
+endif
 
 # ---- For those who work on chime
 

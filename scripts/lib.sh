@@ -71,3 +71,8 @@ run_suite() {
 	[[ -s $log ]] || die "no test ran"
 	python3 scripts/summarize_tests.py "$log" && return "$status"
 }
+
+# project_files: the files of the checkout that git tracks, or would.
+project_files() {
+	git ls-files --cached --others --exclude-standard | grep -vxFf <(git ls-files --deleted)
+}

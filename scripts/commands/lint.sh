@@ -10,7 +10,8 @@ STRICT+=' -Wvla -Wwrite-strings -Wpointer-arith -Wimplicit-fallthrough'
 # One set of flags suits every C file, so that none goes unchecked for want of a build target.
 # The analyzer's budget for a function is cut, to keep the whole run short.
 TIDY_FLAGS=(-std=c11 -D_GNU_SOURCE -DCHIME_VERSION='"0"' -DCHIME_USDT
-	-Iinclude -iquote runtime -iquote tests -Xclang -analyzer-config -Xclang max-nodes=20000)
+	-Iinclude -iquote runtime -iquote tests -iquote "$BUILD/lint"
+	-Xclang -analyzer-config -Xclang max-nodes=20000)
 [[ $(uname -m) != x86_64 ]] || TIDY_FLAGS+=(-mcx16)
 
 failed=()
@@ -25,6 +26,8 @@ check() {
 }
 
 tidy() {
+	mkdir -p "$BUILD/lint"
+	python3 scripts/markdown_code.py docs/guide.md c >"$BUILD/lint/guide.inc"
 	printf '%s\0' "$@" |
 		xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet {} -- "${TIDY_FLAGS[@]}" 2>&1 |
 		sed -E '/^[0-9]+ warnings? generated\.$/d'
@@ -48,8 +51,7 @@ if (($#)); then
 	done
 else
 	need git
-	mapfile -t files < <(git ls-files --cached --others --exclude-standard |
-		grep -vxFf <(git ls-files --deleted))
+	mapfile -t files < <(project_files)
 	((${#files[@]})) || die "outside a git checkout, name the files to check"
 fi
 

@@ -1,0 +1,34 @@
+# shellcheck shell=bash
+# The manual is true: its code runs, its links lead somewhere and its man pages match the header.
+
+check_guide() {
+	code docs/guide.md c >guide.inc
+	# A piece of code that guide.c does not call is an unused function, and so an error.
+	build_installed gcc -fsanitize=address,undefined -fno-sanitize-recover=all \
+		-Wno-unused-parameter -I. "$TOP/tests/package/guide.c"
+	on_both_backends ./a.out
+}
+
+check_links() {
+	python3 "$TOP/tests/package/links.py" "$SOURCE/README.md" "$SOURCE"/docs/*.md
+}
+
+check_man_pages_are_current() {
+	python3 "$TOP/scripts/man_pages.py" .
+	echo "If the pages differ, run ./dev man"
+	diff -ru "$TOP/docs/man/man3" man3
+	diff -ru "$TOP/docs/man/man7" man7
+}
+
+check_man_page_for_every_function() {
+	local name names
+	names=$(header_functions | cut -d' ' -f2)
+	[[ $names == *chime_create$'\n'* ]]
+	cd "$PREFIX/share/man" || return
+	for name in $names; do
+		[[ $(mandoc -Tascii "man3/$name.3" | sed 's/.\x08//g') == *"$name("* ]]
+		grep -q "$name\\\\fP(3)" man7/chime.7
+	done
+	# The pages have no date, so that they come out the same each time.
+	diff /dev/null <(grep -L '^\.so' man?/* | xargs mandoc -Tlint -Wwarning | grep -v 'missing date')
+}
