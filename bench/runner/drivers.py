@@ -1,0 +1,71 @@
+"""Builds and runs the drivers, and shows the progress on standard error."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from results import Results
+
+TIME_LIMIT = 120  # seconds for one driver on one workload
+
+
+class DriverError(Exception):
+    pass
+
+
+def progress(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def folder() -> Path:
+    return Path(os.environ["CHIME_BUILD"], "bench", "bin")
+
+
+def build(peer: str) -> str:
+    """Returns the peer's version."""
+    progress(f"== Building {peer}")
+    done = subprocess.run(["bench/build.sh", peer], stdout=subprocess.PIPE, text=True, check=False)
+    if done.returncode:
+        raise DriverError("it could not be built")
+    return done.stdout.strip()
+
+
+def run(driver: str, workload: str, workers: int) -> dict[str, float]:
+    """Returns the driver's figures: none, if its library cannot do this workload."""
+    try:
+        text = subprocess.check_output(
+            [folder() / driver, *workload.split()],
+            text=True,
+            timeout=TIME_LIMIT,
+            env={**os.environ, "BENCH_WORKERS": str(workers)},
+        )
+        figures = {name: float(value) for name, value in map(str.split, text.splitlines())}
+    except subprocess.CalledProcessError as error:
+        raise DriverError(f"exit status {error.returncode}") from error
+    except subprocess.TimeoutExpired as error:
+        raise DriverError(f"not done in {TIME_LIMIT} s") from error
+    except ValueError as error:
+        raise DriverError("it printed something other than figures") from error
+    if driver.startswith("chime") and figures.get("early"):
+        raise DriverError("timers ran early")
+    return figures
+
+
+def measure(runs: list[tuple[str, str]], results: Results) -> None:
+    """Takes one round after another, so that a noisy minute falls on all the drivers alike."""
+    start = time.monotonic()
+    schedule = runs * results.rounds
+    for step, (workload, driver) in enumerate(schedule, 1):
+        samples = results.samples.setdefault(workload, {}).setdefault(driver, {})
+        try:
+            figures = run(driver, workload, results.workers)
+            for metric, value in figures.items():
+                samples.setdefault(metric, []).append(value)
+            outcome = ", ".join(f"{metric} {value:.10g}" for metric, value in figures.items())
+        except DriverError as error:
+            results.failures.setdefault(workload, {})[driver] = str(error)
+            outcome = f"FAILED: {error}"
+        position = f"[{step}/{len(schedule)}, {time.monotonic() - start:.0f} s]"
+        progress(f"{position} {driver} {workload}: {outcome or 'does not apply'}")
