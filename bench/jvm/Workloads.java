@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 import java.lang.management.ManagementFactory;
+import java.lang.management.MemoryType;
 import java.util.Arrays;
 import java.util.Locale;
 import java.util.concurrent.Executor;
@@ -54,9 +55,14 @@ abstract class Workloads<C, H> {
             LockSupport.parkNanos(ns);
     }
 
+    /** As the collector left it: the usage now would count any thread's new allocation buffer. */
     static long liveHeap() {
         System.gc();
-        return ManagementFactory.getMemoryMXBean().getHeapMemoryUsage().getUsed();
+        return ManagementFactory.getMemoryPoolMXBeans()
+            .stream()
+            .filter(pool -> pool.getType() == MemoryType.HEAP)
+            .mapToLong(pool -> pool.getCollectionUsage().getUsed())
+            .sum();
     }
 
     void awaitMore(long n) {
