@@ -1,0 +1,125 @@
+"""Starts the example server on a free loopback port, and talks to it."""
+
+import re
+import socket
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from cases import PATIENCE, expect, program, wait_until
+
+LOOPBACK = "127.0.0.1"
+NEVER = 3_600_000  # ms: for a timeout that a test is not about
+
+
+def request_for(path: str) -> bytes:
+    return f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode()
+
+
+@dataclass
+class Response:
+    status: int
+    headers: dict[str, str]
+    body: str
+
+
+class Client:
+    def __init__(self, port: int) -> None:
+        self.socket = socket.create_connection((LOOPBACK, port), PATIENCE)
+        self.stream = self.socket.makefile("rb", buffering=512)
+
+    def send(self, data: bytes) -> "Client":
+        self.socket.sendall(data)
+        return self
+
+    def response(self) -> Response:
+        first = self.stream.readline().decode()
+        assert first.startswith("HTTP/1.1 "), f"got {first!r} for a response"
+        lines = (line.decode().rstrip().partition(": ") for line in iter(self.line, b"\r\n"))
+        headers = {name: value for name, _, value in lines}
+        body = self.stream.read(int(headers["Content-Length"])).decode()
+        return Response(int(first.split()[1]), headers, body)
+
+    def line(self) -> bytes:
+        line = self.stream.readline()
+        assert line, "the response was cut short"
+        return line
+
+    def get(self, path: str) -> Response:
+        return self.send(request_for(path)).response()
+
+    def expect_end(self) -> None:
+        expect(self.stream.read(), b"")
+
+    def close(self) -> None:
+        self.stream.close()
+        self.socket.close()
+
+
+class Server:
+    def __init__(self, process: subprocess.Popen[str]) -> None:
+        self.process = process
+        greeting = self.next_line()
+        assert greeting.startswith(f"listening on {LOOPBACK} port "), greeting
+        self.port = int(greeting.split()[-1])
+        self.stopping = False
+
+    def next_line(self) -> str:
+        assert self.process.stdout
+        return self.process.stdout.readline()
+
+    def connect(self) -> Client:
+        return Client(self.port)
+
+    def get(self, path: str) -> Response:
+        client = self.connect()
+        response = client.get(path)
+        client.close()
+        return response
+
+    def metrics(self) -> dict[str, float]:
+        return samples_of(self.get("/metrics").body)
+
+    def await_metric(self, name: str, value: int) -> None:
+        wait_until(lambda: self.metrics()[name] == value)
+
+    def stop(self) -> None:
+        """Returns once the server has begun to stop."""
+        if not self.stopping:
+            self.stopping = True
+            self.process.terminate()
+            expect(self.next_line(), "stopping\n")
+
+    def expect_clean_exit(self) -> None:
+        expect(self.process.wait(PATIENCE), 0)
+        for pool in ("timers", "work"):
+            balance = self.next_line()
+            assert re.fullmatch(pool + r": accepted (\d+), ended \1\n", balance), balance
+
+
+def samples_of(text: str) -> dict[str, float]:
+    lines = (line.split() for line in text.splitlines() if not line.startswith("#"))
+    return {name: float(value) for name, value in lines}
+
+
+@contextmanager
+def serving(
+    idle_ms: int = NEVER, request_ms: int = NEVER, workers: int = 2, queue: int = 8
+) -> Iterator[Server]:
+    """At the end the server must stop cleanly, with no word from a sanitizer."""
+    command = [str(program("http-server")), "--port=0", f"--workers={workers}", f"--queue={queue}"]
+    command += [f"--idle-timeout={idle_ms}", f"--request-timeout={request_ms}"]
+    with tempfile.TemporaryFile("w+") as errors:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True) as process:
+            try:
+                server = Server(process)
+                yield server
+                server.stop()
+                server.expect_clean_exit()
+            finally:
+                process.kill()
+                errors.seek(0)
+                complaints = errors.read()
+                assert not complaints, complaints
