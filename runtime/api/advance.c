@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: MIT */
+/* chime_advance(): moving the manual clock from one deadline to the next. */
+#include "core/frame.h"
+#include "core/manual.h"
+#include "core/runner.h"
+#include "store/claim.h"
+
+struct advance {
+	struct chime_pool *pool;
+	int64_t now;  /* when all was found quiet */
+	int64_t next; /* nothing is due before this */
+};
+
+/* A deadline that a cancelled task left behind must not be waited for: it may have no worker. */
+static bool is_really_due(struct chime_pool *pool, struct shard *shard, int64_t now)
+{
+	bool due;
+
+	if (!atomic_load(&shard->has_queued) && !time_has_come(shard_earliest(shard), now))
+		return false;
+	token_wait(&shard->token);
+	due = claim_peek_queued(shard, 0) ||
+	      (claim_peek_timer(shard) && time_has_come(heap_first(&shard->heap), now));
+	wake_do_duty(pool, filing_release(shard));
+	return due;
+}
+
+static bool has_due_work(struct advance *advance)
+{
+	struct tour tour = tour_begin(&advance->pool->store);
+	struct shard *shard;
+
+	advance->next = CHIME_FOREVER;
+	if (pool_mode(advance->pool) & MODE_STOP)
+		return false;
+	while ((shard = tour_next(&tour))) {
+		if (is_really_due(advance->pool, shard, advance->now))
+			return true;
+		advance->next = time_min(advance->next, shard_earliest(shard));
+	}
+	return false;
+}
+
+static void run_what_is_due(struct chime_pool *pool)
+{
+	struct runner runner = { .pool = pool, .turns = &pool->turns };
+
+	while (!pool_is_inherited(pool) && runner_run_batch(&runner, 0))
+		;
+}
+
+/* Pairs with core/manual.h: if the counts match, no attempt was in progress during the look. */
+static bool is_quiet(void *arg)
+{
+	struct advance *advance = arg;
+	struct chime_pool *pool = advance->pool;
+	uint64_t finished;
+
+	do {
+		if (!pool->has_workers)
+			run_what_is_due(pool);
+		if (pool_is_inherited(pool))
+			return true;
+		finished = atomic_load(&pool->manual.finished);
+		advance->now = pool_now(pool);
+		if (!has_due_work(advance))
+			return atomic_load(&pool->manual.begun) == finished;
+	} while (!pool->has_workers);
+	wake_for_all_work(pool);
+	return false;
+}
+
+/* Calls from several threads add up. */
+static int64_t extend_goal(struct manual *manual, int64_t duration)
+{
+	int64_t goal = atomic_load(&manual->goal);
+
+	while (!atomic_compare_exchange_weak(&manual->goal, &goal, time_add(goal, duration)))
+		;
+	return time_add(goal, duration);
+}
+
+int chime_advance(struct chime_pool *pool, int64_t duration)
+{
+	struct advance advance = { .pool = pool };
+	int err = pool_check(pool);
+	int64_t goal;
+
+	if (err)
+		return err;
+	if (!pool->is_manual || duration < 0)
+		return -EINVAL;
+	if (frame_of_pool(pool))
+		return -EDEADLK;
+	goal = extend_goal(&pool->manual, duration);
+	for (;;) {
+		event_wait(&pool->manual.progress, is_quiet, &advance, CHIME_FOREVER);
+		if (pool_is_inherited(pool))
+			return -ECHILD;
+		if (advance.now >= goal)
+			break;
+		if (advance.next > advance.now)
+			atomic_compare_exchange_strong(&pool->manual.now, &advance.now,
+						       time_min(advance.next, goal));
+	}
+	wake_refresh_beacon(pool);
+	return 0;
+}

@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: MIT */
+/* chime_cancel() and chime_cancel_sync(). */
+#include "core/await.h"
+#include "core/end.h"
+#include "core/frame.h"
+#include "sys/probe.h"
+
+/* A pending timer with nothing to call and nobody to tell. */
+static bool can_vanish(uint64_t state)
+{
+	return (state & (SLOT_STAGE | SLOT_QUEUED | SLOT_DONE | SLOT_EXTRA | SLOT_KEEP |
+			 SLOT_WAITED)) == STAGE_PENDING;
+}
+
+/* Ends such a timer in one step. */
+ALWAYS_INLINE bool vanish(struct chime_pool *pool, struct slot *slot, struct view view)
+{
+	struct shard *shard = shard_of(slot);
+	bool spare = end_can_spare(slot, view.state);
+
+	if (unlikely(!slot_change_state(slot, view,
+					likely(spare) ? with_stage(view.state, STAGE_FREE)
+						      : state_when_gone(view.state))))
+		return false;
+	gate_release_task(pool);
+	if (likely(spare))
+		end_keep_spare(pool, shard, slot);
+	else
+		end_return_slot(pool, slot, view.state);
+	racy_point();
+	atomic_fetch_add(&shard->tally.vanished, 1);
+	terminate_note_leaving(pool);
+	return true;
+}
+
+static bool ask_to_stop(struct chime_pool *pool, struct slot *slot, chime_id id, struct view view)
+{
+	if (!slot_change_state(slot, view, view.state | SLOT_STOP))
+		return false;
+	if (view.state & SLOT_WAITED)
+		event_signal(pool_task_event(pool, id));
+	return true;
+}
+
+static OUT_OF_LINE int cancel_slowly(struct chime_pool *pool, struct slot *slot, chime_id id)
+{
+	for (;;) {
+		struct view view = slot_read(slot);
+		enum stage stage = stage_of(view.state);
+
+		if (!state_holds(view.state, id) || stage == STAGE_ENDED)
+			return -ENOENT;
+		if (stage == STAGE_PENDING) {
+			if (end_pending(pool, slot, view, CHIME_CANCELLED))
+				return 0;
+		} else if (stage == STAGE_ENDING || ask_to_stop(pool, slot, id, view)) {
+			return -EBUSY;
+		}
+	}
+}
+
+ALWAYS_INLINE int cancel(struct chime_pool *pool, chime_id id)
+{
+	struct slot *slot = index_find(&pool->store.index, id);
+	struct view view;
+
+	if (unlikely(!slot))
+		return -ENOENT;
+	/* The next timer will probably take over this slot, and so write this too. */
+	__builtin_prefetch(&slot_field(slot, ticket), 1);
+	view = slot_read(slot);
+	if (likely(state_holds(view.state, id) && can_vanish(view.state)) &&
+	    vanish(pool, slot, view))
+		return 0;
+	return cancel_slowly(pool, slot, id);
+}
+
+int chime_cancel(struct chime_pool *pool, chime_id id)
+{
+	int result = pool_check(pool);
+
+	if (unlikely(result))
+		return result;
+	result = cancel(pool, id);
+	PROBE3(cancel, pool, id, result);
+	return result;
+}
+
+static bool has_ended(struct chime_pool *pool, uint64_t state)
+{
+	(void)pool;
+	return stage_of(state) == STAGE_ENDED;
+}
+
+int chime_cancel_sync(struct chime_pool *pool, chime_id id)
+{
+	int result = chime_cancel(pool, id);
+
+	if (result != -EBUSY)
+		return result;
+	if (frame_of_task(pool, id))
+		return -EDEADLK;
+	await_task(pool, index_find(&pool->store.index, id), id, has_ended, CHIME_FOREVER);
+	return 1;
+}

@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: MIT */
+/* Making and destroying pools. */
+#include <string.h>
+
+#include "api/config.h"
+#include "api/sized.h"
+#include "core/frame.h"
+#include "core/worker.h"
+#include "sys/cpus.h"
+#include "sys/ring.h"
+
+static int choose_backend(struct chime_config *config)
+{
+	int err;
+
+	if (config->backend == CHIME_BACKEND_FUTEX)
+		return 0;
+	err = ring_probe();
+	if (err && config->backend == CHIME_BACKEND_URING)
+		return err;
+	config->backend = err ? CHIME_BACKEND_FUTEX : CHIME_BACKEND_URING;
+	return 0;
+}
+
+static void configure(struct chime_pool *pool, const struct chime_config *config, unsigned int cpus)
+{
+	const char *name = config->name ? config->name : "chime";
+
+	pool->config = *config;
+	pool->config.name = pool->name;
+	memcpy(pool->name, name, strnlen(name, NAME_SIZE - 1));
+	pool->fork_depth = fork_depth;
+	pool->clock = config->clock == CHIME_CLOCK_BOOTTIME   ? CLOCK_BOOTTIME
+		      : config->clock == CHIME_CLOCK_REALTIME ? CLOCK_REALTIME
+							      : CLOCK_MONOTONIC;
+	pool->is_manual = config->clock == CHIME_CLOCK_MANUAL;
+	pool->has_workers = config->max_workers;
+	pool->is_bounded = config->queue_capacity != CONFIG_NO_LIMIT;
+	pool->limits_tasks = config->max_tasks != CONFIG_NO_LIMIT;
+	pool->is_plain = !pool->is_bounded && !pool->limits_tasks && !config->decorate;
+	pool->may_spin = cpus > 1;
+	/* So that servers which start together do not draw the same jitter. */
+	pool->seed = (uint32_t)clock_read(CLOCK_REALTIME) ^ (uint32_t)((uintptr_t)pool >> 12);
+
+	idle_init(&pool->idle);
+	crew_init(&pool->crew, &pool->idle.seats, worker_main, config->stack_size);
+	crew_set_sizes(&pool->crew, (uint32_t)config->core_workers, (uint32_t)config->max_workers);
+	crew_set_keep_alive(&pool->crew, config->keep_alive, config->flags & CHIME_CORE_TIMEOUT);
+}
+
+/* Counted, since under CHIME_CORE_TIMEOUT the first may retire before the last has started. */
+static int prestart(struct chime_pool *pool)
+{
+	int result = 0;
+
+	for (int32_t i = 0; i < pool->config.core_workers && result >= 0; i++)
+		result = crew_start(&pool->crew, &pool->crew.core, false);
+	return result < 0 ? result : 0;
+}
+
+static int make_pool(const struct chime_config *config, unsigned int cpus, struct chime_pool **made)
+{
+	struct chime_pool *pool = pages_map(sizeof(*pool));
+	int err;
+
+	if (!pool)
+		return -ENOMEM;
+	err = store_init(&pool->store, config->shards);
+	if (err) {
+		pages_unmap(pool, sizeof(*pool));
+		return err;
+	}
+	configure(pool, config, cpus);
+	/* Already, since .worker_start may want to call into the pool. */
+	*made = pool;
+	err = config->flags & CHIME_PRESTART ? prestart(pool) : 0;
+	if (err) {
+		pool->config.terminated = NULL;
+		chime_destroy(pool);
+		*made = NULL;
+	}
+	return err;
+}
+
+int chime_create_sized(const struct chime_config *config, size_t size, struct chime_pool **pool)
+{
+	struct chime_config resolved = { 0 };
+	unsigned int cpus = cpus_usable();
+	int err = pool ? 0 : -EINVAL;
+
+	if (!err && config)
+		err = sized_read(&resolved, sizeof(resolved), config, size);
+	if (!err)
+		err = config_resolve(&resolved, cpus);
+	if (!err)
+		err = fork_watch();
+	if (!err)
+		err = choose_backend(&resolved);
+	return err ? err : make_pool(&resolved, cpus, pool);
+}
+
+int chime_destroy(struct chime_pool *pool)
+{
+	struct beacon *beacon;
+
+	if (!pool)
+		return 0;
+	if (pool_is_inherited(pool))
+		return -ECHILD;
+	if (frame_of_pool(pool))
+		return -EDEADLK;
+	chime_shutdown_now(pool, NULL, NULL);
+	chime_await_termination(pool, CHIME_FOREVER);
+	crew_destroy(&pool->crew);
+	beacon = atomic_load(&pool->beacon);
+	if (beacon)
+		beacon_free(beacon);
+	seats_destroy(&pool->idle.seats);
+	store_destroy(&pool->store);
+	pages_unmap(pool, sizeof(*pool));
+	return 0;
+}

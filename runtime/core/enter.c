@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+#include "core/enter.h"
+
+int enter_withdraw(struct chime_pool *pool, struct slot *slot, bool is_spare, int err)
+{
+	struct shard *shard = shard_of(slot);
+
+	if (is_spare)
+		end_keep_spare(pool, shard, slot);
+	else
+		stock_give(&shard->stock, slot, atomic_load(&slot->state));
+	atomic_fetch_add(&shard->tally.left, 1);
+	terminate_note_leaving(pool);
+	return err;
+}
+
+/* If none can start, one that exists will do: the last cannot retire now. */
+int enter_start_worker(struct chime_pool *pool)
+{
+	struct chime_stats crew;
+	int result = crew_start(&pool->crew, &pool->crew.floor, false);
+
+	if (result > 0)
+		event_signal(&pool->gate.room);
+	if (result >= 0)
+		return 0;
+	crew_count(&pool->crew, &crew);
+	return crew.workers ? 0 : result;
+}
+
+void enter_fill_extra(struct chime_pool *pool, struct slot *slot, const struct chime_task *task,
+		      uint64_t ticket)
+{
+	struct chime_task settings = *task;
+	uint32_t seed = pool->seed + ((uint32_t)ticket << 8) + slot_number(slot) * 0x9e3779b1U;
+
+	if (pool->is_manual) {
+		settings.slack = 0;
+		seed = task->jitter ? atomic_fetch_add(&pool->manual.seeds, 1) : 0;
+	}
+	stock_note_extras(&shard_of(slot)->stock, chunk_of(slot));
+	extra_init(slot_extra(slot), &settings, seed);
+}

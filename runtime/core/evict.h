@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/* CHIME_FULL_DROP_OLDEST. In such a pool a queued task's deadline is its number of arrival. */
+#ifndef CHIME_CORE_EVICT_H
+#define CHIME_CORE_EVICT_H
+
+#include "core/end.h"
+
+#pragma GCC visibility push(hidden)
+
+static inline bool evict_is_on(struct chime_pool *pool)
+{
+	return pool->is_bounded && pool->config.on_full == CHIME_FULL_DROP_OLDEST;
+}
+
+struct victim {
+	struct held held; /* no slot, if none was needed after all */
+	struct outcome outcome;
+};
+
+/*
+ * Gets a place in the queue, if need be by seizing the oldest task, which the caller must then end.
+ * Returns false if there is nothing to drop. Waits for tokens, and for tasks on their way in.
+ */
+bool evict_for_place(struct chime_pool *pool, struct admission *admission, struct victim *victim);
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_CORE_EVICT_H */

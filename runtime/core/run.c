@@ -1,0 +1,161 @@
+/* SPDX-License-Identifier: MIT */
+#include "core/run.h"
+
+#include "core/doom.h"
+#include "core/frame.h"
+#include "sys/probe.h"
+
+struct run {
+	struct chime_pool *pool;
+	struct runner *runner;
+	struct held *held;
+	int result;
+	bool retries;
+};
+
+/* The run that is to follow. */
+struct sequel {
+	int64_t deadline; /* TIME_NONE if none is */
+	uint64_t skipped;
+};
+
+static int call_with_hooks(struct chime_pool *pool, struct frame *frame, int64_t lateness)
+{
+	const struct chime_config *config = &pool->config;
+	chime_fn run = frame->slot->run;
+	void *arg = frame->slot->arg;
+	int result;
+
+	if (unlikely(config->before_run))
+		config->before_run(config->context, frame->id, arg);
+	PROBE4(run, pool, frame->id, run, lateness);
+	frame->in_run = true;
+	result = run(arg);
+	frame->in_run = false;
+	PROBE4(run_end, pool, frame->id, run, result);
+	if (unlikely(config->after_run))
+		config->after_run(config->context, frame->id, arg, result);
+	return result;
+}
+
+static struct sequel next_period(struct chime_pool *pool, struct extra *extra, int64_t deadline)
+{
+	int64_t period = extra_get(extra, period);
+	uint32_t flags = extra_get(extra, flags);
+	int64_t missed = 0;
+
+	if (flags & CHIME_FIXED_DELAY)
+		deadline = pool_now(pool);
+	else if (flags & CHIME_SKIP_MISSED)
+		missed = time_max(pool_now(pool) - deadline, 0) / period;
+	return (struct sequel){ time_add(deadline + missed * period, period), (uint64_t)missed };
+}
+
+static struct sequel sequel_of(struct run *run, struct view view)
+{
+	struct extra *extra = slot_extra(run->held->slot);
+	struct sequel none = { .deadline = TIME_NONE };
+	uint32_t flags;
+
+	if (!(view.state & SLOT_EXTRA))
+		return none;
+	flags = extra_get(extra, flags);
+	if (run->result < 0 && !run->retries && !(flags & CHIME_IGNORE_FAILURE))
+		return none;
+	if (view.state & SLOT_AGAIN)
+		return (struct sequel){ .deadline = view.deadline };
+	if (extra_get(extra, period))
+		return next_period(run->pool, extra, view.deadline);
+	return flags & CHIME_REUSABLE ? (struct sequel){ .deadline = CHIME_FOREVER } : none;
+}
+
+static struct view view_of_sequel(struct view view, struct sequel sequel)
+{
+	uint64_t state = with_stage(view.state & ~SLOT_AGAIN, STAGE_PENDING) | SLOT_IN_INBOX;
+
+	if (!(view.state & SLOT_AGAIN))
+		state &= ~SLOT_AT_ONCE;
+	return (struct view){ state, sequel.deadline };
+}
+
+static void arm_again(struct run *run, struct sequel sequel)
+{
+	struct slot *slot = run->held->slot;
+	struct shard *shard = shard_of(slot);
+
+	if (sequel.skipped)
+		atomic_fetch_add(&shard->tally.skipped_periods, sequel.skipped);
+	post_timer(run->pool, shard, slot, 0, CHIME_FOREVER, !run->runner);
+	doom_check_if_shut(run->pool, slot, run->held->id);
+	runner_release(run->runner);
+}
+
+/* Returns true if the task is pending again. If not, it is now ENDING, with @outcome. */
+static bool go_on(struct run *run, struct outcome *outcome)
+{
+	struct slot *slot = run->held->slot;
+	uint8_t by_result = outcome->end;
+
+	for (;;) {
+		struct view view = slot_read(slot);
+		struct sequel sequel = sequel_of(run, view);
+		struct view next = view_of_sequel(view, sequel);
+
+		if (sequel.deadline == TIME_NONE) {
+			outcome->end = by_result;
+		} else if (view.state & SLOT_STOP) {
+			outcome->end = CHIME_CANCELLED;
+		} else if (doom_applies(run->pool, pool_mode(run->pool), slot, next)) {
+			outcome->end = CHIME_DROPPED;
+		} else {
+			if (!slot_change(slot, view, next))
+				continue;
+			arm_again(run, sequel);
+			return true;
+		}
+		next = (struct view){ with_stage(view.state, STAGE_ENDING),
+				      outcome_pack(*outcome) };
+		if (slot_change(slot, view, next))
+			return false;
+	}
+}
+
+static void count_run(struct slot *slot, uint64_t state, int result)
+{
+	struct tally *tally = &shard_of(slot)->tally;
+
+	atomic_fetch_add(&tally->runs, 1);
+	if (unlikely(result < 0))
+		atomic_fetch_add(&tally->failed_runs, 1);
+	if (state & SLOT_EXTRA) {
+		extra_set(slot_extra(slot), result, result);
+		count_alone(&slot_extra(slot)->runs, 1);
+	}
+}
+
+void run_task(struct chime_pool *pool, struct runner *runner, struct held *held, int64_t lateness)
+{
+	struct frame frame = { .pool = pool, .slot = held->slot, .id = held->id };
+	struct run run = { .pool = pool, .runner = runner, .held = held };
+	struct outcome outcome;
+	uint64_t state;
+
+	frame_push(&frame);
+	run.result = call_with_hooks(pool, &frame, lateness);
+	run.retries = frame.retries;
+	frame_pop(&frame);
+	if (pool_is_inherited(pool))
+		return;
+
+	state = atomic_load(&held->slot->state);
+	count_run(held->slot, state, run.result);
+	outcome = (struct outcome){ run.result, run.result < 0 ? CHIME_FAILED : CHIME_COMPLETED,
+				    true };
+	/* With neither, no other thread can change how it ends, and none can see it ending. */
+	if (state & (SLOT_EXTRA | SLOT_DONE) && go_on(&run, &outcome))
+		return;
+	end_count(pool, held, outcome);
+	end_call_done(pool, held, outcome);
+	runner_release(runner);
+	end_complete(pool, held, outcome);
+}

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: MIT */
+/* A thread that runs tasks: a worker, or a caller of chime_run() or chime_advance(). */
+#ifndef CHIME_CORE_RUNNER_H
+#define CHIME_CORE_RUNNER_H
+
+#include "core/end.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Private to its thread. */
+struct runner {
+	struct chime_pool *pool;
+	struct seat *seat; /* NULL for a caller that has not had to wait */
+	struct ring *ring; /* NULL on the futex back end */
+	struct turns *turns;
+	bool is_worker;
+	bool is_searching; /* and counted as such */
+
+	bool in_batch;	/* it runs only what was scheduled, and due, when the batch began */
+	int64_t due_by; /* when that was */
+	bool has_swept; /* in this batch */
+
+	bool expects_timers;	  /* so it reads the clock before it looks */
+	bool took_timers;	  /* since it last slept */
+	bool took_queued;	  /* likewise */
+	struct shard *blocked_on; /* the earliest shard, held by someone who will call */
+	uint32_t crowding;	  /* rises when other runners are in its way */
+	uint32_t naps;		  /* in a row */
+	int64_t last_wake_at;	  /* the earliest deadline when it last lay down */
+	uint32_t hurried;	  /* how often in a row that had just moved closer */
+	int64_t hurried_at;
+};
+
+static inline void runner_start_searching(struct runner *runner)
+{
+	if (!runner->is_searching) {
+		runner->is_searching = true;
+		atomic_fetch_add(&runner->pool->idle.searching, 1);
+	}
+}
+
+/* A last look must follow, as producers may have counted on this thread. */
+static inline void runner_stop_searching(struct runner *runner)
+{
+	if (runner->is_searching) {
+		runner->is_searching = false;
+		atomic_fetch_sub(&runner->pool->idle.searching, 1);
+	}
+}
+
+/* Before a task runs, which may take for ever: somebody else must see to the rest. */
+static inline void runner_occupy(struct runner *runner, bool queued)
+{
+	if (runner->is_worker) {
+		gate_change_load(runner->pool, queued ? LOAD_BUSY - LOAD_QUEUED : LOAD_BUSY);
+		/* Pairs with grow(). */
+		atomic_store(&runner->seat->is_free, false);
+	} else if (queued) {
+		gate_change_load(runner->pool, -LOAD_QUEUED);
+	}
+	runner_stop_searching(runner);
+	racy_point();
+	wake_a_successor(runner->pool);
+}
+
+/* After its last callback for a task, and before anyone is told that the task has ended. */
+static inline void runner_release(struct runner *runner)
+{
+	if (runner && runner->is_worker) {
+		atomic_store_explicit(&runner->seat->is_free, true, memory_order_release);
+		gate_change_load(runner->pool, -LOAD_BUSY);
+	}
+}
+
+/* Claims a task and runs it. Returns false if none could be had. */
+bool runner_run_one(struct runner *runner);
+
+/* Runs up to @limit of the tasks that are due now, or all if that is zero. Returns how many. */
+int runner_run_batch(struct runner *runner, int limit);
+
+/* Clears the earliest deadlines of timers that were cancelled or postponed. */
+void runner_settle(struct runner *runner);
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_CORE_RUNNER_H */

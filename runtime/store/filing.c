@@ -1,0 +1,196 @@
+/* SPDX-License-Identifier: MIT */
+#include "store/filing.h"
+
+#include <sched.h>
+
+#include "store/sweep.h"
+
+/* An inbox this heavy means that the holder has lost its CPU. */
+#define WEIGHT_OF_A_STALL (64 * WEIGHT_LIMIT)
+
+static uint64_t state_when_filed(struct slot *slot, struct view view, int64_t *due)
+{
+	uint64_t state = view.state & ~(SLOT_IN_INBOX | SLOT_STALE | SLOT_LINKED);
+
+	if (stage_of(state) == STAGE_ORPHAN)
+		return with_stage(state, STAGE_FREE);
+	if (stage_of(state) != STAGE_PENDING)
+		return state;
+	if (state & SLOT_QUEUED)
+		return state | SLOT_LINKED;
+	*due = slot_due(slot, view);
+	return with_stamp(state | SLOT_LINKED, *due);
+}
+
+/* The ticket is read after the state has changed, so a reset that changes it later marks it. */
+static struct entry entry_for(struct slot *slot, uint64_t state, int64_t due)
+{
+	return entry_make(due, slot_ticket(slot, state), slot_number(slot));
+}
+
+static void link_slot(struct shard *shard, struct slot *slot, uint64_t state, int64_t due)
+{
+	if (state & SLOT_QUEUED)
+		queue_append(&shard->queue, shard->index, slot);
+	else
+		heap_push(&shard->heap, entry_for(slot, state, due));
+}
+
+static void move_entry(struct shard *shard, uint32_t place, struct entry entry)
+{
+	if (entry.key > heap_at(&shard->heap, place)->key)
+		sweep_allow_postponing(shard);
+	heap_replace(&shard->heap, place, entry);
+}
+
+/*
+ * Once the state has changed, the slot may end and be reused at any moment. Its links stay good
+ * all the same: only the holder writes them, and only an emptied chunk loses them, so they are
+ * read first.
+ */
+static void file(struct shard *shard, struct slot *slot)
+{
+	struct view view = slot_read(slot);
+	bool was_linked = view.state & SLOT_LINKED;
+	uint32_t place = was_linked ? slot_field(slot, place) : 0;
+	uint32_t behind = was_linked && view.state & SLOT_QUEUED ? slot_field(slot, behind) : 0;
+	int64_t due = 0;
+	uint64_t state;
+
+	while (!slot_change_state(slot, view, state = state_when_filed(slot, view, &due)))
+		view = slot_read(slot);
+
+	if (state & SLOT_LINKED && !was_linked)
+		link_slot(shard, slot, state, due);
+	else if (state & SLOT_LINKED)
+		move_entry(shard, place, entry_for(slot, state, due));
+	else if (was_linked && state & SLOT_QUEUED)
+		queue_remove(&shard->queue, shard->index, slot_number(slot), place, behind);
+	else if (was_linked)
+		heap_remove(&shard->heap, place);
+
+	if (stage_of(view.state) == STAGE_ORPHAN)
+		stock_give(&shard->stock, slot, state);
+}
+
+/* Pairs with shard_earliest() and inbox_note_timer(): the bound is always in one of the words. */
+static void fold_inbox_min(struct shard *shard)
+{
+	int64_t seen = atomic_load(&shard->inbox_min);
+
+	while (seen != CHIME_FOREVER) {
+		lower_to(&shard->heap_min, seen);
+		racy_point();
+		if (atomic_compare_exchange_weak(&shard->inbox_min, &seen, CHIME_FOREVER))
+			break;
+	}
+}
+
+/* Returns the oldest slot's number, with the links now leading to the newer ones. */
+static uint32_t reverse(struct directory *directory, uint32_t number)
+{
+	uint32_t newer = SLOT_NONE;
+
+	while (number != SLOT_NONE) {
+		struct slot *slot = directory_slot(directory, number);
+		uint32_t older = slot_field(slot, next);
+
+		__builtin_prefetch(slot, 1);
+		slot_field(slot, next) = newer;
+		newer = number;
+		number = older;
+	}
+	return newer;
+}
+
+void filing_drain(struct shard *shard)
+{
+	struct directory *directory;
+	uint32_t number;
+
+	fold_inbox_min(shard);
+	racy_point();
+	if (atomic_load(&shard->inbox) == INBOX_EMPTY)
+		return;
+	number = (uint32_t)atomic_exchange(&shard->inbox, INBOX_EMPTY);
+	rcu_enter();
+	directory = index_directory(shard->index);
+	for (number = reverse(directory, number); number != SLOT_NONE;) {
+		struct slot *slot = directory_slot(directory, number);
+
+		/* First, as the link belongs to the next pusher once the slot is filed. */
+		number = slot_field(slot, next);
+		file(shard, slot);
+	}
+	rcu_leave(shard->index);
+}
+
+/* A slot that is in the inbox, or on its way there, will be linked again from there. */
+void filing_correct(struct shard *shard, struct slot *slot, uint32_t place)
+{
+	for (;;) {
+		struct view view = slot_read(slot);
+		int64_t due = 0;
+
+		if (entry_is_exact(view.state))
+			return;
+		if (!entry_is_exact(view.state & ~SLOT_STALE)) {
+			if (!slot_change_state(slot, view, view.state & ~SLOT_LINKED))
+				continue;
+			heap_remove(&shard->heap, place);
+			return;
+		}
+		if (slot_change_state(slot, view, state_when_filed(slot, view, &due))) {
+			heap_replace(&shard->heap, place, entry_for(slot, view.state, due));
+			return;
+		}
+	}
+}
+
+/* Release is enough: the token's release follows, and pairs with those who read these. */
+static void publish_time(_Atomic int64_t *word, int64_t time)
+{
+	atomic_store_explicit(word, time, memory_order_release);
+}
+
+static enum duty publish(struct shard *shard)
+{
+	int64_t before = atomic_load_explicit(&shard->sweep_at, memory_order_relaxed);
+	int64_t sweep_at = sweep_plan(shard);
+
+	publish_time(&shard->heap_min, heap_first(&shard->heap));
+	publish_time(&shard->heap_second, heap_second(&shard->heap));
+	publish_time(&shard->sweep_at, sweep_at);
+	return sweep_at < before ? DUTY_OFFER : DUTY_NONE;
+}
+
+enum duty filing_release(struct shard *shard)
+{
+	enum duty duty = DUTY_NONE;
+
+	for (;;) {
+		uint32_t marks;
+
+		if (publish(shard))
+			duty = DUTY_OFFER;
+		marks = token_release(&shard->token);
+		if (unlikely(marks & TOKEN_MISSED))
+			duty = DUTY_OFFER;
+		if (likely(!(marks & TOKEN_UNTIDY)) ||
+		    !token_take_or_mark(&shard->token, 0, TOKEN_UNTIDY))
+			return duty;
+		filing_drain(shard);
+	}
+}
+
+enum duty filing_tidy(struct shard *shard)
+{
+	if (token_take_or_mark(&shard->token, 0, TOKEN_UNTIDY)) {
+		filing_drain(shard);
+		return filing_release(shard);
+	}
+	/* Nothing waits on this; it only keeps the inbox, and so memory, from growing meanwhile. */
+	if (inbox_weight(shard) >= WEIGHT_OF_A_STALL)
+		sched_yield();
+	return DUTY_NONE;
+}

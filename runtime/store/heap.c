@@ -1,0 +1,273 @@
+/* SPDX-License-Identifier: MIT */
+#include "store/heap.h"
+
+#include <errno.h>
+
+/* Fills the unused end of the last node, so that every node has all eight to compare. */
+#define VACANT ((struct entry){ .key = BIT(63) })
+
+/* The first rows share one mapping, which is never given back. */
+#define SMALL_ROWS 5
+#define SMALL_SIZE (2 * PAGES_UNIT)
+
+/* The others give their memory back in blocks of this many entries. */
+#define BLOCK 8192U
+
+static uint32_t row_of(uint32_t place)
+{
+	return place >> HEAP_ROW_SHIFT;
+}
+
+static uint32_t offset_of(uint32_t place)
+{
+	return place & ((1U << HEAP_ROW_SHIFT) - 1);
+}
+
+static uint32_t place_at(uint32_t row, uint32_t offset)
+{
+	return row << HEAP_ROW_SHIFT | offset;
+}
+
+static uint32_t row_length(uint32_t row)
+{
+	return 1U << row * HEAP_ARITY_BITS;
+}
+
+static uint32_t parent_of(uint32_t place)
+{
+	return place_at(row_of(place) - 1, offset_of(place) >> HEAP_ARITY_BITS);
+}
+
+/* The bottom row's children would overflow the offset, but only into a row that never exists. */
+static uint32_t first_child_of(uint32_t place)
+{
+	return place_at(row_of(place) + 1, 0) + (offset_of(place) << HEAP_ARITY_BITS);
+}
+
+static uint32_t place_after(uint32_t place)
+{
+	uint32_t row = row_of(place);
+
+	return offset_of(place) + 1 < row_length(row) ? place + 1 : place_at(row + 1, 0);
+}
+
+static uint32_t place_before(uint32_t place)
+{
+	uint32_t row = row_of(place);
+
+	return offset_of(place) ? place - 1 : place_at(row - 1, row_length(row - 1) - 1);
+}
+
+/* By key, and then by the sign of the tickets' difference. */
+static bool is_before(struct entry a, struct entry b)
+{
+	return a.key < b.key + ((a.tag - b.tag) >> 63);
+}
+
+static uint64_t lower_key(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+ALWAYS_INLINE uint64_t lowest_key(const struct entry *node)
+{
+	return lower_key(
+		lower_key(lower_key(node[0].key, node[1].key), lower_key(node[2].key, node[3].key)),
+		lower_key(lower_key(node[4].key, node[5].key),
+			  lower_key(node[6].key, node[7].key)));
+}
+
+/* Which child comes first is a coin toss, so this has no branch unless keys are equal. */
+ALWAYS_INLINE uint32_t first_of_node(const struct entry *node)
+{
+	uint64_t key = lowest_key(node);
+	uint32_t lowest = 0, first;
+
+#pragma GCC unroll 8
+	for (uint32_t i = 0; i < HEAP_ARITY; i++)
+		lowest |= (uint32_t)(node[i].key == key) << i;
+	first = lowest_bit(lowest);
+	while (unlikely(lowest &= lowest - 1))
+		if (is_before(node[lowest_bit(lowest)], node[first]))
+			first = lowest_bit(lowest);
+	return first;
+}
+
+ALWAYS_INLINE void put(struct heap *heap, struct directory *directory, uint32_t place,
+		       struct entry entry)
+{
+	uint32_t number = entry_number(&entry);
+
+	*heap_at(heap, place) = entry;
+	directory_chunk(directory, number)->place[number % CHUNK_SLOTS] = place;
+}
+
+static void sift_up(struct heap *heap, uint32_t place, struct entry entry)
+{
+	struct directory *directory = index_directory(heap->index);
+
+	while (place != HEAP_TOP) {
+		struct entry parent = *heap_at(heap, parent_of(place));
+
+		if (!is_before(entry, parent))
+			break;
+		put(heap, directory, place, parent);
+		place = parent_of(place);
+	}
+	put(heap, directory, place, entry);
+}
+
+static void sift_down(struct heap *heap, uint32_t place, struct entry entry)
+{
+	struct directory *directory = index_directory(heap->index);
+	uint32_t last = heap->last, children;
+
+	while ((children = first_child_of(place)) <= last) {
+		struct entry *node = heap_at(heap, children);
+		uint32_t first = first_of_node(node);
+
+		if (!is_before(node[first], entry))
+			break;
+		put(heap, directory, place, node[first]);
+		place = children + first;
+	}
+	put(heap, directory, place, entry);
+}
+
+int64_t heap_second(struct heap *heap)
+{
+	return heap->size > 1 ? (int64_t)lowest_key(heap->rows[1]) : CHIME_FOREVER;
+}
+
+void heap_push(struct heap *heap, struct entry entry)
+{
+	uint32_t place = heap->size ? place_after(heap->last) : HEAP_TOP;
+
+	if (place != HEAP_TOP && place % HEAP_ARITY == 0)
+		for (uint32_t i = 1; i < HEAP_ARITY; i++)
+			heap_at(heap, place)[i] = VACANT;
+	heap->size++;
+	heap->last = place;
+	if (place > heap->touched)
+		heap->touched = place;
+	sift_up(heap, place, entry);
+}
+
+void heap_replace(struct heap *heap, uint32_t place, struct entry entry)
+{
+	if (place != HEAP_TOP && is_before(entry, *heap_at(heap, parent_of(place))))
+		sift_up(heap, place, entry);
+	else
+		sift_down(heap, place, entry);
+}
+
+/* The block at @emptied is kept for the heap to grow back into, and the one after it goes. */
+static void release_beyond(struct heap *heap, uint32_t emptied)
+{
+	uint32_t next = row_of(emptied) < SMALL_ROWS ? place_at(SMALL_ROWS, 0)
+						     : place_after(emptied + BLOCK - 1);
+
+	if (next <= heap->touched) {
+		pages_release(heap_at(heap, next), BLOCK * sizeof(struct entry));
+		heap->touched = place_before(next);
+	}
+}
+
+void heap_remove(struct heap *heap, uint32_t place)
+{
+	uint32_t last = heap->last;
+	struct entry filler = *heap_at(heap, last);
+
+	*heap_at(heap, last) = VACANT;
+	if (!--heap->size)
+		return;
+	heap->last = place_before(last);
+	if (unlikely(last % BLOCK == 0))
+		release_beyond(heap, last);
+	if (place != last)
+		heap_replace(heap, place, filler);
+}
+
+static bool is_within(struct heap *heap, uint32_t place, int64_t bound)
+{
+	return heap->size && place <= heap->last && heap_at(heap, place)->key <= (uint64_t)bound;
+}
+
+/* The first of @place and its later siblings that is within @bound. */
+static uint32_t sibling_within(struct heap *heap, uint32_t place, int64_t bound)
+{
+	do {
+		if (is_within(heap, place, bound))
+			return place;
+	} while (++place % HEAP_ARITY);
+	return HEAP_NOWHERE;
+}
+
+static uint32_t deepest_within(struct heap *heap, uint32_t place, int64_t bound)
+{
+	uint32_t child;
+
+	while ((child = sibling_within(heap, first_child_of(place), bound)) != HEAP_NOWHERE)
+		place = child;
+	return place;
+}
+
+uint32_t heap_walk(struct heap *heap, uint32_t place, int64_t bound)
+{
+	if (place == HEAP_NOWHERE)
+		return is_within(heap, HEAP_TOP, bound) ? deepest_within(heap, HEAP_TOP, bound)
+							: HEAP_NOWHERE;
+	while (place != HEAP_TOP) {
+		uint32_t sibling = (place + 1) % HEAP_ARITY ? sibling_within(heap, place + 1, bound)
+							    : HEAP_NOWHERE;
+
+		if (sibling != HEAP_NOWHERE)
+			return deepest_within(heap, sibling, bound);
+		place = parent_of(place);
+		if (is_within(heap, place, bound))
+			return place;
+	}
+	return HEAP_NOWHERE;
+}
+
+static size_t row_size(uint32_t row)
+{
+	return sizeof(struct entry) * (row < HEAP_ROWS - 1 ? row_length(row) : CHIME_TASKS_MAX);
+}
+
+static int map_small_rows(struct heap *heap)
+{
+	struct entry *start = pages_map(SMALL_SIZE);
+
+	if (!start)
+		return -ENOMEM;
+	/* Each starts at its own length, which aligns the nodes with the cache's lines. */
+	heap->rows[0] = start;
+	for (uint32_t row = 1; row < SMALL_ROWS; row++)
+		heap->rows[row] = start + row_length(row);
+	return 0;
+}
+
+int heap_reserve(struct heap *heap, uint32_t count)
+{
+	uint32_t room = 0;
+
+	if (!heap->rows[0] && map_small_rows(heap))
+		return -ENOMEM;
+	for (uint32_t row = 0; room < count; room += row_length(row++)) {
+		if (heap->rows[row])
+			continue;
+		heap->rows[row] = pages_map(row_size(row));
+		if (!heap->rows[row])
+			return -ENOMEM;
+	}
+	return 0;
+}
+
+void heap_destroy(struct heap *heap)
+{
+	if (heap->rows[0])
+		pages_unmap(heap->rows[0], SMALL_SIZE);
+	for (uint32_t row = SMALL_ROWS; row < HEAP_ROWS && heap->rows[row]; row++)
+		pages_unmap(heap->rows[row], row_size(row));
+}

@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A heap with eight children a node and the keys inline. Every move records the entry's place in
+ * its slot, so any entry can be removed in O(log n). Each row of the tree is an array of its own,
+ * so that one thread can add room while another uses the heap, and nothing is ever copied.
+ *
+ * All but heap_reserve() is for the holder of the shard's token, inside an RCU read section.
+ */
+#ifndef CHIME_STORE_HEAP_H
+#define CHIME_STORE_HEAP_H
+
+#include "store/index.h"
+
+#pragma GCC visibility push(hidden)
+
+#define HEAP_ARITY_BITS 3
+#define HEAP_ARITY (1U << HEAP_ARITY_BITS)
+#define HEAP_ROWS 10
+
+/* A place is a row and an offset in that row. The top's is zero. */
+#define HEAP_ROW_SHIFT 28
+#define HEAP_TOP 0U
+#define HEAP_NOWHERE UINT32_MAX
+
+struct entry {
+	uint64_t key; /* a deadline */
+	uint64_t tag; /* the ticket, which breaks ties, and below it the slot's number */
+};
+
+struct heap {
+	uint32_t size;
+	uint32_t last;		       /* the place of the last entry */
+	uint32_t touched;	       /* no page beyond this place takes up memory */
+	struct index *index;	       /* [fixed] */
+	struct entry *rows[HEAP_ROWS]; /* each set by heap_reserve() before it is needed */
+};
+
+static inline struct entry entry_make(int64_t key, uint64_t ticket, uint32_t number)
+{
+	return (struct entry){ (uint64_t)key, ticket << SLOT_NUMBER_BITS | number };
+}
+
+static inline uint32_t entry_number(const struct entry *entry)
+{
+	return (uint32_t)entry->tag & SLOT_NUMBER_MASK;
+}
+
+static inline uint64_t entry_ticket(const struct entry *entry)
+{
+	return entry->tag >> SLOT_NUMBER_BITS;
+}
+
+static inline struct entry *heap_at(struct heap *heap, uint32_t place)
+{
+	return &heap->rows[place >> HEAP_ROW_SHIFT][place % BIT(HEAP_ROW_SHIFT)];
+}
+
+/* The lowest key, or CHIME_FOREVER. */
+static inline int64_t heap_first(struct heap *heap)
+{
+	return heap->size ? (int64_t)heap->rows[0]->key : CHIME_FOREVER;
+}
+
+/* The lowest but for the top's. */
+int64_t heap_second(struct heap *heap);
+
+/* Makes room for @count entries in all, so that no push can fail. One caller at a time. */
+int heap_reserve(struct heap *heap, uint32_t count);
+void heap_destroy(struct heap *heap);
+
+void heap_push(struct heap *heap, struct entry entry);
+void heap_replace(struct heap *heap, uint32_t place, struct entry entry);
+void heap_remove(struct heap *heap, uint32_t place);
+
+/*
+ * A walk over the entries with keys up to @bound, children before their parent. It starts from
+ * HEAP_NOWHERE and ends there. The heap may change between steps, which can make it miss a few.
+ */
+uint32_t heap_walk(struct heap *heap, uint32_t place, int64_t bound);
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_STORE_HEAP_H */

@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: MIT */
+#include "store/index.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define FIRST_CAPACITY 4
+#define GROWTH 4
+
+THREAD_LOCAL struct lookup index_recent[INDEX_RECENT];
+
+static _Atomic uint64_t indexes_made; /* [any] */
+
+static struct directory *directory_make(uint32_t capacity)
+{
+	struct directory *directory =
+		calloc(1, sizeof(*directory) + capacity * sizeof(directory->chunks[0]));
+
+	if (directory)
+		directory->capacity = capacity;
+	return directory;
+}
+
+static void free_directories(struct directory *directory)
+{
+	while (directory) {
+		struct directory *next = directory->outgrown;
+
+		free(directory);
+		directory = next;
+	}
+}
+
+int index_init(struct index *index)
+{
+	*index = (struct index){
+		.serial = (atomic_fetch_add(&indexes_made, 1) + 1) * CHUNKS_MAX,
+		.directory = directory_make(FIRST_CAPACITY),
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+	};
+	return index_directory(index) ? 0 : -ENOMEM;
+}
+
+void index_destroy(struct index *index)
+{
+	struct directory *directory = index_directory(index);
+
+	for (uint32_t i = 0; i < atomic_load(&index->count); i++)
+		pages_unmap(atomic_load(&directory->chunks[i]), CHUNK_SIZE);
+	free(directory);
+	free_directories(index->outgrown);
+	pthread_mutex_destroy(&index->lock);
+}
+
+static int make_room(struct index *index, uint32_t count)
+{
+	struct directory *old = index_directory(index), *larger;
+
+	if (count < old->capacity)
+		return 0;
+	if (count == CHUNKS_MAX)
+		return -EAGAIN;
+	larger = directory_make(count * GROWTH);
+	if (!larger)
+		return -ENOMEM;
+	for (uint32_t i = 0; i < count; i++)
+		atomic_init(&larger->chunks[i], atomic_load(&old->chunks[i]));
+	/* Pairs with index_directory(): a reader sees the copy whole. */
+	atomic_store(&index->directory, larger);
+	old->outgrown = index->outgrown;
+	index->outgrown = old;
+	return 0;
+}
+
+int index_add_chunk(struct index *index, struct shard *shard, uint32_t owner, struct chunk **chunk)
+{
+	uint32_t number = atomic_load(&index->count);
+	int err = make_room(index, number);
+
+	if (err)
+		return err;
+	*chunk = pages_map_aligned(CHUNK_SIZE);
+	if (!*chunk)
+		return -ENOMEM;
+	(*chunk)->shard = shard;
+	(*chunk)->owner = owner;
+	(*chunk)->number = number;
+	/* Pairs with index_look_up(), which may be following an id that was never handed out. */
+	atomic_store(&index_directory(index)->chunks[number], *chunk);
+	atomic_store(&index->count, number + 1);
+	return 0;
+}
+
+void index_reclaim(struct index *index)
+{
+	struct directory *outgrown;
+
+	pthread_mutex_lock(&index->lock);
+	outgrown = index->outgrown;
+	index->outgrown = NULL;
+	pthread_mutex_unlock(&index->lock);
+	if (outgrown) {
+		rcu_wait(index);
+		free_directories(outgrown);
+	}
+}
+
+struct chunk *index_look_up(struct index *index, uint32_t number)
+{
+	struct directory *directory;
+	struct chunk *chunk = NULL;
+
+	rcu_enter();
+	directory = index_directory(index);
+	racy_point();
+	if (number < directory->capacity)
+		chunk = atomic_load(&directory->chunks[number]);
+	rcu_leave(index);
+	if (chunk)
+		index_recent[number % INDEX_RECENT] =
+			(struct lookup){ index->serial + number, chunk };
+	return chunk;
+}

@@ -1,0 +1,240 @@
+/* SPDX-License-Identifier: MIT */
+#include "store/stock.h"
+
+#define ALL_FREE UINT64_MAX
+
+/* A chunk with no more slots in use than this is about to become empty. */
+#define FEW_SLOTS 256
+
+/* For the stats: what a chunk's tasks take up, with their heap entries. */
+#define PLAIN_BYTES (offsetof(struct chunk, behind) + CHUNK_SLOTS * sizeof(struct entry))
+#define EXTRA_BYTES (CHUNK_SLOTS * (sizeof(chime_done_fn) + sizeof(struct extra)))
+
+static void announce_chunk(struct stock *stock, struct chunk *chunk)
+{
+	atomic_fetch_or(&stock->free_chunks[chunk->number / 64], BIT(chunk->number % 64));
+}
+
+static void announce_words(struct stock *stock, struct chunk *chunk, uint64_t words)
+{
+	racy_point();
+	/* Pairs with take_from_any(): it sees these words, or we set the bit after it cleared it.
+	 */
+	if (!atomic_fetch_or(&chunk->free_words, words))
+		announce_chunk(stock, chunk);
+}
+
+/* Makes the first @count words all free. The caller has all their slots. */
+static void free_whole_words(struct stock *stock, struct chunk *chunk, uint32_t count)
+{
+	if (!count)
+		return;
+	for (uint32_t word = 0; word < count; word++)
+		atomic_store(&chunk->free[word], ALL_FREE);
+	announce_words(stock, chunk, ALL_FREE >> (CHUNK_WORDS - count));
+}
+
+/* ---- Taking ---- */
+
+/* Some slots of one word. */
+struct haul {
+	struct slot *base;
+	uint64_t bits;
+};
+
+static uint64_t take_from_word(_Atomic uint64_t *word, bool all)
+{
+	uint64_t seen = atomic_load(word);
+
+	while (seen && !atomic_compare_exchange_weak(word, &seen, all ? 0 : seen & (seen - 1)))
+		;
+	return all ? seen : seen & -seen;
+}
+
+static bool take_from_chunk(struct stock *stock, struct chunk *chunk, bool all, struct haul *haul)
+{
+	uint64_t words;
+
+	while ((words = atomic_load(&chunk->free_words))) {
+		uint32_t word = lowest_bit(words);
+
+		haul->bits = take_from_word(&chunk->free[word], all);
+		if (haul->bits) {
+			haul->base = &chunk->slots[word * 64];
+			if (!atomic_load(&chunk->resident) &&
+			    !atomic_exchange(&chunk->resident, true))
+				atomic_fetch_add(&stock->bytes, PLAIN_BYTES);
+			return true;
+		}
+		/* Pairs with stock_give(): we see its slot, or it sets this bit again. */
+		atomic_fetch_and(&chunk->free_words, ~BIT(word));
+		racy_point();
+		if (atomic_load(&chunk->free[word]))
+			announce_words(stock, chunk, BIT(word));
+	}
+	return false;
+}
+
+static bool take_from_any(struct stock *stock, bool all, struct haul *haul)
+{
+	uint32_t count = atomic_load(&stock->index->count);
+
+	for (uint32_t i = 0; i * 64 < count; i++) {
+		uint64_t chunks;
+
+		while ((chunks = atomic_load(&stock->free_chunks[i]))) {
+			struct chunk *chunk =
+				index_chunk(stock->index, i * 64 + lowest_bit(chunks));
+
+			if (take_from_chunk(stock, chunk, all, haul)) {
+				atomic_store(&stock->current, chunk);
+				atomic_store(&chunk->emptying, false);
+				return true;
+			}
+			/* Pairs with announce_words(). */
+			atomic_fetch_and(&stock->free_chunks[i], ~BIT(lowest_bit(chunks)));
+			racy_point();
+			if (atomic_load(&chunk->free_words))
+				announce_chunk(stock, chunk);
+		}
+	}
+	return false;
+}
+
+static int add_chunk(struct stock *stock)
+{
+	struct chunk *chunk;
+	int err = 0;
+
+	if (stock->chunks < CHUNKS_MAX)
+		err = heap_reserve(stock->heap, (stock->chunks + 1) * CHUNK_SLOTS);
+	if (!err)
+		err = index_add_chunk(stock->index, stock->shard, stock->owner, &chunk);
+	if (err)
+		return err;
+	stock->chunks++;
+	free_whole_words(stock, chunk, CHUNK_WORDS);
+	return 0;
+}
+
+static int take(struct stock *stock, bool all, struct haul *haul)
+{
+	struct chunk *current = atomic_load(&stock->current);
+	int err = 0;
+
+	if ((current && take_from_chunk(stock, current, all, haul)) ||
+	    take_from_any(stock, all, haul))
+		return 0;
+	pthread_mutex_lock(&stock->index->lock);
+	while (!err && !take_from_any(stock, all, haul))
+		err = add_chunk(stock);
+	pthread_mutex_unlock(&stock->index->lock);
+	return err;
+}
+
+int stock_refill(struct stock *stock)
+{
+	struct haul haul;
+	int err = take(stock, true, &haul);
+
+	if (!err) {
+		stock->batch = haul.base;
+		stock->batch_free = haul.bits;
+	}
+	return err;
+}
+
+int stock_take_as_guest(struct stock *stock, struct slot **slot)
+{
+	struct haul haul;
+	int err = take(stock, false, &haul);
+
+	if (!err)
+		*slot = haul.base + lowest_bit(haul.bits);
+	return err;
+}
+
+void stock_note_extras(struct stock *stock, struct chunk *chunk)
+{
+	if (!atomic_load(&chunk->has_extras) && !atomic_exchange(&chunk->has_extras, true))
+		atomic_fetch_add(&stock->bytes, EXTRA_BYTES);
+}
+
+/* ---- Giving back ---- */
+
+/*
+ * Zeroed slots all go on from the highest generation among them, which wastes the others' unused
+ * ones. So a chunk that is half worn keeps its memory instead.
+ */
+static void release_pages(struct stock *stock, struct chunk *chunk)
+{
+	uint32_t highest = chunk->floor;
+
+	for (uint32_t i = 0; i < CHUNK_SLOTS; i++) {
+		uint32_t generation = generation_of(atomic_load(&chunk->slots[i].state));
+
+		highest = generation > highest ? generation : highest;
+	}
+	if (highest > GENERATION_MAX / 2)
+		return;
+	chunk->floor = highest;
+	pages_release(chunk, offsetof(struct chunk, shard));
+	if (atomic_exchange(&chunk->resident, false))
+		atomic_fetch_sub(&stock->bytes, PLAIN_BYTES);
+	if (atomic_exchange(&chunk->has_extras, false))
+		atomic_fetch_sub(&stock->bytes, EXTRA_BYTES);
+}
+
+/* Takes every slot first, so that nobody starts to use one meanwhile. */
+static void release_if_empty(struct stock *stock, struct chunk *chunk)
+{
+	uint32_t held = 0;
+	uint64_t expected = ALL_FREE;
+
+	while (held < CHUNK_WORDS &&
+	       atomic_compare_exchange_strong(&chunk->free[held], &expected, 0))
+		held++;
+	racy_point();
+	if (held == CHUNK_WORDS)
+		release_pages(stock, chunk);
+	free_whole_words(stock, chunk, held);
+}
+
+/* The chunk that emptied last keeps its memory, lest a steady load thrash. */
+static void put_to_rest(struct stock *stock, struct chunk *chunk)
+{
+	struct chunk *other = atomic_exchange(&stock->resting, chunk);
+
+	if (other && other != chunk)
+		release_if_empty(stock, other);
+}
+
+static void check_for_empty(struct stock *stock, struct chunk *chunk)
+{
+	uint32_t used = 0;
+
+	for (uint32_t word = CHUNK_WORDS; word-- && used <= FEW_SLOTS;)
+		used += (uint32_t)__builtin_popcountll(~atomic_load(&chunk->free[word]));
+	if (used > FEW_SLOTS)
+		return;
+	if (!used)
+		put_to_rest(stock, chunk);
+	else if (chunk != atomic_load(&stock->current) && !atomic_load(&chunk->emptying))
+		atomic_store(&chunk->emptying, true);
+}
+
+void stock_give(struct stock *stock, struct slot *slot, uint64_t state)
+{
+	struct chunk *chunk = chunk_of(slot);
+	uint32_t word = slot_offset(slot) / 64;
+	uint64_t bit = BIT(slot_offset(slot) % 64), before;
+
+	if (unlikely(generation_of(state) == GENERATION_MAX))
+		return;
+	/* Pairs with take_from_chunk(). The bit is clear, so adding it sets it. */
+	before = atomic_fetch_add(&chunk->free[word], bit);
+	if (!before)
+		announce_words(stock, chunk, BIT(word));
+	if ((before | bit) == ALL_FREE)
+		check_for_empty(stock, chunk);
+}

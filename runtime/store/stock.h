@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A shard's free slots, as a tree of bitmaps: which chunks have any, which words of a chunk, and
+ * which slots of a word. Whoever makes a level non-empty sets the bit above it. Whoever finds a
+ * level empty clears the bit above it and then looks again. The lowest chunks are used first, so
+ * that after a burst the others drain and their memory can go back.
+ *
+ * [stock]: any thread, through the functions here. [owner]: the one thread that owns the shard.
+ */
+#ifndef CHIME_STORE_STOCK_H
+#define CHIME_STORE_STOCK_H
+
+#include "store/heap.h"
+
+#pragma GCC visibility push(hidden)
+
+struct stock {
+	struct slot *batch;  /* [owner] 64 slots, of which it has taken batch_free in one go */
+	uint64_t batch_free; /* [owner] */
+
+	alignas(CACHE_LINE) struct index *index; /* [fixed] */
+	struct heap *heap;			 /* [fixed] has room for every slot */
+	struct shard *shard;			 /* [fixed] */
+	uint32_t owner;				 /* [fixed] */
+	uint32_t chunks;			 /* [the index's lock] */
+	_Atomic(struct chunk *) current;	 /* [stock] where slots are being taken from */
+	_Atomic(struct chunk *) resting;	 /* [stock] empty, but its memory is kept */
+	_Atomic uint64_t bytes;			 /* [stock] */
+	_Atomic uint64_t free_chunks[CHUNKS_MAX / 64]; /* [stock] */
+};
+
+/* These return -ENOMEM, or -EAGAIN when the pool has all the slots that it can. */
+int stock_refill(struct stock *stock);
+int stock_take_as_guest(struct stock *stock, struct slot **slot);
+
+static inline int stock_take_as_owner(struct stock *stock, struct slot **slot)
+{
+	if (unlikely(!stock->batch_free)) {
+		int err = stock_refill(stock);
+
+		if (err)
+			return err;
+	}
+	*slot = stock->batch + lowest_bit(stock->batch_free);
+	stock->batch_free &= stock->batch_free - 1;
+	return 0;
+}
+
+/* Takes back a slot that is FREE and filed nowhere. If its generations are used up, it retires. */
+void stock_give(struct stock *stock, struct slot *slot, uint64_t state);
+
+/* Counts the memory of the fields that only some tasks use. */
+void stock_note_extras(struct stock *stock, struct chunk *chunk);
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_STORE_STOCK_H */

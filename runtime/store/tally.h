@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: MIT */
+/* A shard's counts of its tasks, grouped by who writes them. Every one only grows. */
+#ifndef CHIME_STORE_TALLY_H
+#define CHIME_STORE_TALLY_H
+
+#include <chime.h>
+
+#include "sys/base.h"
+
+#pragma GCC visibility push(hidden)
+
+struct tally {
+	/* By the threads that schedule and cancel. */
+	alignas(CACHE_LINE) _Atomic uint64_t entered; /* [any] before the pool's phase is checked */
+	_Atomic uint64_t retickets;		      /* [any] resets that took a new ticket */
+	_Atomic uint64_t by_owner[2];		      /* [owner] accepted timers, queued tasks */
+	_Atomic uint64_t by_guests[2];		      /* [any] likewise */
+	_Atomic uint64_t vanished; /* [any] cancelled and gone in one step; in no count below */
+	_Atomic uint64_t rejected; /* [any] */
+
+	/* By the threads that run and end tasks. */
+	alignas(CACHE_LINE) _Atomic uint64_t left; /* [any] of those entered: ended, or refused */
+	_Atomic uint64_t ends[4];		   /* [any] from CHIME_COMPLETED on, before .done */
+	_Atomic uint64_t runs, failed_runs, skipped_periods; /* [any] */
+	_Atomic uint64_t unqueued; /* [any] queued tasks that stopped pending, unclaimed */
+	_Atomic uint64_t ran_here; /* [any] of those, the ones that their caller started */
+
+	alignas(CACHE_LINE) _Atomic uint64_t claimed_queued; /* [any] reads; [token] writes */
+	_Atomic uint64_t lateness_sum;			     /* likewise */
+	_Atomic uint64_t lateness[CHIME_LATENESS_BUCKETS];   /* likewise; counts the timer runs */
+};
+
+/* The next ticket. Its two parts spare a scheduling call a second locked instruction. */
+static inline uint64_t tally_ticket(struct tally *tally)
+{
+	return atomic_load(&tally->entered) + atomic_load(&tally->retickets);
+}
+
+/* Counts a task in, and returns its ticket. */
+static inline uint64_t tally_enter(struct tally *tally)
+{
+	uint64_t entered = atomic_fetch_add(&tally->entered, 1);
+
+	return entered + atomic_load_explicit(&tally->retickets, memory_order_relaxed);
+}
+
+static inline uint64_t tally_reticket(struct tally *tally)
+{
+	uint64_t retickets = atomic_fetch_add(&tally->retickets, 1);
+
+	return retickets + atomic_load_explicit(&tally->entered, memory_order_relaxed);
+}
+
+static inline void tally_accept(struct tally *tally, bool as_owner, bool queued)
+{
+	if (likely(as_owner))
+		count_alone(&tally->by_owner[queued], 1);
+	else
+		atomic_fetch_add(&tally->by_guests[queued], 1);
+}
+
+static inline void tally_lateness(struct tally *tally, int64_t lateness)
+{
+	uint64_t us = (uint64_t)lateness / CHIME_US;
+	unsigned int bucket = us ? highest_bit(us) + 1 : 0;
+	uint64_t room =
+		UINT64_MAX - atomic_load_explicit(&tally->lateness_sum, memory_order_relaxed);
+
+	if (bucket >= CHIME_LATENESS_BUCKETS)
+		bucket = CHIME_LATENESS_BUCKETS - 1;
+	count_alone(&tally->lateness[bucket], 1);
+	count_alone(&tally->lateness_sum, (uint64_t)lateness < room ? (uint64_t)lateness : room);
+}
+
+/* Whether all that entered had left, at some moment during the call. */
+static inline bool tally_is_settled(struct tally *tally)
+{
+	uint64_t left = atomic_load(&tally->left) + atomic_load(&tally->vanished);
+
+	return left == atomic_load(&tally->entered);
+}
+
+/* Adds the shard's part to @stats. While tasks move, .pending may be too high but never too low. */
+void tally_add_to(struct tally *tally, struct chime_stats *stats);
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_STORE_TALLY_H */

@@ -1,0 +1,78 @@
+/* SPDX-License-Identifier: MIT */
+#include "sys/alarm.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+static int close_after_failure(int fd)
+{
+	int err = -errno;
+
+	close(fd);
+	return err;
+}
+
+int alarm_open(struct alarm *alarm, clockid_t clock)
+{
+	alarm->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (alarm->bell < 0)
+		return -errno;
+	alarm->timer = timerfd_create(clock, TFD_CLOEXEC | TFD_NONBLOCK);
+	return alarm->timer < 0 ? close_after_failure(alarm->bell) : 0;
+}
+
+void alarm_close(struct alarm *alarm)
+{
+	close(alarm->bell);
+	close(alarm->timer);
+}
+
+void alarm_ring(struct alarm *alarm)
+{
+	eventfd_write(alarm->bell, 1);
+}
+
+void alarm_hush(struct alarm *alarm)
+{
+	eventfd_t rings;
+
+	eventfd_read(alarm->bell, &rings);
+}
+
+void alarm_set(struct alarm *alarm, int64_t deadline)
+{
+	/* To the kernel a time of zero means "never". */
+	struct itimerspec setting = {
+		.it_value = to_timespec(deadline == CHIME_FOREVER ? 0 : time_max(deadline, 1)),
+	};
+
+	timerfd_settime(alarm->timer, TFD_TIMER_ABSTIME, &setting, NULL);
+}
+
+void alarm_wait(struct alarm *alarm, int64_t limit)
+{
+	struct timespec left = to_timespec(time_max(limit - clock_read(CLOCK_MONOTONIC), 0));
+	struct pollfd both[] = {
+		{ .fd = alarm->bell, .events = POLLIN },
+		{ .fd = alarm->timer, .events = POLLIN },
+	};
+
+	ppoll(both, 2, limit == CHIME_FOREVER ? NULL : &left, NULL);
+}
+
+int alarm_join(struct alarm *alarm)
+{
+	struct epoll_event readable = { .events = EPOLLIN };
+	int fd = epoll_create1(EPOLL_CLOEXEC);
+
+	if (fd < 0)
+		return -errno;
+	if (epoll_ctl(fd, EPOLL_CTL_ADD, alarm->bell, &readable) ||
+	    epoll_ctl(fd, EPOLL_CTL_ADD, alarm->timer, &readable))
+		return close_after_failure(fd);
+	return fd;
+}

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: MIT */
+/* Two descriptors to poll: one that any thread can ring, and one that rings at a set time. */
+#ifndef CHIME_SYS_ALARM_H
+#define CHIME_SYS_ALARM_H
+
+#include "sys/clock.h"
+
+#pragma GCC visibility push(hidden)
+
+struct alarm {
+	int bell;  /* [fixed] an eventfd */
+	int timer; /* [fixed] a timerfd */
+};
+
+int alarm_open(struct alarm *alarm, clockid_t clock);
+void alarm_close(struct alarm *alarm);
+
+void alarm_ring(struct alarm *alarm);
+void alarm_hush(struct alarm *alarm);
+
+/* Also forgets that the last time has passed. */
+void alarm_set(struct alarm *alarm, int64_t deadline);
+
+/* Sleeps until either rings, or until @limit on the monotonic clock. */
+void alarm_wait(struct alarm *alarm, int64_t limit);
+
+/* One new descriptor that is readable while either rings, or a negative errno. */
+int alarm_join(struct alarm *alarm);
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_SYS_ALARM_H */

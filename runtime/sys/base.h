@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What every layer uses.
+ *
+ * Shared fields are tagged with who may touch them. [fixed]: set before the object is shared.
+ * [any]: any thread. Other tags are explained where they are used.
+ *
+ * An atomic operation that names no order is sequentially consistent, and needs to be: it is half
+ * of a "write, then read the other side's word" handshake, whose other half a comment names.
+ */
+#ifndef CHIME_SYS_BASE_H
+#define CHIME_SYS_BASE_H
+
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#pragma GCC visibility push(hidden)
+
+#define likely(x) __builtin_expect(!!(x), 1)
+#define unlikely(x) __builtin_expect(!!(x), 0)
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define OUT_OF_LINE __attribute__((noinline))
+
+/* One instruction to reach. Such variables must stay small for dlopen() to find room. */
+#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+/* Two lines, because processors fetch them in pairs. */
+#define CACHE_LINE 128
+
+#define BIT(n) (UINT64_C(1) << (n))
+
+static inline unsigned int lowest_bit(uint64_t bits)
+{
+	return (unsigned int)__builtin_ctzll(bits);
+}
+
+static inline unsigned int highest_bit(uint64_t bits)
+{
+	return 63 - (unsigned int)__builtin_clzll(bits);
+}
+
+/* Adds to a count that has one writer at a time, without a locked instruction. */
+static inline void count_alone(_Atomic uint64_t *count, uint64_t amount)
+{
+	atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + amount,
+			      memory_order_release);
+}
+
+/* Returns whether it changed @word. */
+static inline bool lower_to(_Atomic int64_t *word, int64_t value)
+{
+	int64_t seen = atomic_load(word);
+
+	while (value < seen)
+		if (atomic_compare_exchange_weak(word, &seen, value))
+			return true;
+	return false;
+}
+
+static inline void raise_to(_Atomic uint64_t *word, uint64_t value)
+{
+	uint64_t seen = atomic_load(word);
+
+	while (value > seen && !atomic_compare_exchange_weak(word, &seen, value))
+		;
+}
+
+/* Sets the lowest clear bit and returns its number, or -1. */
+static inline int bitmap_take_lowest(_Atomic uint64_t *words, unsigned int count)
+{
+	for (unsigned int i = 0; i < count; i++) {
+		uint64_t seen = atomic_load(&words[i]);
+
+		while (~seen)
+			if (atomic_compare_exchange_weak(&words[i], &seen, seen | (seen + 1)))
+				return (int)(i * 64 + lowest_bit(~seen));
+	}
+	return -1;
+}
+
+static inline void cpu_relax(void)
+{
+#if defined(__x86_64__)
+	__builtin_ia32_pause();
+#elif defined(__aarch64__)
+	__asm__ volatile("isb");
+#endif
+}
+
+/* Marks a window between two steps of a protocol. The torture program stalls in them at random. */
+#ifdef CHIME_CHAOS
+void chime_chaos(void);
+#define racy_point() chime_chaos()
+#else
+#define racy_point() ((void)0)
+#endif
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_SYS_BASE_H */

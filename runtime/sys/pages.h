@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* Memory straight from the kernel: zeroed, and costing nothing until it is touched. */
+#ifndef CHIME_SYS_PAGES_H
+#define CHIME_SYS_PAGES_H
+
+#include "sys/base.h"
+
+#pragma GCC visibility push(hidden)
+
+/* A multiple of every page size in use. */
+#define PAGES_UNIT ((size_t)64 << 10)
+
+/* Both return NULL on failure. For the second, @size is a power of two and also the alignment. */
+void *pages_map(size_t size);
+void *pages_map_aligned(size_t size);
+
+void pages_unmap(void *start, size_t size);
+
+/* Gives the memory back but keeps it mapped. It then reads as zeros, unless it is locked. */
+void pages_release(void *start, size_t size);
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_SYS_PAGES_H */

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: MIT */
+/* liburcu's "bulletproof" flavour, in which threads need not register. Read sections nest. */
+#ifndef CHIME_SYS_RCU_H
+#define CHIME_SYS_RCU_H
+
+#include "sys/base.h"
+
+#include <urcu/urcu-bp.h>
+
+#if defined(__SANITIZE_THREAD__)
+#define CHIME_TSAN
+#elif defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define CHIME_TSAN
+#endif
+#endif
+
+#ifdef CHIME_TSAN
+#include <sanitizer/tsan_interface.h>
+#endif
+
+#pragma GCC visibility push(hidden)
+
+/* ThreadSanitizer cannot see grace periods, so it is told of them, under the name @domain. */
+
+static inline void rcu_enter(void)
+{
+	urcu_bp_read_lock();
+}
+
+static inline void rcu_leave(void *domain)
+{
+#ifdef CHIME_TSAN
+	__tsan_release(domain);
+#endif
+	(void)domain;
+	urcu_bp_read_unlock();
+}
+
+/* Waits for the read sections in progress, which can take many milliseconds. */
+static inline void rcu_wait(void *domain)
+{
+	urcu_bp_synchronize_rcu();
+#ifdef CHIME_TSAN
+	__tsan_acquire(domain);
+#endif
+	(void)domain;
+}
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_SYS_RCU_H */

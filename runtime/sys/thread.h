@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: MIT */
+/* Starting threads, and numbering the ones that schedule. */
+#ifndef CHIME_SYS_THREAD_H
+#define CHIME_SYS_THREAD_H
+
+#include <pthread.h>
+
+#include "sys/base.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Numbers up to this one are reused when their threads exit. Higher ones may be shared. */
+#define THREAD_NUMBERS 1024U
+
+/* This thread's number; zero until thread_number() is first called. */
+extern THREAD_LOCAL uint32_t thread_number_if_any;
+
+uint32_t thread_take_number(void);
+
+/* The lowest number, from 1, that no other live thread had when this one first asked. */
+static inline uint32_t thread_number(void)
+{
+	return likely(thread_number_if_any) ? thread_number_if_any : thread_take_number();
+}
+
+/* With asynchronous signals blocked. A @stack_size of zero means the default. */
+int thread_start(pthread_t *thread, size_t stack_size, void *(*body)(void *arg), void *arg);
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_SYS_THREAD_H */
