@@ -41,33 +41,26 @@ static bool has_due_work(struct advance *advance)
 	return false;
 }
 
-static void run_what_is_due(struct chime_pool *pool)
-{
-	struct runner runner = { .pool = pool, .turns = &pool->turns };
-
-	while (!pool_is_inherited(pool) && runner_run_batch(&runner, 0))
-		;
-}
-
 /* Pairs with core/manual.h: if the counts match, no attempt was in progress during the look. */
 static bool is_quiet(void *arg)
 {
 	struct advance *advance = arg;
 	struct chime_pool *pool = advance->pool;
+	struct runner runner = { .pool = pool, .turns = &pool->turns };
 	uint64_t finished;
 
-	do {
-		if (!pool->has_workers)
-			run_what_is_due(pool);
-		if (pool_is_inherited(pool))
-			return true;
+	while (!pool_is_inherited(pool)) {
 		finished = atomic_load(&pool->manual.finished);
 		advance->now = pool_now(pool);
 		if (!has_due_work(advance))
 			return atomic_load(&pool->manual.begun) == finished;
-	} while (!pool->has_workers);
-	wake_for_all_work(pool);
-	return false;
+		if (pool->has_workers) {
+			wake_for_all_work(pool);
+			return false;
+		}
+		runner_run_batch(&runner, 0);
+	}
+	return true;
 }
 
 /* Calls from several threads add up. */

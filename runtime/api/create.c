@@ -34,6 +34,7 @@ static void configure(struct chime_pool *pool, const struct chime_config *config
 		      : config->clock == CHIME_CLOCK_REALTIME ? CLOCK_REALTIME
 							      : CLOCK_MONOTONIC;
 	pool->is_manual = config->clock == CHIME_CLOCK_MANUAL;
+	atomic_init(&pool->mode, pool->is_manual ? MODE_MANUAL : 0);
 	pool->has_workers = config->max_workers;
 	pool->is_bounded = config->queue_capacity != CONFIG_NO_LIMIT;
 	pool->limits_tasks = config->max_tasks != CONFIG_NO_LIMIT;

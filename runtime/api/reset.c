@@ -40,6 +40,17 @@ ALWAYS_INLINE struct view view_after(const struct reset *reset, uint64_t state)
 			      reset->deadline };
 }
 
+static OUT_OF_LINE void note_moved(struct chime_pool *pool, struct slot *slot, chime_id id)
+{
+	uint32_t mode = pool_mode(pool);
+
+	if (mode & MODE_MANUAL)
+		event_signal(&pool->manual.progress);
+	/* chime_shutdown_now() is sure to come to this task, and may want to take it back. */
+	if (mode & MODE_SHUT && !(mode & MODE_STOP))
+		doom_check(pool, slot, id);
+}
+
 ALWAYS_INLINE int reset_pending(const struct reset *reset, struct view view)
 {
 	struct chime_pool *pool = reset->pool;
@@ -54,9 +65,9 @@ ALWAYS_INLINE int reset_pending(const struct reset *reset, struct view view)
 		return AGAIN;
 	if (!is_lazy)
 		post_timer(pool, shard, slot, view.state, due, true);
-	/* chime_shutdown_now() is sure to come to this task, and may want to take it back. */
-	if (unlikely(pool_mode(pool) & MODE_SHUT) && !(pool_mode(pool) & MODE_STOP))
-		doom_check(pool, slot, reset->id);
+	/* Pairs with shut_down() in api/shutdown.c. */
+	if (unlikely(pool_mode(pool)))
+		note_moved(pool, slot, reset->id);
 	return 0;
 }
 

@@ -21,8 +21,9 @@ enum mode {
 	MODE_STOP = 1 << 3,    /* drop everything; claim nothing */
 	MODE_CLOSING = 1 << 4, /* the last task has ended, and the workers are leaving */
 	MODE_TERMINATED = 1 << 5,
+	MODE_MANUAL = 1 << 6, /* from the start: tell chime_advance() when a task ends or moves */
 	MODE_STAYING =
-		1 << 6, /* a worker stays only for what is pending: wake it when a task ends */
+		1 << 7, /* a worker stays only for what is pending: wake it when a task ends */
 };
 
 #define TASK_EVENTS 64
