@@ -139,6 +139,9 @@ endif
 
 if get_option('examples')
   subdir('examples')
+  if get_option('tests')
+    subdir('tests/examples')
+  endif
 endif
 
 if get_option('fuzz')

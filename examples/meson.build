@@ -24,7 +24,3 @@ example_programs = []
 foreach name, sources : examples
   example_programs += executable('chime-' + name, sources, dependencies: example_deps)
 endforeach
-
-if get_option('tests')
-  subdir('../tests/examples')
-endif
