@@ -25,7 +25,7 @@ compile abi
 
 mkdir -p "$CURRENT"
 print_constants >"$CURRENT/constants.txt"
-abidw --header-file include/chime.h --drop-private-types --exported-interfaces-only \
+abidw --headers-dir include --drop-private-types --exported-interfaces-only \
 	--no-architecture --no-corpus-path --no-comp-dir-path --no-show-locs --no-elf-needed \
 	--type-id-style hash --out-file "$CURRENT/libchime.abi" "$BUILD/abi/libchime.so"
 
