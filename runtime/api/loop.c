@@ -83,12 +83,15 @@ int chime_fd(struct chime_pool *pool)
 
 int64_t chime_next_deadline(struct chime_pool *pool)
 {
+	struct chime_stats stats = { 0 };
 	struct outlook outlook;
 	int err = pool_check(pool);
 
 	if (err)
 		return err;
-	if (store_is_empty(&pool->store))
+	/* Cancelled timers can leave their deadlines behind. */
+	store_count(&pool->store, &stats);
+	if (!stats.pending)
 		return CHIME_FOREVER;
 	outlook = survey_outlook(&pool->store, SURVEY_ALL);
 	return outlook.queued ? time_min(outlook.wake_at, pool_now(pool)) : outlook.wake_at;

@@ -340,3 +340,19 @@ Test(run, a_loop_that_sleeps_until_the_next_deadline_does_not_spin)
 	}
 	finish_pool(pool);
 }
+
+Test(run, a_run_on_another_thread_is_nothing_pending)
+{
+	struct chime_pool *pool = loop_pool();
+	struct call other = CALL(CALL_RUN, .pool = pool);
+	struct gate gate = { 0 };
+
+	accepted(chime_submit(pool, gate_task, &gate));
+	start_blocked_call(&other);
+	ASSERT_EQ(chime_cancel(pool, chime_after(pool, HOUR, do_nothing, NULL)), 0);
+	ASSERT_EQ(chime_run(pool, 0, 0), 0);
+	ASSERT_EQ(chime_next_deadline(pool), CHIME_FOREVER);
+	gate_open(&gate);
+	finish_call(&other);
+	finish_pool(pool);
+}
