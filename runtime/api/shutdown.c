@@ -5,6 +5,8 @@
 #include "core/frame.h"
 #include "store/claim.h"
 
+#include <stdlib.h>
+
 #define SHUTDOWN_FLAGS (CHIME_DROP_DELAYED | CHIME_KEEP_PERIODIC)
 
 struct purge {
@@ -27,7 +29,7 @@ static struct chime_task task_of(const struct held *held)
 
 	if (held->state & SLOT_EXTRA) {
 		task.period = extra_get(slot_extra(slot), period);
-		task.slack = extra_get(slot_extra(slot), slack);
+		task.slack = llabs(extra_get(slot_extra(slot), slack));
 		task.jitter = extra_get(slot_extra(slot), jitter);
 		task.flags = extra_get(slot_extra(slot), flags) & ~(uint32_t)CHIME_KEEP;
 	}

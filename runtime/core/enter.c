@@ -35,7 +35,7 @@ void enter_fill_extra(struct chime_pool *pool, struct slot *slot, const struct c
 	uint32_t seed = pool->seed + ((uint32_t)ticket << 8) + slot_number(slot) * 0x9e3779b1U;
 
 	if (pool->is_manual) {
-		settings.slack = 0;
+		settings.slack = -task->slack;
 		seed = task->jitter ? atomic_fetch_add(&pool->manual.seeds, 1) : 0;
 	}
 	stock_note_extras(&shard_of(slot)->stock, chunk_of(slot));

@@ -41,5 +41,5 @@ int64_t extra_due(struct extra *extra, int64_t deadline)
 
 	if (jitter)
 		deadline = add_jitter(deadline, jitter, extra_get(extra, seed));
-	return slack ? add_slack(deadline, slack) : deadline;
+	return slack > 0 ? add_slack(deadline, slack) : deadline;
 }

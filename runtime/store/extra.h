@@ -13,7 +13,7 @@
  */
 struct extra {
 	_Atomic int64_t period;
-	_Atomic int64_t slack;
+	_Atomic int64_t slack; /* negated where the clock ignores it */
 	_Atomic int64_t jitter;
 	_Atomic uint32_t seed;
 	_Atomic uint32_t flags; /* enum chime_task_flag */

@@ -133,6 +133,28 @@ MANUAL_TEST(shutdown_now, tasks_taken_back_carry_on_in_another_pool)
 	ASSERT_EQ(retried.ran_at[1], 70);
 }
 
+Test(shutdown_now, tasks_are_taken_back_in_the_order_that_they_would_have_started)
+{
+	static struct record moved[500];
+
+	for (int64_t delay = 0; delay < 2; delay++) {
+		struct chime_pool *pool = bare_pool(), *other = bare_pool();
+
+		/* Used slots first, so that the order cannot come from where the tasks are kept. */
+		for (int i = 0; i < COUNT_OF(moved); i++)
+			accepted(chime_after(pool, i * 7 % 5, do_nothing, NULL));
+		advance(pool, 2);
+		for (int i = 0; i < COUNT_OF(moved); i++)
+			SCHEDULE(pool, RECORDED(&moved[i]), .delay = delay);
+		ASSERT_THAT(chime_shutdown_now(pool, move_task, other), >=, COUNT_OF(moved));
+		advance(other, 5);
+		assert_ran_in_order(moved, COUNT_OF(moved));
+		ASSERT_EQ(moved[0].runs, delay + 1);
+		finish_pool(pool);
+		finish_pool(other);
+	}
+}
+
 Test(shutdown_now, destroy_ignores_null)
 {
 	ASSERT_EQ(chime_destroy(NULL), 0);
