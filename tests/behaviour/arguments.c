@@ -85,6 +85,8 @@ MANUAL_TEST(arguments, combinations_that_make_no_sense_are_refused)
 	ASSERT_REFUSED(pool, .period = 1, .flags = CHIME_REUSABLE);
 	ASSERT_REFUSED(pool, .delay = 1, .flags = CHIME_FIXED_DELAY);
 	ASSERT_REFUSED(pool, .delay = 1, .flags = CHIME_SKIP_MISSED);
+	ASSERT_REFUSED(pool, .period = 1, .flags = CHIME_FIXED_DELAY | CHIME_SKIP_MISSED);
+	ASSERT_REFUSED(pool, .delay = 1, .flags = CHIME_IGNORE_FAILURE);
 	finish_pool(pool);
 }
 

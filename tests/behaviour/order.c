@@ -148,6 +148,21 @@ Test(order, a_delay_of_zero_or_less_buys_no_place_ahead)
 	finish_pool(pool);
 }
 
+Test(order, a_timer_with_no_delay_does_not_pass_tasks_that_wait_in_the_queue)
+{
+	struct chime_pool *pool = POOL(.max_workers = 1);
+	struct gate gate = { 0 };
+
+	occupy_workers(pool, &gate, 1);
+	for (int i = 0; i < 100; i++)
+		accepted(chime_submit(pool, record_run, &records[i]));
+	accepted(chime_after(pool, -HOUR, record_run, &records[100]));
+	ASSERT_EQ(chime_reset(pool, chime_after(pool, HOUR, record_run, &records[101]), 0), 0);
+	gate_open(&gate);
+	assert_ran_in_order(records, 102);
+	finish_pool(pool);
+}
+
 Test(order, a_deadline_in_the_past_keeps_its_order)
 {
 	struct chime_pool *pool = bare_pool();

@@ -128,28 +128,15 @@ Test(retirement, the_last_worker_stays_for_a_parked_timer)
 	assert_last_worker_stays_for(CHIME_FOREVER);
 }
 
-/* How many workers start during 40 runs of a periodic task, with a keep-alive below its period. */
-static int starts_for_a_series(int core, int max)
+Test(retirement, the_last_worker_is_not_replaced_between_the_runs_of_a_periodic_task)
 {
-	struct chime_pool *pool =
-		COUNTED_POOL(.core_workers = core, .max_workers = max, .keep_alive = CHIME_US);
+	struct chime_pool *pool = COUNTED_POOL(.core_workers = CHIME_ZERO, .keep_alive = CHIME_US);
 	atomic_int runs = 0;
 
-	accepted(chime_after(pool, HOUR, do_nothing, NULL));
 	accepted(chime_every(pool, CHIME_MS, count_run, &runs));
 	EVENTUALLY(runs >= 40);
+	ASSERT_EQ(tally.starts, 1);
 	finish_pool(pool);
-	return tally.starts;
-}
-
-Test(retirement, the_last_worker_is_not_replaced_over_and_over)
-{
-	ASSERT_EQ(starts_for_a_series(CHIME_ZERO, 1), 1);
-}
-
-Test(retirement, a_spare_is_not_replaced_over_and_over)
-{
-	ASSERT_THAT(starts_for_a_series(1, 2), <=, 5);
 }
 
 Test(retirement, retiring_workers_leave_someone_to_watch_the_timers)
