@@ -18,7 +18,7 @@ int seats_take(struct seats *seats, struct seat **seat)
 	*seat = atomic_load(&seats->all[number]);
 	if (*seat)
 		return 0;
-	*seat = aligned_alloc(alignof(struct seat), sizeof(struct seat));
+	*seat = number ? aligned_alloc(alignof(struct seat), sizeof(struct seat)) : &seats->first;
 	if (!*seat) {
 		give_back(seats, (uint32_t)number);
 		return -ENOMEM;
@@ -55,6 +55,7 @@ void seats_destroy(struct seats *seats)
 
 		if (seat)
 			park_destroy(&seat->park);
-		free(seat);
+		if (seat != &seats->first)
+			free(seat);
 	}
 }

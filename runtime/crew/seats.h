@@ -25,6 +25,7 @@ struct seats {
 	_Atomic uint64_t extent;		       /* [any] no seat from here on exists */
 	_Atomic uint64_t taken[SEAT_WORDS];	       /* [any] */
 	_Atomic(struct seat *) all[CHIME_WORKERS_MAX]; /* [any] reads; the first occupant sets */
+	struct seat first; /* built in, so that a lone event loop never allocates to wait */
 };
 
 /* The lowest vacant one. -ENOMEM, or -EAGAIN if all are taken. */
