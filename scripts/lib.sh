@@ -76,3 +76,12 @@ run_suite() {
 project_files() {
 	git ls-files --cached --others --exclude-standard | grep -vxFf <(git ls-files --deleted)
 }
+
+# on_each_backend COMMAND...: runs it on both. Status 77 is a skip, which the command explains.
+on_each_backend() {
+	local backend
+	for backend in uring futex; do
+		say "${1##*/} on $backend"
+		CHIME_BACKEND=$backend "$@" || (($? == 77)) || die "${1##*/} failed on $backend"
+	done
+}

@@ -4,6 +4,9 @@ subdir('support')
 criterion_tests = []
 
 subdir('behaviour')
+subdir('guest')
+subdir('faults')
+subdir('port')
 
 foreach program : criterion_tests
   foreach backend : ['uring', 'futex']

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# limits
+# Fills a pool with 4,096 workers, and with 67 million tasks (needs 6 GiB)
+# shellcheck source=scripts/lib.sh
+source scripts/lib.sh
+
+(($# == 0)) || die "limits takes no arguments"
+need_suite
+configure test -Dtests=true -Dexamples=true
+compile test tests/guest/limits
+# Room for a ring for every worker, where that is allowed. Those that get none use futex(2).
+ulimit -Sn "$(ulimit -Hn)"
+on_each_backend "$BUILD/test/tests/guest/limits" --jobs 1 --verbose

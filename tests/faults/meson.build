@@ -1,0 +1,18 @@
+wraps = []
+foreach name : [
+  'malloc', 'calloc', 'aligned_alloc', 'free',
+  'mmap64', 'munmap', 'madvise',
+  'pthread_create', 'pthread_join', 'pthread_attr_init',
+  'pthread_key_create', 'pthread_setspecific', 'pthread_atfork',
+  'fopen64', 'open64', 'eventfd', 'timerfd_create', 'epoll_create1', 'epoll_ctl',
+  'io_uring_queue_init',
+]
+  wraps += '-Wl,--wrap=' + name
+endforeach
+
+criterion_tests += executable(
+  'faults',
+  files('injector.c', 'scenarios.c', 'wrappers.c'),
+  link_args: wraps,
+  dependencies: [chime_static_dep, guest_dep],
+)

@@ -1,0 +1,308 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Ordinary uses of a pool, for the injector to spoil. A call may fail only once a fault has struck,
+ * and only with an error that chime.h gives it. What was accepted must carry on regardless.
+ */
+#include "faults.h"
+
+#include <poll.h>
+#include <stdlib.h>
+
+#define TASKS_MAX 36000
+
+TestSuite(faults, .timeout = 60, .fini = name_the_fault);
+
+static struct tally {
+	chime_id id;	       /* [test] or the error that refused it */
+	atomic_int runs, ends; /* [any] */
+} tallies[TASKS_MAX];
+
+static atomic_int offered;
+
+static int tally_run(void *arg)
+{
+	((struct tally *)arg)->runs++;
+	return 0;
+}
+
+static void tally_end(void *arg, chime_id id, enum chime_state end, int result)
+{
+	(void)id, (void)end, (void)result;
+	((struct tally *)arg)->ends++;
+}
+
+static void assert_excused(int64_t error, int or_else)
+{
+	if (error != -ENOMEM)
+		ASSERT_EQ(error, or_else);
+	ASSERT_EQ(fault_has_struck(), true);
+}
+
+/* NULL if it was refused. */
+static struct tally *offer(struct chime_pool *pool, struct chime_task task)
+{
+	struct tally *tally = &tallies[offered++];
+
+	task.run = tally_run;
+	task.done = tally_end;
+	task.arg = tally;
+	tally->id = chime_schedule(pool, &task);
+	if (tally->id > 0)
+		return tally;
+	assert_excused(tally->id, -EAGAIN);
+	return NULL;
+}
+
+#define OFFER(pool, ...) offer(pool, (struct chime_task){ __VA_ARGS__ })
+
+/* NULL if it was refused. */
+static struct chime_pool *try_pool(struct chime_config config)
+{
+	struct chime_pool *pool = NULL;
+	const int err = chime_create(&config, &pool);
+
+	if (!err)
+		return pool;
+	/* Asked for by name, io_uring must be tried out, and that takes a thread. */
+	if (backend_under_test() == CHIME_BACKEND_URING && config.max_workers != CHIME_ZERO)
+		assert_excused(err, err == -EAGAIN ? -EAGAIN : -EOPNOTSUPP);
+	else
+		assert_excused(err, config.flags & CHIME_PRESTART ? -EAGAIN : -ENOMEM);
+	return NULL;
+}
+
+#define TRY_POOL(...) try_pool((struct chime_config){ __VA_ARGS__ })
+
+/* Destroys the pool, with faults still on, and checks its books against ours. */
+static void settle(struct chime_pool *pool)
+{
+	const struct chime_stats stats = stats_of(pool);
+	uint64_t refused = 0;
+
+	finish_pool(pool);
+	for (int i = 0; i < offered; i++) {
+		ASSERT_EQ(tallies[i].ends, tallies[i].id > 0);
+		if (tallies[i].id < 0)
+			ASSERT_EQ(tallies[i].runs, 0);
+		refused += tallies[i].id < 0;
+	}
+	ASSERT_EQ(stats.rejected, refused);
+	ASSERT_EQ(stats.accepted, offered - refused);
+}
+
+/* Once the shortage is over, the pool is as good as new. */
+static struct tally *recover(struct chime_pool *pool)
+{
+	struct tally *task;
+
+	stop_faults();
+	task = OFFER(pool, .priority = 2);
+	ASSERT_EQ(!task, false);
+	return task;
+}
+
+static void await_one_run(const struct tally *task)
+{
+	if (!task)
+		return;
+	EVENTUALLY(task->ends);
+	ASSERT_EQ(task->runs, 1);
+}
+
+static void use_each_kind_of_task(struct chime_pool *pool)
+{
+	const struct tally *queued = OFFER(pool, .flags = CHIME_KEEP);
+	const struct tally *near = OFFER(pool, .delay = 200 * CHIME_US, .priority = 1);
+	const struct tally *periodic = OFFER(pool, .period = 100 * CHIME_US, .jitter = 10);
+	const struct tally *moved = OFFER(pool, .delay = HOUR, .slack = 10, .priority = -1);
+	const struct tally *cancelled = OFFER(pool, .delay = HOUR);
+
+	OFFER(pool, .delay = CHIME_FOREVER, .flags = CHIME_REUSABLE);
+	if (queued)
+		ASSERT_EQ(chime_wait(pool, queued->id, PATIENCE, NULL), CHIME_COMPLETED);
+	if (moved)
+		ASSERT_EQ(chime_reset(pool, moved->id, 0), 0);
+	if (cancelled)
+		ASSERT_EQ(chime_cancel(pool, cancelled->id), 0);
+	await_one_run(near);
+	await_one_run(moved);
+	if (periodic) {
+		EVENTUALLY(periodic->runs >= 3);
+		ASSERT_THAT(chime_cancel_sync(pool, periodic->id), >=, 0);
+	}
+}
+
+static void work_on(struct chime_pool *pool)
+{
+	if (!pool)
+		return;
+	use_each_kind_of_task(pool);
+	settle(pool);
+}
+
+static void grow_on_demand(void)
+{
+	work_on(TRY_POOL(.name = "faults", .core_workers = 2, .max_workers = 3));
+}
+
+Test(faults, in_a_pool_that_grows)
+{
+	fail_each_request(grow_on_demand);
+}
+
+static void prestart_on_any_backend(void)
+{
+	if (backend_under_test() == CHIME_BACKEND_URING)
+		unsetenv("CHIME_BACKEND");
+	work_on(TRY_POOL(.core_workers = 3, .flags = CHIME_PRESTART, .stack_size = 256 * KIB));
+}
+
+Test(faults, in_a_prestarted_pool_that_may_fall_back)
+{
+	fail_each_request(prestart_on_any_backend);
+}
+
+static void count_boottime(void)
+{
+	work_on(TRY_POOL(.clock = CHIME_CLOCK_BOOTTIME, .max_workers = 2));
+}
+
+Test(faults, on_the_boottime_clock)
+{
+	fail_each_request(count_boottime);
+}
+
+static void retire_and_restart(void)
+{
+	struct chime_pool *pool = TRY_POOL(.core_workers = CHIME_ZERO, .keep_alive = 1);
+
+	if (!pool)
+		return;
+	for (int i = 0; i < 3; i++) {
+		await_one_run(OFFER(pool, .delay = i * 100 * CHIME_US));
+		EVENTUALLY(stats_of(pool).workers == 0);
+	}
+	ASSERT_EQ(chime_resize(pool, 2, 3), 0);
+	await_one_run(OFFER(pool, 0));
+	await_one_run(recover(pool));
+	settle(pool);
+}
+
+Test(faults, while_workers_retire_and_restart)
+{
+	fail_each_request(retire_and_restart);
+}
+
+static void keep_the_task(void *context, chime_id id, struct chime_task *task)
+{
+	(void)context, (void)id, (void)task;
+}
+
+/* A refusal that kept its place in either limit would leave none for the next task. */
+static void stay_within_limits(void)
+{
+	struct chime_pool *pool = TRY_POOL(.max_workers = 1, .queue_capacity = 1, .max_tasks = 1,
+					   .on_full = CHIME_FULL_BLOCK, .decorate = keep_the_task);
+
+	if (!pool)
+		return;
+	for (int priority = 0; priority < 2; priority++)
+		await_one_run(OFFER(pool, .priority = priority));
+	await_one_run(recover(pool));
+	settle(pool);
+}
+
+Test(faults, in_a_bounded_pool_with_a_hook)
+{
+	fail_each_request(stay_within_limits);
+}
+
+/* Where a fault can turn a start of a worker into a full queue. */
+static void overflow_with(enum chime_on_full policy, int64_t capacity)
+{
+	struct chime_pool *pool = TRY_POOL(.core_workers = 1, .max_workers = 3, .on_full = policy,
+					   .queue_capacity = capacity, .flags = CHIME_QUEUE_FIRST);
+
+	if (!pool)
+		return;
+	for (int i = 0; i < 8; i++)
+		OFFER(pool, 0);
+	ASSERT_EQ(chime_shutdown(pool, 0), 0);
+	ASSERT_EQ(chime_await_termination(pool, PATIENCE), 0);
+	settle(pool);
+}
+
+static void hand_off_or_run_here(void)
+{
+	overflow_with(CHIME_FULL_RUN_HERE, CHIME_ZERO);
+}
+
+static void queue_or_drop(void)
+{
+	overflow_with(CHIME_FULL_DROP_NEW, 1);
+}
+
+Test(faults, when_the_queue_is_full)
+{
+	fail_each_request(hand_off_or_run_here);
+	fail_each_request(queue_or_drop);
+}
+
+static int open_descriptor(struct chime_pool *pool)
+{
+	const int fd = chime_fd(pool);
+
+	if (fd >= 0)
+		return fd;
+	assert_excused(fd, -EMFILE);
+	stop_faults();
+	return chime_fd(pool);
+}
+
+static void run_an_event_loop(void)
+{
+	struct chime_pool *pool = TRY_POOL(.max_workers = CHIME_ZERO);
+	struct pollfd watch = { .events = POLLIN };
+	const struct tally *timer;
+
+	if (!pool)
+		return;
+	timer = OFFER(pool, .delay = 200 * CHIME_US);
+	watch.fd = open_descriptor(pool);
+	ASSERT_THAT(watch.fd, >=, 0);
+	while (timer && !timer->ends) {
+		ASSERT_EQ(poll(&watch, 1, PATIENCE / CHIME_MS), 1);
+		ASSERT_THAT(chime_run(pool, 0, 0), >=, 0);
+	}
+	if (OFFER(pool, .delay = 200 * CHIME_US))
+		ASSERT_EQ(chime_run(pool, PATIENCE, 0), 1);
+	settle(pool);
+}
+
+Test(faults, in_an_event_loop)
+{
+	fail_each_request(run_an_event_loop);
+}
+
+/* Enough tasks for the index and the heaps to grow, and for memory to go back and be reused. */
+static void burst_twice(void)
+{
+	struct chime_pool *pool = TRY_POOL(.clock = CHIME_CLOCK_MANUAL, .max_workers = CHIME_ZERO);
+
+	if (!pool)
+		return;
+	for (int priority = 0; priority < 2; priority++) {
+		for (int i = 0, refusals = 0; i < TASKS_MAX / 2 - 1 && refusals < 3; i++)
+			refusals += !OFFER(pool, .delay = 1, .priority = priority);
+		advance(pool, 1);
+		for (int i = 0; i < offered; i++)
+			ASSERT_EQ(tallies[i].runs, tallies[i].id > 0);
+	}
+	recover(pool);
+	settle(pool);
+}
+
+Test(faults, in_bursts)
+{
+	fail_each_request(burst_twice);
+}

@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: MIT */
+/* A pool at its full size. This takes gigabytes and thousands of threads: see ./dev limits. */
+#include "guest.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define PROMISED_TASKS 50000000
+#define REFUSALS 100000
+
+TestSuite(limits, .timeout = 900);
+
+static void *idle_thread(void *gate)
+{
+	gate_pass(gate);
+	return NULL;
+}
+
+static void skip_unless_threads_are_plenty(void)
+{
+	static pthread_t threads[CHIME_WORKERS_MAX + 8];
+	struct gate gate = { 0 };
+	int count = 0;
+
+	while (count < COUNT_OF(threads) &&
+	       !pthread_create(&threads[count], NULL, idle_thread, &gate))
+		count++;
+	gate_open(&gate);
+	for (int i = 0; i < count; i++)
+		join_thread(threads[i]);
+	if (count < COUNT_OF(threads))
+		skip_without("the right to start over 4,096 threads");
+}
+
+Test(limits, every_worker_runs_a_task_at_once, .init = skip_unless_threads_are_plenty)
+{
+	struct chime_pool *pool = POOL(.core_workers = 1, .max_workers = CHIME_WORKERS_MAX,
+				       .queue_capacity = CHIME_ZERO);
+	struct gate growing = { 0 }, due = { 0 };
+
+	occupy_workers(pool, &growing, CHIME_WORKERS_MAX);
+	ASSERT_EQ(stats_of(pool).workers, CHIME_WORKERS_MAX);
+	ASSERT_EQ(chime_submit(pool, do_nothing, NULL), -EAGAIN);
+	gate_open(&growing);
+	EVENTUALLY(stats_of(pool).running == 0);
+
+	for (int i = 0; i < CHIME_WORKERS_MAX; i++)
+		accepted(chime_after(pool, 100 * CHIME_MS, gate_task, &due));
+	EVENTUALLY(due.arrived == CHIME_WORKERS_MAX);
+	printf("%d workers, %d of them with rings\n", CHIME_WORKERS_MAX, count_rings());
+	gate_open(&due);
+
+	ASSERT_EQ(chime_set_keep_alive(pool, CHIME_MS, false), 0);
+	EVENTUALLY(stats_of(pool).workers == 1);
+	ASSERT_EQ(stats_of(pool).peak_workers, CHIME_WORKERS_MAX);
+	finish_pool(pool);
+	ASSERT_EQ(count_rings(), 0);
+}
+
+static void skip_unless_memory_is_plenty(void)
+{
+	if (read_number("/proc/meminfo", "MemAvailable:") * KIB < CHIME_TASKS_MAX * INT64_C(96))
+		skip_without("6 GiB of free memory");
+}
+
+struct filling {
+	struct chime_pool *pool;
+	chime_id *ids;
+	int32_t priority;
+	int64_t count;
+	chime_id refusal;
+};
+
+static void *fill(void *arg)
+{
+	struct filling *filling = arg;
+	chime_id id = 0;
+
+	filling->count = 0;
+	while (filling->count <= CHIME_TASKS_MAX &&
+	       (id = TRY_SCHEDULE(filling->pool, .run = do_nothing, .delay = HOUR,
+				  .priority = filling->priority)) > 0)
+		filling->ids[filling->count++] = id;
+	filling->refusal = id;
+	return NULL;
+}
+
+static void assert_is_full(const struct filling *filling)
+{
+	ASSERT_EQ(filling->refusal, -EAGAIN);
+	ASSERT_THAT(filling->count, >=, PROMISED_TASKS);
+	ASSERT_THAT(filling->count, <=, CHIME_TASKS_MAX);
+	ASSERT_EQ(stats_of(filling->pool).pending, filling->count);
+}
+
+/* A refusal that searched the pool would take many times this long. */
+static void assert_refuses_at_once(struct chime_pool *pool)
+{
+	const int64_t start = real_now();
+
+	for (int i = 0; i < REFUSALS; i++)
+		ASSERT_EQ(TRY_SCHEDULE(pool, .run = do_nothing, .priority = i % 2), -EAGAIN);
+	ASSERT_THAT(real_now() - start, <, PATIENCE);
+	printf("a refusal takes %lld ns\n", (long long)(real_now() - start) / REFUSALS);
+}
+
+Test(limits, a_full_pool_refuses_and_carries_on, .init = skip_unless_memory_is_plenty)
+{
+	struct filling filling = { .pool = POOL(.max_workers = 2, .shards = 4) };
+	struct chime_pool *pool = filling.pool;
+	const int64_t before = resident_bytes();
+	int64_t grown;
+
+	filling.ids = calloc(CHIME_TASKS_MAX + 1, sizeof(chime_id));
+	fill(&filling);
+	assert_is_full(&filling);
+	grown = resident_bytes() - before;
+	printf("%lld tasks, of %.1f bytes each with the id\n", (long long)filling.count,
+	       (double)grown / (double)filling.count);
+	assert_refuses_at_once(pool);
+
+	ASSERT_EQ(chime_reset(pool, filling.ids[0], 0), 0);
+	EVENTUALLY(stats_of(pool).completed == 1);
+	for (int64_t i = 1; i < filling.count; i++)
+		ASSERT_EQ(chime_cancel(pool, filling.ids[i]), 0);
+	EVENTUALLY(resident_bytes() - before <
+		   filling.count * (int64_t)sizeof(chime_id) + grown / 50);
+
+	/* The room is the pool's, whichever thread and priority had it before. */
+	filling.priority = 1;
+	join_thread(start_thread(fill, &filling));
+	assert_is_full(&filling);
+	ASSERT_EQ(chime_shutdown_now(pool, NULL, NULL), filling.count);
+	finish_pool(pool);
+	free(filling.ids);
+}

@@ -1,0 +1,34 @@
+#!/bin/busybox sh
+# shellcheck shell=dash
+# The first process of the virtual machine that ./dev port boots. The kernel's command line gives
+# it the seconds of torture as $1, and the back end that pools must choose in the environment.
+[ $$ = 1 ] || exit 1
+
+/bin/busybox --install -s /bin
+export PATH=/bin
+mkdir -p /dev /proc /sys /tmp
+mount -t proc proc /proc
+mount -t sysfs sysfs /sys
+mount -t devtmpfs devtmpfs /dev
+mkdir /dev/shm
+echo "== Linux $(uname -r)"
+
+failed=
+run() {
+	echo "== $*"
+	env "$@" || failed="$failed [$*]"
+}
+
+run machine --jobs 1 --verbose
+run torture "$1"
+for backend in $(printf '%s\n' "$CHIME_DISPOSABLE_MACHINE" futex | uniq); do
+	run CHIME_BACKEND="$backend" guest --jobs 1
+	run CHIME_BACKEND="$backend" behaviour --jobs 2
+done
+
+if [ -z "$failed" ]; then
+	echo "== Everything passed"
+else
+	echo "== Failed:$failed"
+fi
+poweroff -f
