@@ -144,6 +144,8 @@ if get_option('examples')
   endif
 endif
 
-if get_option('fuzz')
+# The tests replay the fuzzers' seeds, and a fuzzer drives the property test's model.
+if get_option('fuzz') or get_option('tests')
+  subdir('tests/property')
   subdir('fuzz')
 endif

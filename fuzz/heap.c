@@ -1,0 +1,222 @@
+/* SPDX-License-Identifier: MIT */
+/* The heap against a sorted array, with removal and replacement by the index kept in each slot. */
+#include "store/heap.h"
+
+#include <string.h>
+
+#include "fuzz.h"
+
+/* Enough to leave the rows that share a mapping, and to give a block of memory back. */
+#define CHUNKS 6
+#define CAPACITY (CHUNKS * CHUNK_SLOTS)
+
+/* Roughly in pushes. It keeps one input from taking seconds. */
+#define MOST_WORK (2 * CAPACITY)
+
+struct item {
+	int64_t key;
+	uint64_t ticket; /* never wraps, unlike the heap's */
+	uint32_t number;
+};
+
+static struct index slots;
+static struct heap heap;
+
+/* Latest first, so that the usual removal, of the top, moves nothing. */
+static struct item sorted[CAPACITY];
+static uint32_t count;
+
+/* The slot numbers from @count up to @numbers_used are free again. */
+static uint32_t numbers[CAPACITY];
+static uint32_t numbers_used;
+static uint64_t next_ticket;
+static uint32_t work;
+
+/* ---- The array ----------------------------------------------------------- */
+
+static uint32_t count_later(int64_t key)
+{
+	uint32_t low = 0;
+
+	for (uint32_t high = count; low < high;) {
+		uint32_t middle = (low + high) / 2;
+
+		if (sorted[middle].key > key)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+/* It has the newest ticket, and so goes ahead of its equals in the array. */
+static struct entry array_insert(int64_t key, uint32_t number)
+{
+	uint32_t at = count_later(key);
+
+	work += (count - at) / 64;
+	memmove(&sorted[at + 1], &sorted[at], (count++ - at) * sizeof(sorted[0]));
+	sorted[at] = (struct item){ key, next_ticket++, number };
+	return entry_make(key, sorted[at].ticket, number);
+}
+
+static uint32_t array_remove(uint32_t at)
+{
+	uint32_t number = sorted[at].number;
+
+	count--;
+	memmove(&sorted[at], &sorted[at + 1], (count - at) * sizeof(sorted[0]));
+	return number;
+}
+
+/* ---- Checks -------------------------------------------------------------- */
+
+static uint32_t place_of(const struct item *item)
+{
+	struct slot *slot = index_slot(&slots, item->number);
+	uint32_t place = slot_field(slot, place);
+	const struct entry *entry = heap_at(&heap, place);
+
+	require(place <= heap.last, "slot %u has a place past the end", item->number);
+	require_equal(entry_number(entry), item->number);
+	require_equal(entry->key, item->key);
+	require_equal(entry_ticket(entry), item->ticket % BIT(TICKET_BITS));
+	return place;
+}
+
+static void check_top(void)
+{
+	require_equal(heap.size, count);
+	require_equal(heap_first(&heap), count ? sorted[count - 1].key : CHIME_FOREVER);
+	require_equal(heap_second(&heap), count > 1 ? sorted[count - 2].key : CHIME_FOREVER);
+	if (count)
+		require_equal(place_of(&sorted[count - 1]), HEAP_TOP);
+}
+
+static void check_walk(int64_t bound)
+{
+	uint32_t within = count - count_later(bound);
+	uint32_t seen = 0;
+
+	for (uint32_t place = heap_walk(&heap, HEAP_NOWHERE, bound); place != HEAP_NOWHERE;
+	     place = heap_walk(&heap, place, bound)) {
+		require(heap_at(&heap, place)->key <= (uint64_t)bound, "the walk went too far");
+		require(++seen <= within, "the walk came to an entry twice");
+	}
+	require_equal(seen, within);
+	work += within;
+}
+
+/* ---- Moves --------------------------------------------------------------- */
+
+static int64_t pick_key(void)
+{
+	static const int64_t bases[] = { 0, 0, 0, 1 << 20, INT64_C(1) << 40, CHIME_FOREVER - 255 };
+	int64_t base = SCRIPT_PICK(bases);
+
+	return base + script_below(256);
+}
+
+static uint32_t pick_item(void)
+{
+	uint16_t at;
+
+	script_read(&at, sizeof(at));
+	return at % count;
+}
+
+static void push(int64_t key)
+{
+	uint32_t number;
+
+	if (count == CAPACITY)
+		return;
+	if (count == numbers_used)
+		numbers[numbers_used++] = count % CHUNKS * CHUNK_SLOTS + count / CHUNKS;
+	number = numbers[count];
+	require_equal(heap_reserve(&heap, count + 1), 0);
+	heap_push(&heap, array_insert(key, number));
+	check_top();
+	work++;
+}
+
+static void remove_at(uint32_t at)
+{
+	uint32_t number;
+
+	heap_remove(&heap, place_of(&sorted[at]));
+	number = array_remove(at);
+	numbers[count] = number;
+	check_top();
+}
+
+static void replace_at(uint32_t at)
+{
+	uint32_t place = place_of(&sorted[at]);
+	uint32_t number = array_remove(at);
+
+	heap_replace(&heap, place, array_insert(pick_key(), number));
+	check_top();
+}
+
+/* Falling keys are the cheapest for the array, and the dearest for the heap. */
+static void push_many(uint32_t many)
+{
+	for (int64_t key = (1 << 20) + (int64_t)script_below(256); many > 0 && work < MOST_WORK;
+	     many--)
+		push(key--);
+}
+
+static void pop_many(uint32_t many)
+{
+	for (; many > 0 && count; many--)
+		remove_at(count - 1);
+}
+
+static void make_move(void)
+{
+	unsigned int move = script_below(64);
+
+	if (move == 63)
+		push_many(script_one_in(64) ? CAPACITY : 1U << script_below(10));
+	else if (move == 62)
+		pop_many(1U << script_below(16));
+	else if (move >= 60)
+		check_walk(pick_key());
+	else if (move < 32 || !count)
+		push(pick_key());
+	else if (move < 40)
+		pop_many(1);
+	else if (move < 50)
+		remove_at(pick_item());
+	else
+		replace_at(pick_item());
+}
+
+/* The heap needs the index only to write places in, so one serves for all inputs. */
+static void make_slots(void)
+{
+	struct chunk *chunk;
+
+	require_equal(index_init(&slots), 0);
+	for (int i = 0; i < CHUNKS; i++)
+		require_equal(index_add_chunk(&slots, NULL, 0, &chunk), 0);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	if (!slots.serial)
+		make_slots();
+	script_open(data, size);
+	heap = (struct heap){ .index = &slots };
+	numbers_used = 0;
+	/* So that the tickets soon wrap. */
+	next_ticket = BIT(TICKET_BITS) - script_below(256);
+	work = 0;
+
+	while (!script_over() && work < MOST_WORK)
+		make_move();
+	pop_many(count);
+	heap_destroy(&heap);
+	return 0;
+}

@@ -1,0 +1,18 @@
+# Each harness has its seeds in corpus/NAME.
+foreach name : ['backend', 'calls', 'cgroup', 'config', 'heap', 'index']
+  harness = static_library(name, name + '.c', dependencies: [model_dep, chime_static_dep])
+
+  if get_option('fuzz')
+    executable('fuzz-' + name, link_whole: harness, link_args: '-fsanitize=fuzzer')
+  endif
+
+  if get_option('tests')
+    test(
+      'replay-' + name,
+      executable('replay-' + name, 'replay.c', link_with: harness, dependencies: model_dep),
+      args: meson.current_source_dir() / 'corpus' / name,
+      suite: 'corpus',
+      timeout: 300,
+    )
+  endif
+endforeach

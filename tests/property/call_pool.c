@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: MIT */
+/* The calls that drive a pool and shut it down. */
+#include <poll.h>
+
+#include "calls.h"
+
+/* ---- Coming to rest ------------------------------------------------------ */
+
+static void require_no_callback_owed(void)
+{
+
+	for_each_task(task)
+		require(task->stage != CLOSING, "task %d is owed its .done", task->number);
+	if (model.config.terminated && !top)
+		require_equal(terminations, model_finished());
+}
+
+static void require_none_due(uint64_t armed_before)
+{
+	const struct task *task = order_find_due(armed_before);
+
+	if (task)
+		trace_fail("task %d is due, and did not run", task->number);
+}
+
+static void advance(int64_t duration)
+{
+	struct frame call = { .kind = IN_ADVANCE, .target = time_add(model.now, duration) };
+	int got;
+
+	frame_push(&call);
+	turn_give();
+	got = chime_advance(pool, duration);
+	turn_take();
+	require_equal(got, 0);
+	observe(NULL);
+	require_equal(chime_now(pool), call.target);
+	order_move_clock(call.target);
+	require_none_due(UINT64_MAX);
+
+	/* The worker may be the one that terminates the pool, just after its last task. */
+	if (model_has_worker() && model_finished()) {
+		turn_give();
+		got = chime_await_termination(pool, CHIME_FOREVER);
+		turn_take();
+		require_equal(got, 0);
+	}
+	frame_pop();
+	require_no_callback_owed();
+}
+
+/* A worker starts at once on what an outermost call has made due, and so must go first. */
+void call_end(void)
+{
+	bool worker_next = model_has_worker() && !top->below;
+
+	if (!worker_next || top->kind == IN_SHUTDOWN)
+		observe(NULL);
+	frame_pop();
+	if (worker_next) {
+		advance(0);
+		return;
+	}
+	require_no_callback_owed();
+}
+
+/* ---- Running ------------------------------------------------------------- */
+
+void call_advance(void)
+{
+	int64_t duration = pick_duration();
+
+	/* It would wait for a callback that is waiting for this thread. */
+	if (top && !in_callback(NULL))
+		return;
+	trace("advance %" PRId64 " from %" PRId64, duration, model.now);
+	if (top)
+		require_equal(chime_advance(pool, duration), -EDEADLK);
+	else
+		advance(duration);
+}
+
+static bool is_terminated(void)
+{
+	return model_finished() && !top;
+}
+
+void call_run(void)
+{
+	struct frame call = { .kind = IN_CHIME_RUN };
+	int limit = (int)script_below(4);
+	bool finished = model_finished();
+	int64_t timeout = order_find_due(UINT64_MAX) || is_terminated() ? CHIME_FOREVER : 0;
+	int got;
+
+	trace("run, limit %d", limit);
+	if (model_has_worker()) {
+		require_equal(chime_run(pool, 0, limit), -EINVAL);
+		return;
+	}
+	frame_push(&call);
+	model.last_chime_run = call.began;
+	got = chime_run(pool, timeout, limit);
+	trace("= %d", got);
+	call_end();
+
+	/* Inside the terminated hook, either answer is right. */
+	if (finished && (!top || got))
+		require_equal(got, -ESHUTDOWN);
+	else
+		require_equal(got, call.runs);
+	require(!limit || call.runs <= limit, "it ran more than its limit");
+	if (!limit || call.runs < limit)
+		require_none_due(call.began);
+	for_each_task(task)
+		if (task->stage == PENDING)
+			return;
+	if (!top)
+		require_equal(chime_next_deadline(pool), CHIME_FOREVER);
+}
+
+void call_next_deadline(void)
+{
+	int64_t got = chime_next_deadline(pool);
+
+	trace("next_deadline = %" PRId64, got);
+	require(got >= 0, "that is an error");
+	for_each_task(task)
+		require(task->stage != PENDING || task->fate != SAFE || got <= model.now ||
+				(task->timer && got <= task->latest),
+			"task %d is due before that", task->number);
+}
+
+void call_fd(void)
+{
+	struct pollfd watch = { .fd = chime_fd(pool), .events = POLLIN };
+
+	trace("poll chime_fd");
+	if (model_has_worker()) {
+		require_equal(watch.fd, -EINVAL);
+		return;
+	}
+	require(watch.fd >= 0, "chime_fd() returned %d", watch.fd);
+	if (!top && (order_find_due(UINT64_MAX) || is_terminated()))
+		require_equal(poll(&watch, 1, 0), 1);
+}
+
+/* Settings that leave the one worker in place. */
+void call_tune(void)
+{
+	int core = (int)script_below(3);
+	int want = model_has_worker() ? 0 : -EINVAL;
+
+	trace("resize to %d and 1, set_keep_alive", core);
+	require_equal(chime_resize(pool, core, 1), core > 1 ? -EINVAL : want);
+	require_equal(chime_set_keep_alive(pool, CHIME_FOREVER, core), want);
+}
+
+/* ---- Shutting down ------------------------------------------------------- */
+
+static void shut_down(unsigned int flags)
+{
+	struct frame call = { .kind = IN_SHUTDOWN };
+
+	trace("shutdown, flags %#x", flags);
+	model_shutdown(flags);
+	frame_push(&call);
+	require_equal(chime_shutdown(pool, flags), 0);
+	call_end();
+}
+
+static void shut_down_now(bool take_back)
+{
+	struct frame call = { .kind = IN_SHUTDOWN, .takes_back = take_back };
+	int64_t got;
+
+	trace("shutdown_now%s", take_back ? ", taking tasks back" : "");
+	model_shutdown_now();
+	frame_push(&call);
+	got = chime_shutdown_now(pool, take_back ? on_take_back : NULL, &model);
+	call_end();
+	require_equal(got, call.drops);
+}
+
+static void require_none_doomed(void)
+{
+	for_each_task(task) {
+		if (task->stage != PENDING)
+			continue;
+		require(task->fate != MUST_DROP, "task %d was not dropped", task->number);
+		task->fate = SAFE;
+	}
+}
+
+void call_shutdown(void)
+{
+	if (script_one_in(4))
+		shut_down_now(script_one_in(2));
+	else
+		shut_down(script_below((CHIME_DROP_DELAYED | CHIME_KEEP_PERIODIC) + 1));
+	if (!frame_find(IN_SHUTDOWN) && !frame_find(IN_DESTROY))
+		require_none_doomed();
+}
+
+void call_await(void)
+{
+	int want = is_terminated() ? 0 : -ETIMEDOUT;
+
+	trace("await_termination");
+	require_equal(chime_await_termination(pool, 0), in_callback(NULL) ? -EDEADLK : want);
+	if (in_callback(NULL))
+		require_equal(chime_destroy(pool), -EDEADLK);
+}
+
+void call_destroy(void)
+{
+	struct frame call = { .kind = IN_DESTROY };
+	int got;
+
+	trace("destroy");
+	model_shutdown_now();
+	frame_push(&call);
+	turn_give();
+	got = chime_destroy(pool);
+	turn_take();
+	require_equal(got, 0);
+	for_each_task(task)
+		if (task->stage == PENDING)
+			observe_drop(task);
+	frame_pop();
+	require_no_callback_owed();
+}

@@ -1,0 +1,220 @@
+/* SPDX-License-Identifier: MIT */
+/* The calls that take a task's id. */
+#include "calls.h"
+
+/* Mostly a task whose callback is in progress, or a recent one; at times an id that is none. */
+static struct task *pick_task(void)
+{
+	static struct task nobody[] = {
+		{ .number = -1, .id = 0 },
+		{ .number = -2, .id = -ENOENT },
+		{ .number = -3, .id = INT64_MAX },
+	};
+	int back = (int)script_below(script_one_in(3) ? MAX_TASKS : 6);
+	struct task *task = NULL;
+
+	if (model.task_count)
+		task = &model.tasks[model.task_count - 1 - back % model.task_count];
+	for_each_frame(frame) {
+		if (frame->kind >= IN_TASK && frame->task && script_one_in(2)) {
+			task = frame->task;
+			break;
+		}
+	}
+	if (!task || !task->id || script_one_in(32))
+		return &SCRIPT_PICK(nobody);
+	return task;
+}
+
+static void require_either(int got, int one, int other)
+{
+	require(got == one || got == other, "it returned %d, and should return %d or %d", got, one,
+		other);
+}
+
+static bool is_busy(const struct task *task)
+{
+	return task->stage != REFUSED && task->stage != PENDING && task->stage != ENDED;
+}
+
+/* ---- Cancelling ---------------------------------------------------------- */
+
+void cancel_task(struct task *task, bool sync)
+{
+	struct frame call = { .kind = IN_CANCEL_OR_RESET };
+	int want = task->stage == PENDING ? 0 : -ENOENT;
+	int got;
+
+	if (is_busy(task))
+		want = sync ? -EDEADLK : -EBUSY;
+	trace("%s task %d", sync ? "cancel_sync" : "cancel", task->number);
+	model_cancel(task);
+	frame_push(&call);
+	got = sync ? chime_cancel_sync(pool, task->id) : chime_cancel(pool, task->id);
+	trace("= %d", got);
+	require_equal(got, want);
+	require(got || task->stage == ENDED, "its .done was not called");
+	call_end();
+}
+
+void call_cancel(void)
+{
+	struct task *task = pick_task();
+
+	/* A task that is busy on another thread is waiting for this one. */
+	cancel_task(task, script_one_in(2) && (!is_busy(task) || in_callback(task)));
+}
+
+/* ---- Resetting ----------------------------------------------------------- */
+
+static bool doomed_during_run(const struct task *task)
+{
+	if (model.phase != CHIME_DRAINING)
+		return model.phase == CHIME_STOPPING;
+	return task->spec.period && !model.keep_periodic;
+}
+
+/* Two answers may be right, where two errors apply. */
+static void check_reset_of_running(const struct task *task, bool by_itself, int got)
+{
+	int unless_shut = model.phase == CHIME_ACCEPTING ? 0 : -ESHUTDOWN;
+
+	if (task->cancelled)
+		require_equal(got, -ENOENT);
+	else if (!task_repeats(task) && !task->reset && !by_itself)
+		require_either(got, -EBUSY, unless_shut ? unless_shut : -EBUSY);
+	else if (doomed_during_run(task))
+		require_either(got, -ESHUTDOWN, -ENOENT);
+	else
+		require_equal(got, task->spec.period || task->reset ? 0 : unless_shut);
+}
+
+static void follow_reset_of_running(struct task *task, int64_t deadline, int got)
+{
+	bool by_itself = in_callback(task);
+
+	check_reset_of_running(task, by_itself, got);
+	if (got)
+		return;
+	task->reset = true;
+	task->retry |= by_itself;
+	task->reset_to = deadline;
+}
+
+static void follow_reset_in_decorate(struct task *task, int64_t deadline, int got)
+{
+	if (task->cancelled)
+		require_equal(got, -ENOENT);
+	else
+		require_equal(got, task->timer ? 0 : -EINVAL);
+	if (got)
+		return;
+	task->reset = true;
+	task->moved = true;
+	task->reset_to = deadline;
+}
+
+void call_reset(void)
+{
+	struct frame call = { .kind = IN_CANCEL_OR_RESET };
+	struct task *task = pick_task();
+	bool absolute = script_one_in(2);
+	int64_t time = pick_time(absolute);
+	int64_t deadline = model_deadline(time, absolute);
+	struct task before = *task;
+	int got;
+
+	if (deadline <= model.now && !may_wake_worker())
+		return;
+	trace("%s task %d, %" PRId64, absolute ? "reset_at" : "reset", task->number, time);
+	if (task->stage == PENDING && task->timer)
+		model_move(task, deadline);
+	frame_push(&call);
+	got = absolute ? chime_reset_at(pool, task->id, time) : chime_reset(pool, task->id, time);
+	trace("= %d", got);
+
+	if (before.stage == RUNNING)
+		follow_reset_of_running(task, deadline, got);
+	else if (before.stage == ACCEPTED)
+		follow_reset_in_decorate(task, deadline, got);
+	else if (before.stage != PENDING)
+		require_equal(got, -ENOENT);
+	else if (!before.timer)
+		require_equal(got, -EINVAL);
+	else if (before.fate != SAFE && got == -ESHUTDOWN)
+		*task = before;
+	else
+		require_equal(got, 0);
+	if (!got)
+		task->asked_at = call.began;
+	call_end();
+}
+
+/* ---- Outcomes ------------------------------------------------------------ */
+
+static void check_status(struct task *task, const struct chime_status *status)
+{
+	require_equal(status->runs, task->runs);
+	if (task->stage != RUNNING)
+		require_equal(status->result, task->result);
+	if (task->stage == RUNNING) {
+		require_equal(status->state, CHIME_RUNNING);
+	} else if (task->stage == ACCEPTED) {
+		require_equal(status->state, CHIME_PENDING);
+	} else if (task->stage == PENDING) {
+		require_equal(status->state, CHIME_PENDING);
+		require_equal(status->deadline, task->timer ? task->earliest : -1);
+	} else {
+		observe_end(task, (int)status->state);
+	}
+}
+
+void call_query(void)
+{
+	struct task *task = pick_task();
+	struct chime_status status;
+
+	trace("query task %d", task->number);
+	require_equal(chime_query(pool, task->id, &status), task_is_gone(task) ? -ENOENT : 0);
+	if (!task_is_gone(task))
+		check_status(task, &status);
+}
+
+void call_wait(void)
+{
+	struct task *task = pick_task();
+	bool would_block = task->kept && task->stage != ENDED && !in_callback(task);
+	int result = 0;
+	int got;
+
+	trace("wait for task %d", task->number);
+	got = chime_wait(pool, task->id, would_block ? 0 : CHIME_FOREVER, &result);
+	if (!task->kept) {
+		require_either(got, -ENOENT, in_callback(task) ? -EDEADLK : -ENOENT);
+	} else if (task->stage != ENDED) {
+		require_equal(got, would_block ? -ETIMEDOUT : -EDEADLK);
+	} else {
+		observe_end(task, got);
+		require_equal(result, task->result);
+	}
+}
+
+void call_release(void)
+{
+	struct task *task = pick_task();
+
+	trace("release task %d", task->number);
+	require_equal(chime_release(pool, task->id), task->kept ? 0 : -ENOENT);
+	task->kept = false;
+}
+
+void call_self(void)
+{
+	const struct task *task = running_here();
+	bool stop = task && (task->cancelled || model.phase == CHIME_STOPPING);
+
+	trace("self, stop_requested and sleep");
+	require_equal(chime_self(), task ? task->id : 0);
+	require_equal(chime_stop_requested(), stop);
+	require_equal(chime_sleep(stop ? CHIME_FOREVER : 0), stop ? -ECANCELED : 0);
+}

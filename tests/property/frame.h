@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The calls and callbacks in progress, which form one stack across all threads. Only the thread
+ * on top runs: a thread that starts another waits for it, and the pool's worker, if there is one,
+ * may enter a callback only while the thread below has lent it the turn.
+ */
+#ifndef FRAME_H
+#define FRAME_H
+
+#include "model.h"
+
+#define WORKER_THREAD 0
+
+enum frame_kind {
+	/* Calls that can call back. */
+	IN_SCHEDULE,
+	IN_CANCEL_OR_RESET,
+	IN_CHIME_RUN,
+	IN_ADVANCE,
+	IN_SHUTDOWN,
+	IN_DESTROY,
+	/* Callbacks. */
+	IN_TASK,
+	IN_HOOK,
+};
+
+struct frame {
+	enum frame_kind kind;
+	struct task *task; /* what it is about, if anything */
+	int64_t target;	   /* IN_ADVANCE: where the clock is to stop */
+	bool takes_back;   /* IN_SHUTDOWN */
+
+	/* Kept by frame.c and the callbacks. */
+	struct frame *below;
+	int thread, depth;
+	uint64_t began; /* a value of model.ticks */
+	int runs, drops;
+};
+
+extern struct chime_pool *pool;
+extern struct frame *top;
+extern _Thread_local int this_thread;
+
+#define for_each_frame(each) for (struct frame * (each) = top; (each); (each) = (each)->below)
+
+void frame_push(struct frame *frame);
+void frame_pop(void);
+
+/* The innermost frame of a kind, on any thread. */
+struct frame *frame_find(enum frame_kind kind);
+
+/* Whether this thread is in a callback: of @task, or of anything if that is NULL. */
+bool in_callback(const struct task *task);
+
+/* The task whose .run this thread is in. */
+struct task *running_here(void);
+
+bool worker_is_free(void);
+
+/* Whether a task can become due now without the worker claiming it out of turn. */
+bool may_wake_worker(void);
+
+/* The turn starts out with the main thread. */
+void turn_init(void);
+void turn_give(void);
+void turn_take(void);
+
+#endif

@@ -1,0 +1,34 @@
+# The model, which the fuzzers link too.
+model_dep = declare_dependency(
+  link_with: static_library(
+    'model',
+    'call_pool.c',
+    'call_schedule.c',
+    'call_task.c',
+    'callbacks.c',
+    'frame.c',
+    'model.c',
+    'observe.c',
+    'order.c',
+    'play.c',
+    'script.c',
+    'stats.c',
+    'trace.c',
+    include_directories: public_include,
+  ),
+  include_directories: include_directories('..'),
+  dependencies: dependency('threads'),
+)
+
+if get_option('tests')
+  property = executable('property', 'main.c', dependencies: [model_dep, chime_dep])
+  foreach backend : ['uring', 'futex']
+    test(
+      'property-' + backend,
+      property,
+      suite: backend,
+      timeout: 300,
+      env: {'CHIME_BACKEND': backend},
+    )
+  endforeach
+endif

@@ -1,0 +1,304 @@
+/* SPDX-License-Identifier: MIT */
+#include "model.h"
+
+#include <errno.h>
+
+struct model model;
+
+int64_t time_add(int64_t time, int64_t duration)
+{
+	return duration > CHIME_FOREVER - time ? CHIME_FOREVER : time + duration;
+}
+
+int64_t model_deadline(int64_t time, bool absolute)
+{
+	if (time <= 0)
+		return model.now;
+	return absolute ? time : time_add(model.now, time);
+}
+
+bool model_has_worker(void)
+{
+	return model.config.max_workers != CHIME_ZERO;
+}
+
+/* Whether the pool has no reason left not to terminate. */
+bool model_finished(void)
+{
+	for_each_task(task)
+		if (task->stage != REFUSED && task->stage != ENDED)
+			return false;
+	return model.phase != CHIME_ACCEPTING;
+}
+
+bool task_is_gone(const struct task *task)
+{
+	return task->stage == REFUSED || (task->stage == ENDED && !task->kept);
+}
+
+bool task_is_queued(const struct task *task)
+{
+	return (task->stage == ACCEPTED || task->stage == PENDING) && !task->timer &&
+	       (task->route == ROUTE_WAIT || task->route == ROUTE_DISPLACE);
+}
+
+bool task_repeats(const struct task *task)
+{
+	return task->spec.period || (task->spec.flags & CHIME_REUSABLE);
+}
+
+/* ---- Admission ----------------------------------------------------------- */
+
+static bool at_max_tasks(void)
+{
+	int64_t count = 0;
+
+	for_each_task(task)
+		count += task->stage >= ACCEPTED && task->stage <= RUNNING;
+	return model.config.max_tasks && count >= model.config.max_tasks;
+}
+
+/* A task that finds the worker free takes no place. */
+static bool queue_is_full(bool worker_free)
+{
+	int64_t capacity = model.config.queue_capacity;
+	int64_t count = -worker_free;
+
+	for_each_task(task)
+		count += task_is_queued(task);
+	return capacity && count >= (capacity == CHIME_ZERO ? 0 : capacity);
+}
+
+static int route_overflow(struct task *newcomer)
+{
+	switch (model.config.on_full) {
+	case CHIME_FULL_RUN_HERE:
+		newcomer->route = ROUTE_RUN_HERE;
+		return 0;
+	case CHIME_FULL_DROP_NEW:
+		newcomer->route = ROUTE_DROP;
+		return 0;
+	case CHIME_FULL_DROP_OLDEST:
+		for_each_task(task) {
+			if (task_is_oldest(task)) {
+				task->fate = MAY_DROP;
+				newcomer->route = ROUTE_DISPLACE;
+			}
+		}
+		return newcomer->route == ROUTE_DISPLACE ? 0 : -EAGAIN;
+	default:
+		/* No other thread can make room, so a blocked call times out. */
+		return -EAGAIN;
+	}
+}
+
+/* One of the candidates has been dropped, so the others are safe. */
+void model_room_made(struct task *newcomer)
+{
+	newcomer->route = ROUTE_WAIT;
+	for_each_task(task)
+		task->fate = SAFE;
+}
+
+static int admit(struct task *task, bool worker_free)
+{
+	if (model.phase != CHIME_ACCEPTING)
+		return -ESHUTDOWN;
+	if (at_max_tasks())
+		return -EAGAIN;
+	return !task->timer && queue_is_full(worker_free) ? route_overflow(task) : 0;
+}
+
+/* Returns the error that scheduling @task is to give, or zero. */
+int model_offer(struct task *task, int thread, bool worker_free)
+{
+	const struct chime_task *spec = &task->spec;
+	int err;
+
+	task->timer = spec->delay || spec->period || spec->jitter ||
+		      (spec->flags & (CHIME_TIMER | CHIME_ABSOLUTE | CHIME_REUSABLE));
+	err = admit(task, worker_free);
+	if (err) {
+		model.stats.rejected++;
+		return err;
+	}
+	model.stats.accepted++;
+	task->stage = ACCEPTED;
+	task->kept = spec->flags & CHIME_KEEP;
+	task->asked_at = ++model.ticks;
+	task->armed_by = thread;
+	return 0;
+}
+
+/* ---- Arming -------------------------------------------------------------- */
+
+/* @if_delayed is the fate of a one-shot timer that is not yet due, under CHIME_DROP_DELAYED. */
+static enum fate fate_of(const struct task *task, enum fate if_delayed)
+{
+	if (model.phase != CHIME_DRAINING)
+		return model.phase == CHIME_STOPPING ? MUST_DROP : SAFE;
+	if (!task->timer)
+		return SAFE;
+	if (task->earliest == CHIME_FOREVER || (task->spec.period && !model.keep_periodic))
+		return MUST_DROP;
+	if (!task->spec.period && model.drop_delayed && task->latest > model.now)
+		return task->earliest > model.now ? if_delayed : MAY_DROP;
+	return task->latest == CHIME_FOREVER ? MAY_DROP : SAFE;
+}
+
+static void arm(struct task *task, int64_t deadline)
+{
+	task->stage = PENDING;
+	task->base = deadline;
+	task->earliest = deadline;
+	task->latest = time_add(deadline, task->spec.jitter);
+	task->armed_at = ++model.ticks;
+	task->fate = fate_of(task, MUST_DROP);
+}
+
+void model_publish(struct task *task)
+{
+	int64_t deadline = model_deadline(task->spec.delay, task->spec.flags & CHIME_ABSOLUTE);
+
+	arm(task, task->reset ? task->reset_to : deadline);
+	task->end_in_doubt = task->cancelled && (task->fate != SAFE || task->route == ROUTE_DROP);
+	if (task->cancelled)
+		model_end(task, CHIME_CANCELLED);
+	else if (task->route == ROUTE_DROP)
+		model_end(task, CHIME_DROPPED);
+}
+
+/* A reset of a pending timer. One that outlived CHIME_DROP_DELAYED may be put off, or dropped. */
+void model_move(struct task *task, int64_t deadline)
+{
+	arm(task, deadline);
+	task->fate = fate_of(task, MAY_DROP);
+	task->moved = true;
+}
+
+/* ---- Running ------------------------------------------------------------- */
+
+static void count_lateness(const struct task *task)
+{
+	int64_t latest = task->latest < model.now ? task->latest : model.now;
+	int64_t lateness = model.now - latest;
+	int bucket = 0;
+
+	model.stats.lateness_sum = time_add((int64_t)model.stats.lateness_sum, lateness);
+	if (task->earliest < latest) {
+		model.runs_in_doubt++;
+		model.lateness_in_doubt =
+			time_add((int64_t)model.lateness_in_doubt, latest - task->earliest);
+		return;
+	}
+	while (bucket < CHIME_LATENESS_BUCKETS - 1 && lateness >= CHIME_US << bucket)
+		bucket++;
+	model.stats.lateness[bucket]++;
+}
+
+void model_start_run(struct task *task)
+{
+	if (task->timer)
+		count_lateness(task);
+	task->stage = RUNNING;
+	task->step = model.config.before_run ? STEP_BEFORE : STEP_RUN;
+	task->reset = false;
+	task->retry = false;
+}
+
+static int64_t missed_periods(const struct task *task)
+{
+	if (task->reset || !(task->spec.flags & CHIME_SKIP_MISSED))
+		return 0;
+	return (model.now - task->base) / task->spec.period;
+}
+
+static int64_t next_deadline(const struct task *task)
+{
+	int64_t period = task->spec.period;
+
+	if (task->reset)
+		return task->reset_to;
+	if (!period)
+		return CHIME_FOREVER;
+	if (task->spec.flags & CHIME_FIXED_DELAY)
+		return time_add(model.now, period);
+	return time_add(task->base + missed_periods(task) * period, period);
+}
+
+static bool another_run_follows(const struct task *task)
+{
+	if (task->retry)
+		return true;
+	return task_repeats(task) &&
+	       (task->result >= 0 || (task->spec.flags & CHIME_IGNORE_FAILURE));
+}
+
+void model_finish_run(struct task *task)
+{
+	int64_t missed = missed_periods(task);
+
+	task->runs++;
+	model.stats.runs++;
+	model.stats.failed_runs += task->result < 0;
+	if (!another_run_follows(task)) {
+		model_end(task, task->result < 0 ? CHIME_FAILED : CHIME_COMPLETED);
+		return;
+	}
+	task->timer = true;
+	task->route = ROUTE_WAIT;
+	task->moved = true;
+
+	arm(task, next_deadline(task));
+	if (task->cancelled) {
+		task->end_in_doubt = task->fate != SAFE;
+		model_end(task, CHIME_CANCELLED);
+	} else if (task->fate == SAFE) {
+		model.stats.skipped_periods += missed;
+	}
+}
+
+/* ---- Ending -------------------------------------------------------------- */
+
+void model_end(struct task *task, enum chime_state end)
+{
+	task->end = end;
+	task->stage = task->spec.done || task->taken_back ? CLOSING : ENDED;
+	model.stats.completed += end == CHIME_COMPLETED;
+	model.stats.failed += end == CHIME_FAILED;
+	model.stats.cancelled += end == CHIME_CANCELLED;
+	model.stats.dropped += end == CHIME_DROPPED;
+	model.ends_in_doubt += task->end_in_doubt;
+}
+
+void model_cancel(struct task *task)
+{
+	if (task->stage == PENDING)
+		model_end(task, CHIME_CANCELLED);
+	else if (task->stage == ACCEPTED || task->stage == RUNNING)
+		task->cancelled = true;
+}
+
+static void seal_fates(enum fate if_delayed)
+{
+	for_each_task(task)
+		if (task->stage == PENDING && task->fate != MUST_DROP)
+			task->fate = fate_of(task, if_delayed);
+}
+
+void model_shutdown(unsigned int flags)
+{
+	if (model.phase == CHIME_ACCEPTING) {
+		model.phase = CHIME_DRAINING;
+		model.keep_periodic = true;
+	}
+	model.drop_delayed |= (flags & CHIME_DROP_DELAYED) != 0;
+	model.keep_periodic &= (flags & CHIME_KEEP_PERIODIC) != 0;
+	seal_fates(flags & CHIME_DROP_DELAYED ? MUST_DROP : MAY_DROP);
+}
+
+void model_shutdown_now(void)
+{
+	model.phase = CHIME_STOPPING;
+	seal_fates(MUST_DROP);
+}

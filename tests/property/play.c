@@ -1,0 +1,194 @@
+/* SPDX-License-Identifier: MIT */
+/* Turns the script into a pool and a sequence of calls. */
+#include "play.h"
+
+#include <pthread.h>
+#include <string.h>
+
+#include "calls.h"
+
+#define MAX_DEPTH 8
+
+struct move {
+	void (*make)(void);
+	unsigned int weight;
+};
+
+static void call_elsewhere(void);
+
+static const struct move moves[] = {
+	{ call_query, 8 },     { call_wait, 4 },
+	{ call_self, 4 },      { call_stats, 2 },
+	{ call_await, 2 },     { call_next_deadline, 3 },
+	{ call_fd, 2 },	       { call_schedule_invalid, 1 },
+	{ call_tune, 1 },      { call_release, 3 },
+	{ call_schedule, 40 }, { call_cancel, 10 },
+	{ call_reset, 20 },    { call_advance, 12 },
+	{ call_run, 8 },       { call_elsewhere, 6 },
+	{ call_shutdown, 2 },
+};
+
+/* A script leaves some moves out, which lets it get to states that they would cut short. */
+static bool left_out[COUNT_OF(moves)];
+static int64_t time_unit;
+static bool extreme_times;
+static int threads;
+
+/* ---- Times --------------------------------------------------------------- */
+
+/* Mostly a few units, so that deadlines often meet, or miss by a nanosecond. */
+int64_t pick_duration(void)
+{
+	static const int64_t extremes[] = { CHIME_FOREVER, CHIME_FOREVER - 1, CHIME_FOREVER / 2,
+					    INT64_C(1) << 32 };
+
+	if (extreme_times && script_one_in(12))
+		return SCRIPT_PICK(extremes);
+	return script_below(9) * time_unit + script_one_in(8);
+}
+
+int64_t pick_time(bool absolute)
+{
+	static const int64_t special[] = { 0, -1, INT64_MIN, CHIME_FOREVER };
+
+	if (script_one_in(6))
+		return SCRIPT_PICK(special);
+	if (!absolute)
+		return pick_duration();
+	return script_one_in(3) ? model.now - pick_duration()
+				: time_add(model.now, pick_duration());
+}
+
+/* ---- Moves --------------------------------------------------------------- */
+
+static void make_move(void)
+{
+	unsigned int total = 0;
+	unsigned int choice;
+	size_t i;
+
+	for (i = 0; i < COUNT_OF(moves); i++)
+		total += moves[i].weight;
+	choice = script_below(total);
+	for (i = 0; choice >= moves[i].weight; i++)
+		choice -= moves[i].weight;
+	if (!left_out[i])
+		moves[i].make();
+	if (!top)
+		call_stats();
+}
+
+static void *play_elsewhere(void *unused)
+{
+	this_thread = ++threads;
+	trace("thread %d {", this_thread);
+	trace_indent(1);
+	for (unsigned int count = 1 + script_below(4); count > 0; count--)
+		make_move();
+	trace_indent(-1);
+	trace("}");
+	return unused;
+}
+
+/* A new thread has a shard of its own, and sees the callbacks below it as another thread's. */
+static void call_elsewhere(void)
+{
+	pthread_t thread;
+
+	if (frame_find(IN_DESTROY))
+		return;
+	require_equal(pthread_create(&thread, NULL, play_elsewhere, NULL), 0);
+	require_equal(pthread_join(thread, NULL), 0);
+}
+
+/* In the .done of a displaced task, the newcomer has no id yet. It could be dropped unseen. */
+static bool some_task_is_unobservable(void)
+{
+	for_each_task(task)
+		if (task->stage == PENDING && !task->id && !task->spec.done)
+			return true;
+	return false;
+}
+
+void play_in_callback(void)
+{
+	static const int counts[] = { 0, 0, 0, 0, 1, 1, 2, 6 };
+
+	if (top->depth > MAX_DEPTH || some_task_is_unobservable())
+		return;
+	for (int count = SCRIPT_PICK(counts); count > 0; count--)
+		make_move();
+}
+
+/* ---- The pool ------------------------------------------------------------ */
+
+static void pick_workers(struct chime_config *config)
+{
+	config->max_workers = 1;
+	config->core_workers = script_one_in(3) ? CHIME_ZERO : 1;
+	config->keep_alive = CHIME_FOREVER;
+	config->flags = script_below((size_t)CHIME_QUEUE_FIRST * 2);
+}
+
+static void pick_config(struct chime_config *config)
+{
+	config->clock = CHIME_CLOCK_MANUAL;
+	config->max_workers = CHIME_ZERO;
+	if (script_one_in(3))
+		pick_workers(config);
+	config->shards = script_below(5);
+	config->max_tasks = script_one_in(4) ? 1 + script_below(8) : 0;
+	config->queue_capacity = script_one_in(2) ? 1 + script_below(3) : 0;
+	if (model_has_worker() && script_one_in(5))
+		config->queue_capacity = CHIME_ZERO;
+	config->on_full = script_below(CHIME_FULL_DROP_OLDEST + 1);
+	if (config->on_full == CHIME_FULL_BLOCK && model_has_worker())
+		config->block_timeout = 1;
+	else if (config->on_full == CHIME_FULL_BLOCK)
+		config->on_full = CHIME_FULL_REJECT;
+
+	config->context = &model;
+	config->decorate = script_one_in(3) ? on_decorate : NULL;
+	config->before_run = script_one_in(3) ? on_before_run : NULL;
+	config->after_run = script_one_in(3) ? on_after_run : NULL;
+	config->terminated = script_one_in(4) ? NULL : on_terminated;
+	trace("pool: workers %d to %d, flags %#x, shards %u, max_tasks %" PRId64
+	      ", queue_capacity %" PRId64 ", on_full %u",
+	      config->core_workers, config->max_workers, config->flags, config->shards,
+	      config->max_tasks, config->queue_capacity, config->on_full);
+}
+
+static void pick_style(void)
+{
+	static const int64_t units[] = { 1, 500, CHIME_MS, 600 * CHIME_SEC };
+
+	time_unit = SCRIPT_PICK(units);
+	extreme_times = script_one_in(4);
+	for (size_t i = 0; i < COUNT_OF(moves); i++)
+		left_out[i] = moves[i].make != call_schedule && script_one_in(6);
+}
+
+int play(const uint8_t *script, size_t size)
+{
+	int err;
+
+	script_open(script, size);
+	trace_clear();
+	turn_init();
+	stats_begin();
+	memset(&model, 0, sizeof(model));
+	model.phase = CHIME_ACCEPTING;
+	terminations = 0;
+	this_thread = threads = 1;
+
+	pick_config(&model.config);
+	pick_style();
+	err = chime_create(&model.config, &pool);
+	if (err == -EOPNOTSUPP)
+		return err;
+	require_equal(err, 0);
+	for (int after_end = 0; !script_over() && after_end < 8; after_end += model_finished())
+		make_move();
+	call_destroy();
+	return (int)model.stats.runs;
+}

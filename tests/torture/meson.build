@@ -1,0 +1,24 @@
+torture_sources = files(
+  'audit.c',
+  'callbacks.c',
+  'job.c',
+  'main.c',
+  'moves.c',
+  'quiet.c',
+  'random.c',
+  'report.c',
+  'round.c',
+  'runners.c',
+)
+
+torture = executable('torture', torture_sources, dependencies: chime_static_dep)
+
+# The same objects, on a runtime that dawdles at its racy points.
+executable(
+  'torture-chaos',
+  runtime_sources,
+  objects: torture.extract_all_objects(recursive: false),
+  c_args: [runtime_args, '-DCHIME_CHAOS'],
+  include_directories: runtime_include,
+  dependencies: runtime_deps,
+)

@@ -1,0 +1,288 @@
+/* SPDX-License-Identifier: MIT */
+/* The random calls. Inside a callback none waits for another task, so none can deadlock. */
+#include <stddef.h>
+
+#include "torture.h"
+
+#define BURST 3000
+
+/* An accepted job, or NULL. Mostly a recent one, which other threads are likely to pick too. */
+static struct job *pick_job(void)
+{
+	int total = job_total();
+	int reach = peek(this_round.storming) && one_in(4) ? total : RECENT_JOBS;
+	int index = total - 1 - (int)below(reach);
+
+	return index >= 0 && job_id(&this_round.jobs[index]) > 0 ? &this_round.jobs[index] : NULL;
+}
+
+/* ---- New jobs ------------------------------------------------------------ */
+
+static void move_schedule(void)
+{
+	static const enum kind kinds[] = { QUEUED,   QUEUED,   QUEUED,	 ONE_SHOT, ONE_SHOT,
+					   ONE_SHOT, PERIODIC, REUSABLE, RETRYING };
+	struct job *job = job_new(PICK(kinds));
+
+	if (job)
+		job_schedule(job);
+}
+
+static void move_wait(struct job *job, int64_t timeout)
+{
+	int result;
+	int end = chime_wait(this_round.pool, job_id(job), timeout, &result);
+
+	if (end > 0) {
+		job_seal(job);
+		job_check_end(job, end, result);
+	} else if (end == -ENOENT) {
+		check(!(job->spec.flags & CHIME_KEEP) || peek(job->released), job);
+	} else {
+		check(end == -ETIMEDOUT && timeout != CHIME_FOREVER, job);
+	}
+}
+
+static void move_call_and_wait(void)
+{
+	struct job *job = job_new(QUEUED);
+
+	if (!job)
+		return;
+	job->spec.flags |= CHIME_KEEP;
+	if (job_schedule(job) > 0)
+		move_wait(job, CHIME_FOREVER);
+}
+
+static void move_stop_sleeper(void)
+{
+	struct job *job = job_new(SLEEPER);
+
+	if (!job || job_schedule(job) < 0)
+		return;
+	dawdle();
+	move_cancel(job, true);
+}
+
+/* Makes the index grow, and chunks fill and empty, under the other threads' feet. */
+static void move_burst(void)
+{
+	struct job *jobs[BURST];
+	int count = 0;
+
+	if (!peek(this_round.storming) || !one_in(40))
+		return;
+	for (int64_t left = below(BURST); left > 0 && (jobs[count] = job_new(ONE_SHOT)); left--) {
+		jobs[count]->spec.delay = FAR_OFF + below(CHIME_SEC);
+		jobs[count]->spec.flags &= ~CHIME_KEEP;
+		count += job_schedule(jobs[count]) > 0;
+	}
+	for (int i = 0; i < count; i++)
+		move_cancel(jobs[i], false);
+}
+
+/* ---- Jobs that exist ----------------------------------------------------- */
+
+void move_cancel(struct job *job, bool sync)
+{
+	struct chime_pool *pool = this_round.pool;
+	int got;
+
+	poke(job->cancel_asked, true);
+	got = sync ? chime_cancel_sync(pool, job_id(job)) : chime_cancel(pool, job_id(job));
+	if (got == -EBUSY && !sync) {
+		/* A run may have been claimed, and not yet have counted itself. */
+		int limit = peek(job->runs) + 1;
+
+		poke(job->max_runs, limit < job->planned ? limit : job->planned);
+		return;
+	}
+	check(got == 0 || got == -ENOENT || (sync && got == 1), job);
+	job_seal(job);
+	if (got == 0) {
+		check_equal(bump(job->cancels), 0, job);
+		check(job->plain_runs < job->planned, job);
+		check(!job->spec.done || job->plain_end == CHIME_CANCELLED, job);
+	}
+}
+
+static void move_cancel_any(struct job *job)
+{
+	move_cancel(job, !nesting && one_in(2));
+}
+
+static void check_reset_refused(const struct job *job, int err)
+{
+	if (err == -ESHUTDOWN)
+		check(peek(this_round.shut), job);
+	else if (err == -EBUSY)
+		check_equal(job->kind, ONE_SHOT, job);
+	else if (err != -ENOENT || job->kind == ONE_SHOT)
+		check_equal(err, -ENOENT, job);
+	else
+		check(peek(job->runs) == job->planned || peek(job->cancel_asked) ||
+			      peek(this_round.shut),
+		      job);
+}
+
+static void reset_job(struct job *job, int64_t delay)
+{
+	struct chime_pool *pool = this_round.pool;
+	int64_t deadline = chime_now(pool) + (delay < FAR_OFF ? delay : FAR_OFF);
+	uint64_t bound = peek(job->bound);
+	int runs = peek(job->runs);
+	int err;
+
+	if (delay == CHIME_FOREVER)
+		poke(job->parked, true);
+	job_lift_bound(job);
+	if (delay != CHIME_FOREVER && one_in(2))
+		err = chime_reset_at(pool, job_id(job), deadline);
+	else
+		err = chime_reset(pool, job_id(job), delay);
+	if (err) {
+		poke(job->bound, bound);
+		check_reset_refused(job, err);
+		return;
+	}
+	bump(job->resets);
+	poke(job->far, delay >= FAR_OFF);
+	if (job->kind == REUSABLE)
+		poke(job->runs_owed, runs + 1);
+	/* Of a task that repeats, one more run may have been claimed before the reset. */
+	job_set_bound(job, deadline, job->kind == ONE_SHOT ? 1 : peek(job->runs) + 2);
+}
+
+/* One thread at a time, or no one could say which deadline holds. */
+static void move_reset(struct job *job)
+{
+	static const int64_t far[] = { FAR_OFF, CHIME_FOREVER };
+
+	if (job->kind != ONE_SHOT && job->kind != PERIODIC && job->kind != REUSABLE)
+		return;
+	/* From its own last run, that would be a retry. */
+	if (job_is_inside_here(job) && peek(job->runs) == job->planned)
+		return;
+	if (atomic_exchange_explicit(&job->resetting, true, memory_order_acquire))
+		return;
+	reset_job(job, !nesting && one_in(4) ? PICK(far) : below(this_round.near));
+	atomic_store_explicit(&job->resetting, false, memory_order_release);
+}
+
+static void move_query(struct job *job)
+{
+	bool sealed = peek(job->sealed);
+	struct chime_status status;
+	int err = chime_query(this_round.pool, job_id(job), &status);
+
+	if (err) {
+		check_equal(err, -ENOENT, job);
+		check(!(job->spec.flags & CHIME_KEEP) || peek(job->released), job);
+		return;
+	}
+	check(status.state >= (sealed ? CHIME_COMPLETED : CHIME_PENDING), job);
+	check(status.state <= CHIME_DROPPED && status.runs <= (uint64_t)job->planned, job);
+}
+
+static void move_collect(struct job *job)
+{
+	int err;
+
+	if (!nesting)
+		move_wait(job, one_in(8) ? below(this_round.near) : 0);
+	poke(job->released, true);
+	err = chime_release(this_round.pool, job_id(job));
+	check(err == -ENOENT || (!err && (job->spec.flags & CHIME_KEEP)), job);
+}
+
+/* ---- The pool ------------------------------------------------------------ */
+
+static void move_stats(void)
+{
+	struct chime_stats old;
+	struct chime_stats new;
+
+	check_equal(chime_get_stats(this_round.pool, &old), 0, NULL);
+	check(chime_next_deadline(this_round.pool) >= 0, NULL);
+	check_equal(chime_get_stats(this_round.pool, &new), 0, NULL);
+	check(new.phase >= old.phase &&new.accepted >= old.accepted &&new.runs >= old.runs, NULL);
+	check(new.completed >= old.completed &&new.failed >= old.failed, NULL);
+	check(new.cancelled >= old.cancelled &&new.dropped >= old.dropped, NULL);
+	check(new.pending <= MAX_JOBS &&new.queued <= MAX_JOBS &&new.running <= MAX_JOBS, NULL);
+	check(new.workers <= MAX_WORKERS &&new.peak_workers <= MAX_WORKERS, NULL);
+}
+
+static void move_tune(void)
+{
+	int max = 1 + (int)below(MAX_WORKERS);
+	int err;
+
+	if (!has_workers() || !peek(this_round.storming) || this_round.seed % 4)
+		return;
+	if (one_in(2))
+		err = chime_resize(this_round.pool, (int)below(max + 1), max);
+	else
+		err = chime_set_keep_alive(this_round.pool,
+					   one_in(2) ? FAR_OFF : 1 + below(CHIME_MS), one_in(2));
+	check_equal(err, 0, NULL);
+}
+
+static void move_advance(void)
+{
+	if (clock_is_manual())
+		check_equal(chime_advance(this_round.pool, below(this_round.near)), 0, NULL);
+}
+
+void move_shutdown(void)
+{
+	unsigned int flags = below((CHIME_DROP_DELAYED | CHIME_KEEP_PERIODIC) + 1);
+
+	poke(this_round.shut, true);
+	if (one_in(3)) {
+		poke(this_round.stopping, true);
+		check(chime_shutdown_now(this_round.pool, one_in(2) ? on_take_back : NULL,
+					 &this_round) >= 0,
+		      NULL);
+		return;
+	}
+	if (flags & CHIME_DROP_DELAYED)
+		poke(this_round.dropping_delayed, true);
+	check_equal(chime_shutdown(this_round.pool, flags), 0, NULL);
+}
+
+static void *move_on_new_thread(void *unused)
+{
+	make_move();
+	return unused;
+}
+
+static void move_elsewhere(void)
+{
+	join(spawn(move_on_new_thread, NULL));
+}
+
+/* ---- Choosing ------------------------------------------------------------ */
+
+void make_move(void)
+{
+	static void (*const on_job[])(struct job *) = {
+		move_reset,	 move_reset, move_reset,   move_cancel_any,
+		move_cancel_any, move_query, move_collect,
+	};
+	static void (*const waiting[])(void) = {
+		move_call_and_wait, move_stop_sleeper, move_burst,     move_advance,
+		move_advance,	    move_advance,      move_elsewhere,
+	};
+	struct job *job = pick_job();
+
+	if (peek(this_round.closing) && one_in(300))
+		move_shutdown();
+	else if (one_in(40))
+		(one_in(2) ? move_stats : move_tune)();
+	else if (!nesting && one_in(20))
+		PICK(waiting)();
+	else if (job && one_in(2))
+		PICK(on_job)(job);
+	else
+		move_schedule();
+}

@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The torture program plays rounds. A round makes a pool at random, takes it through storms of
+ * calls from many threads and through quiet spells, shuts it down and audits it.
+ *
+ * The program's own atomics are relaxed unless they say otherwise. So whatever orders its plain
+ * fields is the library's doing, and ThreadSanitizer reports a promise of visibility that is
+ * broken.
+ */
+#ifndef TORTURE_H
+#define TORTURE_H
+
+#include <chime.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "random.h"
+
+#define MAX_JOBS (1 << 16)
+#define RECENT_JOBS 8
+#define MAX_WORKERS 6
+#define MAX_RUNNERS 3
+
+/* A timer that is this far off does not run in any round. */
+#define FAR_OFF (3600 * CHIME_SEC)
+
+#define peek(field) atomic_load_explicit(&(field), memory_order_relaxed)
+#define poke(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
+#define bump(field) atomic_fetch_add_explicit(&(field), 1, memory_order_relaxed)
+
+#define check(condition, job) ((condition) ? (void)0 : fail(job, "%s: %s", __func__, #condition))
+#define check_equal(got, want, job) compare(#got, (int64_t)(got), (int64_t)(want), job, __func__)
+
+enum kind {
+	QUEUED,
+	ONE_SHOT,
+	PERIODIC,
+	REUSABLE,
+	RETRYING, /* resets itself, and fails */
+	SLEEPER,  /* sleeps until it is asked to stop */
+	MEETER,	  /* waits until all the others of its meeting have started */
+};
+
+/*
+ * One task, and all that is known of it.
+ * [fixed] set before it is scheduled   [task] its callbacks write; whoever saw it end reads
+ * [reset] whoever holds .resetting writes   [any] any thread
+ */
+struct job {
+	enum kind kind;		/* [fixed] */
+	struct chime_task spec; /* [fixed] */
+	int planned;		/* [fixed] the run in which it ends itself */
+	bool fails;		/* [fixed] whether that run fails */
+
+	int plain_runs;	  /* [task] */
+	int plain_result; /* [task] */
+	int plain_end;	  /* [task] */
+
+	_Atomic chime_id id;	      /* [any] released once it is known; an errno if refused */
+	_Atomic chime_id own_id;      /* [any] as its callbacks were told */
+	_Atomic(const void *) inside; /* [any] the thread that is in one of its callbacks */
+	atomic_int runs, dones;	      /* [any] begun, and finished */
+	atomic_int max_runs;	      /* [any] what a cancel leaves it */
+	_Atomic int64_t last_start;   /* [any] */
+	atomic_bool sealed;	      /* [any] a call has said that it has ended */
+	atomic_bool cancel_asked;     /* [any] set before the call */
+	atomic_bool released, parked; /* [any] set before the call */
+	atomic_int cancels;	      /* [any] those that found it pending */
+	atomic_bool resetting;	      /* [any] a try-lock */
+	_Atomic uint64_t bound;	      /* [reset] see job_set_bound() */
+	atomic_int resets, runs_owed; /* [reset] */
+	atomic_bool far;	      /* [reset] its next run is FAR_OFF, or more */
+};
+
+/* [fixed] set before the round's threads start   [main] the main thread writes   [any] */
+struct round {
+	unsigned int seed;	    /* [fixed] */
+	struct chime_config config; /* [fixed] */
+	struct chime_pool *pool;    /* [fixed] */
+	int64_t epoch;		    /* [fixed] the pool's clock at the start */
+	int64_t near;		    /* [fixed] the longest delay of a timer that is to run */
+	struct job *jobs;	    /* [fixed] */
+	atomic_int job_count;	    /* [any] may pass MAX_JOBS */
+
+	atomic_bool storming, closing;		       /* [main] whether to nest, and shut down */
+	atomic_bool shut, dropping_delayed, stopping;  /* [any] set before the call */
+	atomic_int meeting;			       /* [any] how many are still to come */
+	atomic_int rejected, decorated, before, after; /* [any] */
+	atomic_int worker_starts, worker_stops;	       /* [any] */
+	atomic_int terminations;		       /* [any] */
+};
+
+extern struct round this_round;
+
+/* How many of the pool's callbacks this thread is in. */
+extern _Thread_local int nesting;
+
+/* report.c */
+__attribute__((format(printf, 2, 3), noreturn)) void fail(const struct job *job, const char *format,
+							  ...);
+void compare(const char *what, int64_t got, int64_t want, const struct job *job, const char *where);
+void watchdog_start(void);
+void watchdog_enter(const char *stage);
+void watchdog_awaiting(const struct job *job);
+
+/* job.c */
+struct job *job_new(enum kind kind);
+int job_total(void);
+chime_id job_id(const struct job *job);
+chime_id job_schedule(struct job *job);
+void job_set_bound(struct job *job, int64_t deadline, int from_run);
+void job_lift_bound(struct job *job);
+void job_check_not_early(const struct job *job, int run, int64_t now);
+bool job_may_be_dropped(const struct job *job);
+void job_check_end(const struct job *job, int end, int result);
+void job_seal(struct job *job);
+
+/* callbacks.c */
+int on_run(void *arg);
+void on_done(void *arg, chime_id id, enum chime_state end, int result);
+void on_take_back(void *context, const struct chime_task *spec);
+void hooks_pick(struct chime_config *config);
+bool job_is_inside_here(const struct job *job);
+
+/* moves.c */
+void make_move(void);
+void move_cancel(struct job *job, bool sync);
+void move_shutdown(void);
+
+/* quiet.c */
+void quiet_settle(int first);
+void quiet_probe(void);
+void quiet_meet(void);
+
+/* runners.c */
+void runners_start(void);
+int runners_blocking(void);
+void runners_join(void);
+
+/* audit.c */
+void audit_jobs(void);
+void audit_stats(void);
+void audit_hooks(void);
+
+/* round.c. Returns how many tasks it made, or -EOPNOTSUPP if $CHIME_BACKEND cannot be had. */
+int64_t round_play(unsigned int seed);
+pthread_t spawn(void *(*function)(void *), void *arg);
+void join(pthread_t thread);
+
+static inline bool has_workers(void)
+{
+	return this_round.config.max_workers != CHIME_ZERO;
+}
+
+static inline bool clock_is_manual(void)
+{
+	return this_round.config.clock == CHIME_CLOCK_MANUAL;
+}
+
+#endif
