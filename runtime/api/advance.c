@@ -58,7 +58,9 @@ static bool is_quiet(void *arg)
 			wake_for_all_work(pool);
 			return false;
 		}
-		runner_run_batch(&runner, 0);
+		/* Not as a batch, in which what a callback schedules would lose its place in line. */
+		while (!pool_is_inherited(pool) && runner_run_one(&runner))
+			;
 	}
 	return true;
 }
