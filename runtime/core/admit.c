@@ -111,6 +111,15 @@ static int get_in(struct chime_pool *pool, struct entrant *entrant, struct admis
 	return err;
 }
 
+static void see_off(struct chime_pool *pool, struct victim *victim)
+{
+	if (!victim->held.slot)
+		return;
+	end_call_done(pool, &victim->held, victim->outcome);
+	end_complete(pool, &victim->held, victim->outcome);
+	victim->held.slot = NULL;
+}
+
 chime_id admit_task(struct chime_pool *pool, struct entrant entrant, const struct chime_task *task)
 {
 	bool is_dated = entrant.is_queued && evict_is_on(pool);
@@ -128,6 +137,9 @@ chime_id admit_task(struct chime_pool *pool, struct entrant entrant, const struc
 	id = id_from(state, slot_number(entrant.slot));
 	if (victim.held.slot)
 		end_count(pool, &victim.held, victim.outcome);
+	/* The hook may wait for the victim to end. */
+	if (pool->config.decorate)
+		see_off(pool, &victim);
 	if (needs_preparing(pool, admission.verdict))
 		prepare(pool, &entrant, task, state, admission.verdict);
 	else
@@ -135,9 +147,6 @@ chime_id admit_task(struct chime_pool *pool, struct entrant entrant, const struc
 	if (is_dated) /* Pairs with evict_for_place(). */
 		event_signal(&pool->gate.room);
 	doom_check_if_shut(pool, entrant.slot, id);
-	if (victim.held.slot) {
-		end_call_done(pool, &victim.held, victim.outcome);
-		end_complete(pool, &victim.held, victim.outcome);
-	}
+	see_off(pool, &victim);
 	return id;
 }
