@@ -68,31 +68,35 @@ class IdleClients:
             client.close()
 
 
+def await_closing(idle: IdleClients, occasional: list[Client]) -> None:
+    """Meanwhile the occasional clients each make a request now and then."""
+    limit, next_round = time.monotonic() + PATIENCE, 0.0
+    while idle.open:
+        assert time.monotonic() < limit, f"{len(idle.open)} idle connections are still open"
+        if time.monotonic() > next_round:
+            expect({client.get("/").status for client in occasional}, {200})
+            next_round = time.monotonic() + IDLE_TIMEOUT / 10
+        idle.reap(0.1)
+
+
 def test_idle_connections_are_all_closed_and_active_ones_never() -> None:
     allow_descriptors(IDLE_CLIENTS + 500)
-    with serving(idle_ms=IDLE_TIMEOUT * 1000) as server, wrk(server, "/") as load:
-        occasional = [server.connect() for _ in range(20)]
+    with serving(idle_ms=IDLE_TIMEOUT * 1000) as server:
         idle = IdleClients(server)
-        # The timeout of these starts again, well after it first did.
-        for client, _ in list(idle.open.values())[::10]:
-            idle.request(client)
-
-        limit, next_round = time.monotonic() + PATIENCE, 0.0
-        while idle.open:
-            assert time.monotonic() < limit, f"{len(idle.open)} idle connections are still open"
-            if time.monotonic() > next_round:
-                expect({client.get("/").status for client in occasional}, {200})
-                next_round = time.monotonic() + IDLE_TIMEOUT / 10
-            idle.reap(0.1)
-
-        expect({client.get("/").status for client in occasional}, {200})
-        metrics = samples_of(occasional[0].get("/metrics").body)
+        occasional = [server.connect() for _ in range(20)]
         active = len(occasional) + WRK_CONNECTIONS
-        expect(metrics["http_idle_timeouts_total"], IDLE_CLIENTS)
-        expect(metrics["http_connections_open"], active)
-        assert metrics["http_connections_peak"] >= IDLE_CLIENTS + active, metrics
-        summary = summary_of(load)
-        assert "Socket errors" not in summary and "Non-2xx" not in summary, summary
+        with wrk(server, "/") as load:
+            wait_until(lambda: server.metrics()["http_connections_peak"] > IDLE_CLIENTS + active)
+            # These time out last, so the active ones have to outlast a whole timeout.
+            for client, _ in list(idle.open.values())[::100]:
+                idle.request(client)
+            await_closing(idle, occasional)
+            metrics = samples_of(occasional[0].get("/metrics").body)
+            summary = summary_of(load)
+        expect({client.get("/").status for client in occasional}, {200})
+    expect(metrics["http_idle_timeouts_total"], IDLE_CLIENTS)
+    expect(metrics["http_connections_open"], active)
+    assert "Socket errors" not in summary and "Non-2xx" not in summary, summary
 
 
 def test_a_stop_under_load_is_clean() -> None:
