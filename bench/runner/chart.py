@@ -7,7 +7,7 @@ from rows import PEERS, Row
 from tables import hardware, number, times
 
 WIDTH, MARGIN, TOP, ROW_HEIGHT = 860, 24, 76, 44
-BARS_LEFT, BAR_LENGTH, BAR_HEIGHT = 330, 270, 15
+BARS_LEFT, BAR_LENGTH, BAR_HEIGHT = 360, 240, 15
 INK, FAINT, OURS, THEIRS, LOSS = "#1f2328", "#59636e", "#0969da", "#afb8c1", "#bc4c00"
 
 

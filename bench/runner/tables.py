@@ -75,7 +75,7 @@ def comparison(results: Results, pattern: Pattern, metric: str) -> tuple[list[st
 
 def pattern_table(results: Results) -> str:
     figures = ["Mean, ns", "Plain", "Ratio", "99.9%, ns", "Plain", "Ratio"]
-    lines = [["Pattern", "Workload", *figures, "Limit"]]
+    lines = [["Pattern", "Workload", *figures, "Limit on the mean"]]
     for pattern in results.patterns():
         mean, ratio = comparison(results, pattern, "mean_ns")
         tail, _ = comparison(results, pattern, "p999_ns")

@@ -13,7 +13,7 @@
 
 #define PAUSE (100 * CHIME_MS)
 
-static int listen_on(const char *host, int port)
+int listener_open(const char *host, int port)
 {
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICHOST }, *found;
 	char service[16];
@@ -53,7 +53,7 @@ static int resume_accepting(void *server)
 	return 0;
 }
 
-int listener_open(struct server *server)
+int listener_start(struct server *server)
 {
 	struct chime_task resume = {
 		.run = resume_accepting,
@@ -63,7 +63,6 @@ int listener_open(struct server *server)
 	};
 
 	server->accept_again = check(chime_schedule(server->timers, &resume), "chime_schedule");
-	server->listener = listen_on(server->options.address, server->options.port);
 	watch(server, EPOLL_CTL_ADD, EPOLLIN);
 	return port_of(server->listener);
 }

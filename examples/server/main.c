@@ -58,9 +58,10 @@ int main(int argc, char **argv)
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	allow_many_connections();
+	server.listener = listener_open(server.options.address, server.options.port);
 	create_pools(&server);
 	loop_init(&server);
-	printf("listening on %s port %d\n", server.options.address, listener_open(&server));
+	printf("listening on %s port %d\n", server.options.address, listener_start(&server));
 
 	loop_run(&server);
 

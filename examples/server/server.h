@@ -12,8 +12,7 @@ struct server {
 	struct options options;
 	struct chime_pool *timers; /* has no workers: its callbacks run in the loop */
 	struct chime_pool *work;   /* bounded, for what would hold the loop up */
-	int epoll, signals;
-	int listener;	       /* its address is its tag in epoll, as with .signals and .timers */
+	int epoll, signals, listener;
 	chime_id accept_again; /* parked, unless accepting has been paused */
 	bool stopping;
 	LIST_HEAD(, connection) connections;
@@ -24,7 +23,8 @@ struct server {
 };
 
 /* listener.c */
-int listener_open(struct server *server); /* returns the port */
+int listener_open(const char *host, int port); /* returns the socket */
+int listener_start(struct server *server);     /* returns the port */
 void listener_accept(struct server *server);
 void listener_close(struct server *server);
 
@@ -32,7 +32,7 @@ void listener_close(struct server *server);
 void loop_init(struct server *server);
 void loop_run(struct server *server); /* until the server has been stopped and has drained */
 
-/* epoll_ctl(), where @tag is what the loop gets back. Returns a negative errno on failure. */
+/* epoll_ctl(), with a negative errno. @tag is a connection, or the address of a server field. */
 int loop_watch(struct server *server, int operation, int fd, uint32_t events, void *tag);
 
 /* metrics.c: Prometheus's text format. The caller frees it; NULL if out of memory. */

@@ -13,8 +13,11 @@ from cases import PATIENCE, Skip, expect, main, wait_until
 from server import LOOPBACK, Client, Server, request_for, samples_of, serving
 
 IDLE_CLIENTS = 10_000
-IDLE_TIMEOUT = 6  # seconds; all the clients connect within it
+SILENT_CLIENTS = 100
+OCCASIONAL_CLIENTS = 20
 WRK_CONNECTIONS = 32
+IDLE_TIMEOUT = 4  # seconds
+REQUEST = request_for("/")
 
 
 @contextmanager
@@ -42,60 +45,64 @@ def allow_descriptors(count: int) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
-class IdleClients:
-    """Each is known with a time from just before the server can have set its timeout."""
+class Crowd:
+    """Idle clients, watched until they are closed, and a few that make a request now and then."""
 
     def __init__(self, server: Server) -> None:
-        self.open: dict[int, tuple[Client, float]] = {}
+        self.occasional = [server.connect() for _ in range(OCCASIONAL_CLIENTS)]
+        self.next_round = 0.0
+        self.idle: dict[int, tuple[Client, float]] = {}
+        self.answered = 0
         self.poller = select.epoll()
-        for number in range(1, IDLE_CLIENTS + 1):
-            began, client = time.monotonic(), server.connect()
-            self.open[client.socket.fileno()] = client, began
-            self.poller.register(client.socket, select.EPOLLRDHUP)
-            if number % 100 == 0:  # an answer shows that the listen backlog is empty again
-                self.request(client)
 
-    def request(self, client: Client) -> None:
-        self.open[client.socket.fileno()] = client, time.monotonic()
-        expect(client.get("/").status, 200)
+    def add_idle(self, client: Client, since: float) -> None:
+        """`since` is from before the server can have set the timeout."""
+        self.idle[client.socket.fileno()] = client, since
+        self.poller.register(client.socket, select.EPOLLRDHUP)
 
-    def reap(self, timeout: float) -> None:
-        closed, now = self.poller.poll(timeout, IDLE_CLIENTS), time.monotonic()
+    def attend(self, timeout: float) -> None:
+        if time.monotonic() > self.next_round:
+            for client in self.occasional:
+                client.send(REQUEST)
+            expect({client.response().status for client in self.occasional}, {200})
+            self.next_round = time.monotonic() + IDLE_TIMEOUT / 10
+        closed, now = self.poller.poll(timeout, 200), time.monotonic()
         for descriptor, _ in closed:
-            client, last_active = self.open.pop(descriptor)
-            assert now - last_active >= IDLE_TIMEOUT, f"closed after {now - last_active:.4f} s"
-            client.expect_end()
+            client, since = self.idle.pop(descriptor)
+            assert now - since >= IDLE_TIMEOUT, f"closed after {now - since:.4f} s"
+            self.answered += client.stream.read().startswith(b"HTTP/1.1 200 ")
             client.close()
 
 
-def await_closing(idle: IdleClients, occasional: list[Client]) -> None:
-    """Meanwhile the occasional clients each make a request now and then."""
-    limit, next_round = time.monotonic() + PATIENCE, 0.0
-    while idle.open:
-        assert time.monotonic() < limit, f"{len(idle.open)} idle connections are still open"
-        if time.monotonic() > next_round:
-            expect({client.get("/").status for client in occasional}, {200})
-            next_round = time.monotonic() + IDLE_TIMEOUT / 10
-        idle.reap(0.1)
+def go_idle(server: Server, crowd: Crowd, clients: list[Client]) -> None:
+    """The clients finish their requests, and are joined by some that never send a byte."""
+    for number, client in enumerate(clients):
+        crowd.add_idle(client, time.monotonic())
+        client.send(REQUEST[-2:])
+        if number % (IDLE_CLIENTS // SILENT_CLIENTS) == 0:
+            since = time.monotonic()
+            crowd.add_idle(server.connect(), since)
+            crowd.attend(0)
+    limit = time.monotonic() + PATIENCE
+    while crowd.idle:
+        assert time.monotonic() < limit, f"{len(crowd.idle)} idle connections are still open"
+        crowd.attend(0.1)
 
 
 def test_idle_connections_are_all_closed_and_active_ones_never() -> None:
     allow_descriptors(IDLE_CLIENTS + 500)
     with serving(idle_ms=IDLE_TIMEOUT * 1000) as server:
-        idle = IdleClients(server)
-        occasional = [server.connect() for _ in range(20)]
-        active = len(occasional) + WRK_CONNECTIONS
+        # An unfinished request is not idle, so all are open at once, however slow the machine.
+        clients = [server.connect().send(REQUEST[:-2]) for _ in range(IDLE_CLIENTS)]
         with wrk(server, "/") as load:
-            wait_until(lambda: server.metrics()["http_connections_peak"] > IDLE_CLIENTS + active)
-            # These time out last, so the active ones have to outlast a whole timeout.
-            for client, _ in list(idle.open.values())[::100]:
-                idle.request(client)
-            await_closing(idle, occasional)
-            metrics = samples_of(occasional[0].get("/metrics").body)
+            server.await_metric("http_connections_open", IDLE_CLIENTS + WRK_CONNECTIONS + 1)
+            crowd = Crowd(server)
+            go_idle(server, crowd, clients)
+            metrics = samples_of(crowd.occasional[0].get("/metrics").body)
             summary = summary_of(load)
-        expect({client.get("/").status for client in occasional}, {200})
-    expect(metrics["http_idle_timeouts_total"], IDLE_CLIENTS)
-    expect(metrics["http_connections_open"], active)
+    expect(crowd.answered, IDLE_CLIENTS)
+    expect(metrics["http_idle_timeouts_total"], IDLE_CLIENTS + SILENT_CLIENTS)
+    expect(metrics["http_connections_open"], OCCASIONAL_CLIENTS + WRK_CONNECTIONS)
     assert "Socket errors" not in summary and "Non-2xx" not in summary, summary
 
 
@@ -103,14 +110,13 @@ def test_a_stop_under_load_is_clean() -> None:
     with serving() as server, wrk(server, "/") as quick, wrk(server, "/slow?ms=2") as slow:
         wait_until(lambda: server.metrics()['chime_completed_total{pool="work"}'] >= 200)
         wait_until(lambda: server.metrics()['chime_rejected_total{pool="work"}'] > 0)
-        request = request_for("/")
-        unfinished = [server.connect().send(request[:-2]) for _ in range(20)]
+        unfinished = [server.connect().send(REQUEST[:-2]) for _ in range(20)]
         server.await_metric("http_connections_open", len(unfinished) + 2 * WRK_CONNECTIONS + 1)
         server.stop()
         assert "Non-2xx" not in summary_of(quick)
         assert "Non-2xx" in summary_of(slow)
         for client in unfinished:
-            expect(client.send(request[-2:]).response().status, 200)
+            expect(client.send(REQUEST[-2:]).response().status, 200)
             client.expect_end()
 
 
