@@ -24,6 +24,7 @@ runtime_sources = files(
   'core/rest.c',
   'core/run.c',
   'core/runner.c',
+  'core/streak.c',
   'core/terminate.c',
   'core/wake.c',
   'core/worker.c',

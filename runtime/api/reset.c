@@ -74,9 +74,7 @@ ALWAYS_INLINE int reset_pending(const struct reset *reset, struct view view)
 /* A one-shot task has no record of its runs until it first asks for a second one. */
 static void add_extra(struct chime_pool *pool, struct slot *slot)
 {
-	static const struct chime_task plain;
-
-	enter_fill_extra(pool, slot, &plain, 0);
+	enter_fill_extra(pool, slot, (struct chime_task){ 0 }, 0);
 }
 
 static bool would_add_a_run(uint32_t mode, struct slot *slot, uint64_t state)
@@ -138,32 +136,42 @@ static OUT_OF_LINE int reset_slowly(struct reset reset)
 	return result;
 }
 
-ALWAYS_INLINE int reset_to(struct chime_pool *pool, chime_id id, int64_t time, bool absolute)
+static OUT_OF_LINE int reset_to(struct chime_pool *pool, chime_id id, int64_t time, bool absolute)
 {
 	struct reset reset = { .pool = pool, .id = id, .at_once = time <= 0 };
 	int err = pool_check(pool);
+
+	if (err)
+		return err;
+	reset.slot = index_find(&pool->store.index, id);
+	if (!reset.slot)
+		return -ENOENT;
+	reset.deadline = pool_deadline(pool, time, absolute);
+	reset.may_tie = absolute || reset.at_once || pool->is_manual;
+	return reset_slowly(reset);
+}
+
+/* Compiles the same steps for the usual case alone: a plain timer is put off, on a real clock. */
+int chime_reset(struct chime_pool *pool, chime_id id, int64_t delay)
+{
+	struct reset reset = { .pool = pool, .id = id };
 	struct view view;
 
-	if (unlikely(err))
-		return err;
+	if (unlikely(pool_check(pool) || pool->is_manual || delay <= 0))
+		return reset_to(pool, id, delay, false);
 	reset.slot = index_find(&pool->store.index, id);
 	if (unlikely(!reset.slot))
 		return -ENOENT;
 	/* These arrive while the clock is read. */
 	__builtin_prefetch(reset.slot, 1);
 	__builtin_prefetch(&chunk_of(reset.slot)->shard);
-	reset.deadline = pool_deadline(pool, time, absolute);
-	reset.may_tie = absolute || reset.at_once || pool->is_manual;
+	reset.deadline = time_add(clock_read(pool->clock), delay);
 	view = slot_read(reset.slot);
-	if (likely(state_holds(view.state, id) && state_is_pending_timer(view.state)) &&
+	if (likely(state_holds(view.state, id)) &&
+	    likely((view.state & (SLOT_STAGE | SLOT_QUEUED | SLOT_EXTRA)) == STAGE_PENDING) &&
 	    likely(reset_pending(&reset, view) != AGAIN))
 		return 0;
-	return reset_slowly(reset);
-}
-
-int chime_reset(struct chime_pool *pool, chime_id id, int64_t delay)
-{
-	return reset_to(pool, id, delay, false);
+	return reset_slowly((struct reset){ pool, reset.slot, id, reset.deadline, false, false });
 }
 
 int chime_reset_at(struct chime_pool *pool, chime_id id, int64_t deadline)

@@ -32,16 +32,16 @@ static OUT_OF_LINE chime_id refuse(struct chime_pool *pool, struct shard *shard,
 }
 
 ALWAYS_INLINE chime_id enter_plainly(struct chime_pool *pool, struct entrant *entrant,
-				     const struct chime_task *task)
+				     const struct chime_task *task, bool may_be_spare)
 {
-	int err = enter_take_slot(entrant, !entrant->is_queued);
+	int err = enter_take_slot(entrant, may_be_spare);
 	uint64_t state;
 	chime_id id;
 
 	if (likely(!err))
 		err = enter_count(pool, entrant, false);
 	if (unlikely(err))
-		return err;
+		return refuse(pool, entrant->shard, err);
 	state = enter_accept(pool, entrant, task);
 	id = id_from(state, slot_number(entrant->slot));
 	enter_publish(pool, entrant, state);
@@ -49,7 +49,7 @@ ALWAYS_INLINE chime_id enter_plainly(struct chime_pool *pool, struct entrant *en
 	return id;
 }
 
-ALWAYS_INLINE chime_id schedule(struct chime_pool *pool, struct chime_task task)
+static OUT_OF_LINE chime_id schedule(struct chime_pool *pool, struct chime_task task)
 {
 	struct entrant entrant = { .is_queued = !task_is_timer(&task) };
 	chime_id id = task.run ? pool_check(pool) : -EINVAL;
@@ -64,15 +64,53 @@ ALWAYS_INLINE chime_id schedule(struct chime_pool *pool, struct chime_task task)
 	entrant.as_owner = entrant.shard->owner == thread_number_if_any;
 	if (!entrant.is_queued)
 		entrant.deadline = pool_deadline(pool, task.delay, task.flags & CHIME_ABSOLUTE);
-	if (likely(pool->is_plain)) {
-		id = enter_plainly(pool, &entrant, &task);
-	} else {
-		/* A copy, so that the compiler can keep the original out of memory. */
-		struct chime_task copy = task;
+	if (likely(pool->is_plain))
+		return enter_plainly(pool, &entrant, &task, !entrant.is_queued);
+	id = admit_task(pool, entrant, &task);
+	return id > 0 ? id : refuse(pool, entrant.shard, id);
+}
 
-		id = admit_task(pool, entrant, &copy);
-	}
-	return likely(id > 0) ? id : refuse(pool, entrant.shard, id);
+/*
+ * The short forms compile the same steps for the usual case alone: a plain pool that is simply
+ * running, and a thread with a shard of its own. This is that shard, or NULL in any other case.
+ */
+ALWAYS_INLINE struct shard *usual_shard(struct chime_pool *pool, chime_fn run)
+{
+	if (unlikely(!run || pool_check(pool) || !pool->is_plain ||
+		     pool_mode(pool) & (MODE_SHUT | MODE_MANUAL)))
+		return NULL;
+	return store_own_shard(&pool->store);
+}
+
+ALWAYS_INLINE chime_id arm_as_owner(struct chime_pool *pool, struct shard *shard, int64_t deadline,
+				    chime_fn run, void *arg, bool on_spare)
+{
+	struct entrant entrant = { .shard = shard, .as_owner = true, .deadline = deadline };
+	struct chime_task task = { .run = run, .arg = arg, .delay = CHIME_FOREVER };
+
+	return enter_plainly(pool, &entrant, &task, on_spare);
+}
+
+static OUT_OF_LINE chime_id arm_fresh(struct chime_pool *pool, struct shard *shard,
+				      int64_t deadline, chime_fn run, void *arg)
+{
+	return arm_as_owner(pool, shard, deadline, run, arg, false);
+}
+
+/* For a deadline that is not "now". */
+ALWAYS_INLINE chime_id arm(struct chime_pool *pool, struct shard *shard, int64_t deadline,
+			   chime_fn run, void *arg)
+{
+	if (!shard->spare_count)
+		return arm_fresh(pool, shard, deadline, run, arg);
+	return arm_as_owner(pool, shard, deadline, run, arg, true);
+}
+
+static OUT_OF_LINE chime_id schedule_short(struct chime_pool *pool, int64_t delay, chime_fn run,
+					   void *arg, uint32_t flags)
+{
+	return schedule(pool, (struct chime_task){
+				      .run = run, .arg = arg, .delay = delay, .flags = flags });
 }
 
 chime_id chime_schedule_sized(struct chime_pool *pool, const struct chime_task *task, size_t size)
@@ -93,23 +131,32 @@ chime_id chime_schedule_sized(struct chime_pool *pool, const struct chime_task *
 
 chime_id chime_submit(struct chime_pool *pool, chime_fn run, void *arg)
 {
-	return schedule(pool, (struct chime_task){ .run = run, .arg = arg });
+	struct entrant entrant = { .shard = usual_shard(pool, run),
+				   .as_owner = true,
+				   .is_queued = true };
+	struct chime_task task = { .run = run, .arg = arg };
+
+	if (unlikely(!entrant.shard))
+		return schedule_short(pool, 0, run, arg, 0);
+	return enter_plainly(pool, &entrant, &task, false);
 }
 
 chime_id chime_after(struct chime_pool *pool, int64_t delay, chime_fn run, void *arg)
 {
-	return schedule(pool,
-			(struct chime_task){
-				.run = run, .arg = arg, .delay = delay, .flags = CHIME_TIMER });
+	struct shard *shard = usual_shard(pool, run);
+
+	if (unlikely(!shard || delay <= 0))
+		return schedule_short(pool, delay, run, arg, CHIME_TIMER);
+	return arm(pool, shard, time_add(clock_read(pool->clock), delay), run, arg);
 }
 
 chime_id chime_at(struct chime_pool *pool, int64_t deadline, chime_fn run, void *arg)
 {
-	struct chime_task task = {
-		.run = run, .arg = arg, .delay = deadline, .flags = CHIME_ABSOLUTE
-	};
+	struct shard *shard = usual_shard(pool, run);
 
-	return schedule(pool, task);
+	if (unlikely(!shard || deadline <= 0))
+		return schedule_short(pool, deadline, run, arg, CHIME_ABSOLUTE);
+	return arm(pool, shard, deadline, run, arg);
 }
 
 chime_id chime_every(struct chime_pool *pool, int64_t period, chime_fn run, void *arg)

@@ -79,7 +79,9 @@ static struct view view_when_ended(const struct held *held, uint64_t state, stru
 	if (unlikely(state & SLOT_KEEP))
 		return (struct view){ with_stage(state & ~SLOT_WAITED, STAGE_ENDED),
 				      outcome_pack(outcome) };
-	if (state & (SLOT_LINKED | SLOT_IN_INBOX) && end_can_spare(held->slot, state))
+	/* One that has run can only be linked in the queue, and that is no use to a timer. */
+	if (stage_of(held->state) == STAGE_PENDING && end_can_spare(held->slot, state) &&
+	    state & (SLOT_LINKED | SLOT_IN_INBOX))
 		return (struct view){ with_stage(state, STAGE_FREE), held->due };
 	return (struct view){ state_when_gone(state), 0 };
 }

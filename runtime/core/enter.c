@@ -28,16 +28,15 @@ int enter_start_worker(struct chime_pool *pool)
 	return crew.workers ? 0 : result;
 }
 
-void enter_fill_extra(struct chime_pool *pool, struct slot *slot, const struct chime_task *task,
+void enter_fill_extra(struct chime_pool *pool, struct slot *slot, struct chime_task task,
 		      uint64_t ticket)
 {
-	struct chime_task settings = *task;
 	uint32_t seed = pool->seed + ((uint32_t)ticket << 8) + slot_number(slot) * 0x9e3779b1U;
 
 	if (pool->is_manual) {
-		settings.slack = -task->slack;
-		seed = task->jitter ? atomic_fetch_add(&pool->manual.seeds, 1) : 0;
+		task.slack = -task.slack;
+		seed = task.jitter ? atomic_fetch_add(&pool->manual.seeds, 1) : 0;
 	}
 	stock_note_extras(&shard_of(slot)->stock, chunk_of(slot));
-	extra_init(slot_extra(slot), &settings, seed);
+	extra_init(slot_extra(slot), &task, seed);
 }

@@ -74,7 +74,8 @@ ALWAYS_INLINE int enter_count(struct chime_pool *pool, struct entrant *entrant, 
 	return unlikely(err) ? enter_withdraw(pool, entrant->slot, entrant->is_spare, err) : 0;
 }
 
-void enter_fill_extra(struct chime_pool *pool, struct slot *slot, const struct chime_task *task,
+/* By value, so that the callers' tasks can stay out of memory. */
+void enter_fill_extra(struct chime_pool *pool, struct slot *slot, struct chime_task task,
 		      uint64_t ticket);
 
 /* Writes the callbacks, and returns the state bit that goes with them. */
@@ -95,7 +96,7 @@ ALWAYS_INLINE uint64_t enter_accept(struct chime_pool *pool, struct entrant *ent
 {
 	struct slot *slot = entrant->slot;
 	uint32_t last = generation_of(atomic_load_explicit(&slot->state, memory_order_relaxed));
-	uint64_t state = (uint64_t)((last ? last : chunk_of(slot)->floor) + 1)
+	uint64_t state = (uint64_t)((entrant->is_spare || last ? last : chunk_of(slot)->floor) + 1)
 			 << SLOT_GENERATION_SHIFT;
 
 	tally_accept(&entrant->shard->tally, entrant->as_owner, entrant->is_queued);
@@ -109,7 +110,7 @@ ALWAYS_INLINE uint64_t enter_accept(struct chime_pool *pool, struct entrant *ent
 	if (task->flags & CHIME_KEEP)
 		state |= SLOT_KEEP;
 	if (task_needs_extra(task)) {
-		enter_fill_extra(pool, slot, task, entrant->ticket);
+		enter_fill_extra(pool, slot, *task, entrant->ticket);
 		state |= SLOT_EXTRA;
 	}
 	PROBE4(schedule, pool, id_from(state, slot_number(slot)), task->run,
@@ -140,11 +141,11 @@ ALWAYS_INLINE void enter_take_over_spare(struct chime_pool *pool, struct entrant
 		armed.state = with_stage(state, STAGE_PENDING) | (view.state & SLOT_FILING) |
 			      (is_lazy ? SLOT_STALE : SLOT_IN_INBOX);
 	} while (unlikely(!slot_change(slot, view, armed)));
-	/* Even then: the entry was a cancelled timer's, for which no worker need have stayed. */
-	if (is_lazy)
-		wake_for_timer(pool, due);
-	else
+	/* An old entry was a cancelled timer's, for which no worker need have stayed. */
+	if (!is_lazy)
 		post_timer(pool, entrant->shard, slot, view.state, due, true);
+	else if (unlikely(due < idle_watch(&pool->idle)) && pool->has_workers)
+		wake_for_work(pool, false, due);
 }
 
 ALWAYS_INLINE void enter_post(struct chime_pool *pool, struct entrant *entrant)

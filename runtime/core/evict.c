@@ -52,7 +52,7 @@ static bool seize(struct eviction *eviction, struct candidate oldest)
 	struct victim *victim = eviction->victim;
 	struct held held;
 
-	if (stage_of(oldest.view.state) != STAGE_PENDING ||
+	if (!state_is_queued(oldest.view.state) ||
 	    !end_seize(oldest.slot, oldest.view, CHIME_DROPPED, &held, &victim->outcome))
 		return false;
 	victim->held = held;

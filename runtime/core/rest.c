@@ -123,7 +123,8 @@ void rest_sleep(struct runner *runner, int64_t limit, bool (*must_stay_up)(void 
 	if (may_sleep(runner) && !must_stay_up(arg))
 		wait_until(runner, until, limit);
 	idle_get_up(&pool->idle, runner->seat);
-	runner->naps = 0;
+	if (!runner->crowding)
+		runner->naps = 0;
 }
 
 bool rest_linger(struct runner *runner)
@@ -153,5 +154,6 @@ void rest_nap(struct runner *runner)
 {
 	park(runner, SEAT_AWAKE, CHIME_FOREVER, limit_after(NAP_SHORTEST << runner->naps));
 	runner->naps += runner->naps < NAP_DOUBLINGS;
-	runner->crowding = 0;
+	/* It stays quick to give way, so that the other keeps the work, and a warm cache. */
+	runner->crowding = CROWDED;
 }

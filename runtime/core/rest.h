@@ -16,10 +16,12 @@ void rest_sleep(struct runner *runner, int64_t limit, bool (*must_stay_up)(void 
 /* Watches for a few microseconds, which is cheaper than being woken. True if there is work. */
 bool rest_linger(struct runner *runner);
 
+#define CROWDED 32
+
 /* Tasks so short that the workers mostly get in each other's way are run faster by fewer. */
 static inline bool rest_is_crowded(struct runner *runner)
 {
-	return unlikely(runner->crowding > 24);
+	return unlikely(runner->crowding > CROWDED);
 }
 
 /* Steps back for a moment. Nobody need wake it, and it is back in time if the others get stuck. */

@@ -2,41 +2,12 @@
 #include "core/run.h"
 
 #include "core/doom.h"
-#include "core/frame.h"
-#include "sys/probe.h"
-
-struct run {
-	struct chime_pool *pool;
-	struct runner *runner;
-	struct held *held;
-	int result;
-	bool retries;
-};
 
 /* The run that is to follow. */
 struct sequel {
 	int64_t deadline; /* TIME_NONE if none is */
 	uint64_t skipped;
 };
-
-static int call_with_hooks(struct chime_pool *pool, struct frame *frame, int64_t lateness)
-{
-	const struct chime_config *config = &pool->config;
-	chime_fn run = frame->slot->run;
-	void *arg = frame->slot->arg;
-	int result;
-
-	if (unlikely(config->before_run))
-		config->before_run(config->context, frame->id, arg);
-	PROBE4(run, pool, frame->id, run, lateness);
-	frame->in_run = true;
-	result = run(arg);
-	frame->in_run = false;
-	PROBE4(run_end, pool, frame->id, run, result);
-	if (unlikely(config->after_run))
-		config->after_run(config->context, frame->id, arg, result);
-	return result;
-}
 
 static struct sequel next_period(struct chime_pool *pool, struct extra *extra, int64_t deadline)
 {
@@ -133,29 +104,19 @@ static void count_run(struct slot *slot, uint64_t state, int result)
 	}
 }
 
-void run_task(struct chime_pool *pool, struct runner *runner, struct held *held, int64_t lateness)
+void run_finish(struct run *run)
 {
-	struct frame frame = { .pool = pool, .slot = held->slot, .id = held->id };
-	struct run run = { .pool = pool, .runner = runner, .held = held };
-	struct outcome outcome;
-	uint64_t state;
+	struct held *held = run->held;
+	uint64_t state = atomic_load(&held->slot->state);
+	struct outcome outcome = { run->result, run->result < 0 ? CHIME_FAILED : CHIME_COMPLETED,
+				   true };
 
-	frame_push(&frame);
-	run.result = call_with_hooks(pool, &frame, lateness);
-	run.retries = frame.retries;
-	frame_pop(&frame);
-	if (pool_is_inherited(pool))
-		return;
-
-	state = atomic_load(&held->slot->state);
-	count_run(held->slot, state, run.result);
-	outcome = (struct outcome){ run.result, run.result < 0 ? CHIME_FAILED : CHIME_COMPLETED,
-				    true };
+	count_run(held->slot, state, run->result);
 	/* With neither, no other thread can change how it ends, and none can see it ending. */
-	if (state & (SLOT_EXTRA | SLOT_DONE) && go_on(&run, &outcome))
+	if (state & (SLOT_EXTRA | SLOT_DONE) && go_on(run, &outcome))
 		return;
-	end_count(pool, held, outcome);
-	end_call_done(pool, held, outcome);
-	runner_release(runner);
-	end_complete(pool, held, outcome);
+	end_count(run->pool, held, outcome);
+	end_call_done(run->pool, held, outcome);
+	runner_release(run->runner);
+	end_complete(run->pool, held, outcome);
 }

@@ -3,7 +3,7 @@
 
 #include "core/manual.h"
 #include "core/run.h"
-#include "store/claim.h"
+#include "core/streak.h"
 #include "store/sweep.h"
 
 /* A token is held for well under a microsecond, unless its holder has lost its CPU. */
@@ -72,6 +72,8 @@ static bool work_on(struct runner *runner, struct choice *choice, int64_t now, s
 
 	if (choice->work == WORK_QUEUED) {
 		claimed = claim_queued(shard, claim);
+		if (claimed && runner->streak)
+			streak_plan(runner, shard);
 	} else if (choice->work == WORK_TIMER) {
 		runner->took_timers = true;
 		claimed = claim_timer(shard, choice->limit, claim);
@@ -120,6 +122,8 @@ bool runner_run_one(struct runner *runner)
 			runner->blocked_on = choice.shard;
 		if (ran)
 			run_claimed(runner, &claim, now);
+		if (ran && runner->streak && runner->streak->count)
+			streak_run(runner, choice.shard);
 		attempt_finish(pool);
 	}
 	return ran;

@@ -4,8 +4,18 @@
 #define CHIME_CORE_RUNNER_H
 
 #include "core/end.h"
+#include "store/claim.h"
 
 #pragma GCC visibility push(hidden)
+
+#define STREAK_MAX 128
+
+/* See core/streak.h. */
+struct streak {
+	uint32_t window; /* how many to note */
+	uint32_t count;
+	struct noted tasks[STREAK_MAX];
+};
 
 /* Private to its thread. */
 struct runner {
@@ -13,6 +23,7 @@ struct runner {
 	struct seat *seat; /* NULL for a caller that has not had to wait */
 	struct ring *ring; /* NULL on the futex back end */
 	struct turns *turns;
+	struct streak *streak; /* NULL if the pool must count each task, or this is no worker */
 	bool is_worker;
 	bool is_searching; /* and counted as such */
 

@@ -16,7 +16,8 @@ void wake_for_work(struct chime_pool *pool, bool queued, int64_t deadline);
 
 static inline void wake_for_queued(struct chime_pool *pool)
 {
-	wake_for_work(pool, true, TIME_NONE);
+	if (!idle_is_searching(&pool->idle) || !pool->has_workers)
+		wake_for_work(pool, true, TIME_NONE);
 }
 
 /* Costs two loads when a sleeper will wake by then anyway. */

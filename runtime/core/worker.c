@@ -12,6 +12,7 @@
 struct worker {
 	struct runner runner;
 	struct turns turns;
+	struct streak streak;
 	struct ring ring;
 	int64_t idle_since; /* TIME_NONE while it has work */
 	bool stayed;	    /* it last slept with no keep-alive, because it was needed */
@@ -140,9 +141,12 @@ void worker_main(struct crew *crew, struct seat *seat)
 	struct frame frame = { .pool = pool, .is_worker = true };
 	struct worker worker = {
 		.runner = { .pool = pool, .seat = seat, .turns = &worker.turns, .is_worker = true },
+		.streak = { .window = 1 },
 		.idle_since = TIME_NONE,
 	};
 
+	if (!pool->is_bounded && !pool->limits_tasks && !pool->is_manual)
+		worker.runner.streak = &worker.streak;
 	name_thread(pool->name, seat->number);
 	/* The futex back end's timeouts would otherwise be 50 us late. */
 	prctl(PR_SET_TIMERSLACK, 1UL);

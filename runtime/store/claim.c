@@ -31,25 +31,41 @@ static void recheck_queued(struct shard *shard)
 		atomic_store(&shard->has_queued, true);
 }
 
-/* The oldest queued task that is pending, having unlinked the cancelled ones before it. */
+/* Unlinks the tasks at the head that are no longer pending. Returns the first that is, or NULL. */
+static struct slot *clear_head(struct shard *shard, struct view *view)
+{
+	struct haul spent = { 0 };
+	struct slot *found = NULL;
+
+	while (!found && shard->queue.head != SLOT_NONE) {
+		struct slot *slot = index_slot(shard->index, shard->queue.head);
+		uint32_t behind = slot_field(slot, behind);
+
+		*view = slot_read(slot);
+		if (state_is_queued(view->state)) {
+			found = slot;
+		} else if (stage_of(view->state) == STAGE_SPENT) {
+			queue_remove_head(&shard->queue, behind);
+			stock_give_soon(&shard->stock, &spent, slot, view->state);
+		} else if (slot_change_state(slot, *view, view->state & ~SLOT_LINKED)) {
+			queue_remove_head(&shard->queue, behind);
+		}
+	}
+	stock_give_all(&shard->stock, &spent);
+	return found;
+}
+
+/* The oldest queued task that is pending. */
 static struct slot *pending_head(struct shard *shard, struct view *view)
 {
-	for (;;) {
-		struct slot *slot;
-		uint32_t behind;
+	struct slot *slot;
 
+	while (!(slot = clear_head(shard, view))) {
+		recheck_queued(shard);
 		if (shard->queue.head == SLOT_NONE)
-			recheck_queued(shard);
-		if (shard->queue.head == SLOT_NONE)
-			return NULL;
-		slot = index_slot(shard->index, shard->queue.head);
-		*view = slot_read(slot);
-		if (likely(stage_of(view->state) == STAGE_PENDING))
-			return slot;
-		behind = slot_field(slot, behind);
-		if (slot_change_state(slot, *view, view->state & ~SLOT_LINKED))
-			queue_remove(&shard->queue, shard->index, shard->queue.head, 0, behind);
+			break;
 	}
+	return slot;
 }
 
 bool claim_queued(struct shard *shard, struct claim *claim)
@@ -68,10 +84,26 @@ bool claim_queued(struct shard *shard, struct claim *claim)
 			return false;
 		}
 	} while (!take(slot, view, claim));
-	queue_remove(&shard->queue, shard->index, shard->queue.head, 0, slot_field(slot, behind));
-	if (shard->queue.head == SLOT_NONE)
-		recheck_queued(shard);
+	queue_remove_head(&shard->queue, slot_field(slot, behind));
+	/* So that has_queued calls no worker for tasks that are not there. */
+	pending_head(shard, &view);
 	return true;
+}
+
+uint32_t claim_list_queued(struct shard *shard, struct noted *tasks, uint32_t most)
+{
+	uint32_t count = 0, number = shard->queue.head;
+
+	while (count < most && number != shard->queue.tail) {
+		struct slot *slot = index_slot(shard->index, number);
+		uint64_t state = atomic_load(&slot->state);
+
+		if (!state_is_queued(state))
+			break;
+		tasks[count++] = (struct noted){ slot, state };
+		number = slot_field(slot, behind);
+	}
+	return count;
 }
 
 struct slot *claim_peek_queued(struct shard *shard, uint32_t skip)
@@ -83,7 +115,7 @@ struct slot *claim_peek_queued(struct shard *shard, uint32_t skip)
 	found = pending_head(shard, &view);
 	for (struct slot *slot = found; slot && skip && slot_field(slot, behind) != SLOT_NONE;) {
 		slot = index_slot(shard->index, slot_field(slot, behind));
-		if (stage_of(atomic_load(&slot->state)) == STAGE_PENDING) {
+		if (state_is_queued(atomic_load(&slot->state))) {
 			found = slot;
 			skip--;
 		}
@@ -97,6 +129,18 @@ static struct slot *top_slot(struct shard *shard)
 {
 	return directory_slot(index_directory(shard->index),
 			      entry_number(heap_at(&shard->heap, HEAP_TOP)));
+}
+
+static void prefetch_top(struct shard *shard)
+{
+	struct slot *slot;
+
+	if (!shard->heap.size)
+		return;
+	slot = top_slot(shard);
+	__builtin_prefetch(slot, 1);
+	__builtin_prefetch(&chunk_of(slot)->shard);
+	__builtin_prefetch(&chunk_of(slot)->free[slot_offset(slot) / 64], 1);
 }
 
 /* The top, once its entry is exact. NULL if the heap is empty or the budget is spent. */
@@ -120,7 +164,7 @@ static void set_aside(struct shard *shard, struct slot *slot, struct view view)
 
 	if (!slot_change_state(slot, view, (view.state & ~SLOT_LINKED) | SLOT_IN_INBOX))
 		return;
-	heap_remove(&shard->heap, HEAP_TOP);
+	heap_pop(&shard->heap);
 	do
 		slot_field(slot, next) = seen;
 	while (!atomic_compare_exchange_weak(&shard->aside, &seen, slot_number(slot)));
@@ -162,9 +206,8 @@ static bool claim_top(struct shard *shard, int64_t limit, struct claim *claim)
 				continue;
 		}
 		if (take(slot, view, claim)) {
-			heap_remove(&shard->heap, HEAP_TOP);
-			if (shard->heap.size)
-				__builtin_prefetch(top_slot(shard), 1);
+			heap_pop(&shard->heap);
+			prefetch_top(shard);
 			return true;
 		}
 	}

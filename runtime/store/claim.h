@@ -20,6 +20,15 @@ bool claim_timer(struct shard *shard, int64_t limit, struct claim *claim);
 
 bool claim_queued(struct shard *shard, struct claim *claim);
 
+/* A queued task as it was seen. Changing that very state claims it, and needs no token. */
+struct noted {
+	struct slot *slot;
+	uint64_t state;
+};
+
+/* Up to @most of the oldest, but never the newest: has_queued must stay true after them. */
+uint32_t claim_list_queued(struct shard *shard, struct noted *tasks, uint32_t most);
+
 /* The oldest pending task in the queue but for @skip, or else the newest. NULL if there is none. */
 struct slot *claim_peek_queued(struct shard *shard, uint32_t skip);
 

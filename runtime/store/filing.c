@@ -28,14 +28,6 @@ static struct entry entry_for(struct slot *slot, uint64_t state, int64_t due)
 	return entry_make(due, slot_ticket(slot, state), slot_number(slot));
 }
 
-static void link_slot(struct shard *shard, struct slot *slot, uint64_t state, int64_t due)
-{
-	if (state & SLOT_QUEUED)
-		queue_append(&shard->queue, shard->index, slot);
-	else
-		heap_push(&shard->heap, entry_for(slot, state, due));
-}
-
 static void move_entry(struct shard *shard, uint32_t place, struct entry entry)
 {
 	if (entry.key > heap_at(&shard->heap, place)->key)
@@ -44,33 +36,48 @@ static void move_entry(struct shard *shard, uint32_t place, struct entry entry)
 }
 
 /*
- * Once the state has changed, the slot may end and be reused at any moment. Its links stay good
- * all the same: only the holder writes them, and only an emptied chunk loses them, so they are
- * read first.
+ * Once the slot is unlinked it may be freed, and its chunk emptied, so its links are read first. A
+ * task that ran in a streak and then reset itself moves from the queue to the heap.
  */
-static void file(struct shard *shard, struct slot *slot)
+static OUT_OF_LINE void file(struct shard *shard, struct directory *directory, struct slot *slot)
 {
 	struct view view = slot_read(slot);
 	bool was_linked = view.state & SLOT_LINKED;
 	uint32_t place = was_linked ? slot_field(slot, place) : 0;
-	uint32_t behind = was_linked && view.state & SLOT_QUEUED ? slot_field(slot, behind) : 0;
+	bool in_queue = place_is_in_queue(place), in_heap = was_linked && !in_queue;
+	uint32_t behind = in_queue ? slot_field(slot, behind) : 0;
 	int64_t due = 0;
 	uint64_t state;
 
 	while (!slot_change_state(slot, view, state = state_when_filed(slot, view, &due)))
 		view = slot_read(slot);
 
-	if (state & SLOT_LINKED && !was_linked)
-		link_slot(shard, slot, state, due);
-	else if (state & SLOT_LINKED)
+	if (in_queue)
+		queue_remove(&shard->queue, directory, slot_number(slot), place, behind);
+	if (state_is_queued(state))
+		queue_append(&shard->queue, directory, slot_number(slot));
+	else if (state & SLOT_LINKED && in_heap)
 		move_entry(shard, place, entry_for(slot, state, due));
-	else if (was_linked && state & SLOT_QUEUED)
-		queue_remove(&shard->queue, shard->index, slot_number(slot), place, behind);
-	else if (was_linked)
+	else if (state & SLOT_LINKED)
+		heap_push(&shard->heap, entry_for(slot, state, due));
+	else if (in_heap)
 		heap_remove(&shard->heap, place);
 
 	if (stage_of(view.state) == STAGE_ORPHAN)
 		stock_give(&shard->stock, slot, state);
+}
+
+/* The short way for a new queued task, which is in the inbox only this once while it is pending. */
+static bool file_queued(struct shard *shard, struct directory *directory, struct slot *slot,
+			uint32_t number)
+{
+	struct view view = slot_read(slot);
+
+	if (!state_is_queued(view.state) ||
+	    !slot_change_state(slot, view, view.state ^ (SLOT_IN_INBOX | SLOT_LINKED)))
+		return false;
+	queue_append(&shard->queue, directory, number);
+	return true;
 }
 
 /* Pairs with shard_earliest() and inbox_note_timer(): the bound is always in one of the words. */
@@ -92,11 +99,11 @@ static uint32_t reverse(struct directory *directory, uint32_t number)
 	uint32_t newer = SLOT_NONE;
 
 	while (number != SLOT_NONE) {
-		struct slot *slot = directory_slot(directory, number);
-		uint32_t older = slot_field(slot, next);
+		struct chunk *chunk = directory_chunk(directory, number);
+		uint32_t offset = number % CHUNK_SLOTS, older = chunk->next[offset];
 
-		__builtin_prefetch(slot, 1);
-		slot_field(slot, next) = newer;
+		__builtin_prefetch(&chunk->slots[offset], 1);
+		chunk->next[offset] = newer;
 		newer = number;
 		number = older;
 	}
@@ -114,13 +121,17 @@ void filing_drain(struct shard *shard)
 		return;
 	number = (uint32_t)atomic_exchange(&shard->inbox, INBOX_EMPTY);
 	rcu_enter();
+	heap_finish(&shard->heap);
 	directory = index_directory(shard->index);
 	for (number = reverse(directory, number); number != SLOT_NONE;) {
-		struct slot *slot = directory_slot(directory, number);
-
+		struct chunk *chunk = directory_chunk(directory, number);
+		struct slot *slot = &chunk->slots[number % CHUNK_SLOTS];
 		/* First, as the link belongs to the next pusher once the slot is filed. */
-		number = slot_field(slot, next);
-		file(shard, slot);
+		uint32_t next = chunk->next[number % CHUNK_SLOTS];
+
+		if (!file_queued(shard, directory, slot, number))
+			file(shard, directory, slot);
+		number = next;
 	}
 	rcu_leave(shard->index);
 }
@@ -137,11 +148,19 @@ void filing_correct(struct shard *shard, struct slot *slot, uint32_t place)
 		if (!entry_is_exact(view.state & ~SLOT_STALE)) {
 			if (!slot_change_state(slot, view, view.state & ~SLOT_LINKED))
 				continue;
-			heap_remove(&shard->heap, place);
+			if (place == HEAP_TOP)
+				heap_pop(&shard->heap);
+			else
+				heap_remove(&shard->heap, place);
 			return;
 		}
 		if (slot_change_state(slot, view, state_when_filed(slot, view, &due))) {
-			heap_replace(&shard->heap, place, entry_for(slot, view.state, due));
+			struct entry entry = entry_for(slot, view.state, due);
+
+			if (place == HEAP_TOP)
+				heap_replace_top(&shard->heap, entry);
+			else
+				heap_replace(&shard->heap, place, entry);
 			return;
 		}
 	}

@@ -173,20 +173,129 @@ static void release_beyond(struct heap *heap, uint32_t emptied)
 	}
 }
 
-void heap_remove(struct heap *heap, uint32_t place)
+static struct entry take_last(struct heap *heap)
 {
 	uint32_t last = heap->last;
-	struct entry filler = *heap_at(heap, last);
+	struct entry entry = *heap_at(heap, last);
 
 	*heap_at(heap, last) = VACANT;
-	if (!--heap->size)
-		return;
-	heap->last = place_before(last);
-	if (unlikely(last % BLOCK == 0))
-		release_beyond(heap, last);
-	if (place != last)
+	if (--heap->size) {
+		heap->last = place_before(last);
+		if (unlikely(last % BLOCK == 0))
+			release_beyond(heap, last);
+	}
+	return entry;
+}
+
+void heap_remove(struct heap *heap, uint32_t place)
+{
+	bool is_last = place == heap->last;
+	struct entry filler = take_last(heap);
+
+	if (!is_last)
 		heap_replace(heap, place, filler);
 }
+
+/* ---- Sinking from the top, without waiting for memory ---- */
+
+ALWAYS_INLINE void put_soon(struct heap *heap, struct directory *directory, uint32_t place,
+			    struct entry entry)
+{
+	uint32_t number = entry_number(&entry);
+	uint32_t *field = &directory_chunk(directory, number)->place[number % CHUNK_SLOTS];
+
+	*heap_at(heap, place) = entry;
+	__builtin_prefetch(field, 1);
+	heap->moves[heap->move_count++] = (struct move){ field, place };
+}
+
+static void write_moves(struct heap *heap)
+{
+	for (uint32_t i = 0, count = heap->move_count; i < count; i++)
+		*heap->moves[i].field = heap->moves[i].place;
+	heap->move_count = 0;
+}
+
+/* Returns false once the entry has come to rest. */
+ALWAYS_INLINE bool sink_one_row(struct heap *heap, struct directory *directory,
+				struct sinker *sinker)
+{
+	uint32_t children = first_child_of(sinker->place);
+
+	if (children <= heap->last) {
+		struct entry *node = heap_at(heap, children);
+		uint32_t first = first_of_node(node);
+
+		if (is_before(node[first], sinker->entry)) {
+			put_soon(heap, directory, sinker->place, node[first]);
+			sinker->place = children + first;
+			return true;
+		}
+	}
+	put_soon(heap, directory, sinker->place, sinker->entry);
+	return false;
+}
+
+ALWAYS_INLINE void keep_sinking(struct heap *heap, struct directory *directory,
+				struct sinker sinker)
+{
+	uint32_t children = first_child_of(sinker.place);
+
+	if (children > heap->last) {
+		put_soon(heap, directory, sinker.place, sinker.entry);
+		return;
+	}
+	__builtin_prefetch(heap_at(heap, children), 1);
+	__builtin_prefetch(heap_at(heap, children) + HEAP_ARITY / 2, 1);
+	heap->sinkers[heap->sinker_count++] = sinker;
+}
+
+/* The deepest moves first, so none ever compares against the gap that another is in. */
+static void advance_sinkers(struct heap *heap, struct directory *directory)
+{
+	uint32_t count = heap->sinker_count;
+
+	heap->sinker_count = 0;
+	for (uint32_t i = 0; i < count; i++) {
+		struct sinker sinker = heap->sinkers[i];
+
+		if (sink_one_row(heap, directory, &sinker))
+			keep_sinking(heap, directory, sinker);
+	}
+}
+
+void heap_replace_top(struct heap *heap, struct entry entry)
+{
+	struct directory *directory = index_directory(heap->index);
+	struct sinker sinker = { entry, HEAP_TOP };
+
+	write_moves(heap);
+	advance_sinkers(heap, directory);
+	while (row_of(sinker.place) < HEAP_DEEP_ROW)
+		if (!sink_one_row(heap, directory, &sinker))
+			return;
+	keep_sinking(heap, directory, sinker);
+}
+
+void heap_pop(struct heap *heap)
+{
+	/* A sinker's gap had children after the last call, so it is not the last place. */
+	struct entry filler = take_last(heap);
+	if (heap->size)
+		heap_replace_top(heap, filler);
+	else
+		write_moves(heap);
+}
+
+void heap_finish_slowly(struct heap *heap)
+{
+	write_moves(heap);
+	for (uint32_t i = 0; i < heap->sinker_count; i++)
+		sift_down(heap, heap->sinkers[i].place, heap->sinkers[i].entry);
+	heap->sinker_count = 0;
+}
+
+/* ---- Walking ---- */
 
 static bool is_within(struct heap *heap, uint32_t place, int64_t bound)
 {
@@ -229,6 +338,8 @@ uint32_t heap_walk(struct heap *heap, uint32_t place, int64_t bound)
 	}
 	return HEAP_NOWHERE;
 }
+
+/* ---- Memory ---- */
 
 static size_t row_size(uint32_t row)
 {

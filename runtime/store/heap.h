@@ -27,12 +27,31 @@ struct entry {
 	uint64_t tag; /* the ticket, which breaks ties, and below it the slot's number */
 };
 
+/* From this row down, a node is unlikely to be in the cache. */
+#define HEAP_DEEP_ROW 4
+
+/* An entry on its way down, and the place that it has got to. */
+struct sinker {
+	struct entry entry;
+	uint32_t place;
+};
+
+/* A place that has yet to be written into its slot. */
+struct move {
+	uint32_t *field;
+	uint32_t place;
+};
+
 struct heap {
 	uint32_t size;
 	uint32_t last;		       /* the place of the last entry */
 	uint32_t touched;	       /* no page beyond this place takes up memory */
 	struct index *index;	       /* [fixed] */
 	struct entry *rows[HEAP_ROWS]; /* each set by heap_reserve() before it is needed */
+
+	uint32_t sinker_count, move_count;
+	struct sinker sinkers[HEAP_ROWS - HEAP_DEEP_ROW + 1]; /* each deeper than the next */
+	struct move moves[2 * HEAP_ROWS];
 };
 
 static inline struct entry entry_make(int64_t key, uint64_t ticket, uint32_t number)
@@ -71,6 +90,22 @@ void heap_destroy(struct heap *heap);
 void heap_push(struct heap *heap, struct entry entry);
 void heap_replace(struct heap *heap, uint32_t place, struct entry entry);
 void heap_remove(struct heap *heap, uint32_t place);
+
+/*
+ * These two leave work in the deep rows to the calls that follow, a row each, so that it never
+ * waits for memory. The top is right at once. Before any other call, and before a slot's place is
+ * read, heap_finish() must complete that work.
+ */
+void heap_pop(struct heap *heap);
+void heap_replace_top(struct heap *heap, struct entry entry);
+
+void heap_finish_slowly(struct heap *heap);
+
+static inline void heap_finish(struct heap *heap)
+{
+	if (heap->sinker_count | heap->move_count)
+		heap_finish_slowly(heap);
+}
 
 /*
  * A walk over the entries with keys up to @bound, children before their parent. It starts from

@@ -77,9 +77,9 @@ static inline int64_t inbox_note_pushed_timer(struct shard *shard, struct slot *
  */
 static inline bool can_postpone(struct shard *shard, uint64_t state, int64_t due, int64_t new_due)
 {
-	return (state & (SLOT_LINKED | SLOT_IN_INBOX)) == SLOT_LINKED &&
-	       due > atomic_load_explicit(&shard->horizon, memory_order_relaxed) &&
-	       ((uint64_t)new_due >= stamp_bound(state, due) || new_due >= due);
+	return likely((state & (SLOT_LINKED | SLOT_IN_INBOX)) == SLOT_LINKED) &&
+	       likely(due > atomic_load_explicit(&shard->horizon, memory_order_relaxed)) &&
+	       (likely((uint64_t)new_due >= stamp_bound(state, due)) || new_due >= due);
 }
 
 #pragma GCC visibility pop

@@ -26,6 +26,7 @@
 enum stage {
 	STAGE_FREE,	 /* in the stock, or in the hands of one thread */
 	STAGE_ORPHAN,	 /* gone, and in the inbox: whoever drains it frees it */
+	STAGE_SPENT,	 /* gone, and still in the queue: whoever unlinks it frees it */
 	STAGE_PREPARING, /* accepted, but still with the scheduling thread */
 	STAGE_PENDING,
 	STAGE_RUNNING,
@@ -131,6 +132,11 @@ static inline bool state_holds(uint64_t state, chime_id id)
 {
 	return generation_of(state) == (uint64_t)id >> SLOT_NUMBER_BITS &&
 	       stage_of(state) >= STAGE_PREPARING;
+}
+
+static inline bool state_is_queued(uint64_t state)
+{
+	return (state & (SLOT_STAGE | SLOT_QUEUED)) == (STAGE_PENDING | SLOT_QUEUED);
 }
 
 static inline bool state_is_pending_timer(uint64_t state)

@@ -36,12 +36,6 @@ static void free_whole_words(struct stock *stock, struct chunk *chunk, uint32_t 
 
 /* ---- Taking ---- */
 
-/* Some slots of one word. */
-struct haul {
-	struct slot *base;
-	uint64_t bits;
-};
-
 static uint64_t take_from_word(_Atomic uint64_t *word, bool all)
 {
 	uint64_t seen = atomic_load(word);
@@ -66,7 +60,7 @@ static bool take_from_chunk(struct stock *stock, struct chunk *chunk, bool all, 
 				atomic_fetch_add(&stock->bytes, PLAIN_BYTES);
 			return true;
 		}
-		/* Pairs with stock_give(): we see its slot, or it sets this bit again. */
+		/* Pairs with stock_give_all(): we see its slot, or it sets this bit again. */
 		atomic_fetch_and(&chunk->free_words, ~BIT(word));
 		racy_point();
 		if (atomic_load(&chunk->free[word]))
@@ -134,14 +128,7 @@ static int take(struct stock *stock, bool all, struct haul *haul)
 
 int stock_refill(struct stock *stock)
 {
-	struct haul haul;
-	int err = take(stock, true, &haul);
-
-	if (!err) {
-		stock->batch = haul.base;
-		stock->batch_free = haul.bits;
-	}
-	return err;
+	return take(stock, true, &stock->batch);
 }
 
 int stock_take_as_guest(struct stock *stock, struct slot **slot)
@@ -213,8 +200,12 @@ static void check_for_empty(struct stock *stock, struct chunk *chunk)
 {
 	uint32_t used = 0;
 
-	for (uint32_t word = CHUNK_WORDS; word-- && used <= FEW_SLOTS;)
-		used += (uint32_t)__builtin_popcountll(~atomic_load(&chunk->free[word]));
+	for (uint32_t word = CHUNK_WORDS; word-- && used <= FEW_SLOTS;) {
+		uint64_t free = atomic_load(&chunk->free[word]);
+
+		if (free != ALL_FREE)
+			used += (uint32_t)__builtin_popcountll(~free);
+	}
 	if (used > FEW_SLOTS)
 		return;
 	if (!used)
@@ -223,18 +214,21 @@ static void check_for_empty(struct stock *stock, struct chunk *chunk)
 		atomic_store(&chunk->emptying, true);
 }
 
-void stock_give(struct stock *stock, struct slot *slot, uint64_t state)
+void stock_give_all(struct stock *stock, struct haul *haul)
 {
-	struct chunk *chunk = chunk_of(slot);
-	uint32_t word = slot_offset(slot) / 64;
-	uint64_t bit = BIT(slot_offset(slot) % 64), before;
+	struct chunk *chunk;
+	uint64_t before;
+	uint32_t word;
 
-	if (unlikely(generation_of(state) == GENERATION_MAX))
+	if (!haul->bits)
 		return;
-	/* Pairs with take_from_chunk(). The bit is clear, so adding it sets it. */
-	before = atomic_fetch_add(&chunk->free[word], bit);
+	chunk = chunk_of(haul->base);
+	word = slot_offset(haul->base) / 64;
+	/* Pairs with take_from_chunk(). The bits are clear, so adding them sets them. */
+	before = atomic_fetch_add(&chunk->free[word], haul->bits);
 	if (!before)
 		announce_words(stock, chunk, BIT(word));
-	if ((before | bit) == ALL_FREE)
+	if ((before | haul->bits) == ALL_FREE)
 		check_for_empty(stock, chunk);
+	haul->bits = 0;
 }

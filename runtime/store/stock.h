@@ -14,9 +14,14 @@
 
 #pragma GCC visibility push(hidden)
 
+/* Some of the 64 slots of one word. */
+struct haul {
+	struct slot *base;
+	uint64_t bits;
+};
+
 struct stock {
-	struct slot *batch;  /* [owner] 64 slots, of which it has taken batch_free in one go */
-	uint64_t batch_free; /* [owner] */
+	struct haul batch; /* [owner] taken in one go, and not yet used */
 
 	alignas(CACHE_LINE) struct index *index; /* [fixed] */
 	struct heap *heap;			 /* [fixed] has room for every slot */
@@ -35,19 +40,43 @@ int stock_take_as_guest(struct stock *stock, struct slot **slot);
 
 static inline int stock_take_as_owner(struct stock *stock, struct slot **slot)
 {
-	if (unlikely(!stock->batch_free)) {
+	if (unlikely(!stock->batch.bits)) {
 		int err = stock_refill(stock);
 
 		if (err)
 			return err;
 	}
-	*slot = stock->batch + lowest_bit(stock->batch_free);
-	stock->batch_free &= stock->batch_free - 1;
+	*slot = stock->batch.base + lowest_bit(stock->batch.bits);
+	stock->batch.bits &= stock->batch.bits - 1;
 	return 0;
 }
 
-/* Takes back a slot that is FREE and filed nowhere. If its generations are used up, it retires. */
-void stock_give(struct stock *stock, struct slot *slot, uint64_t state);
+void stock_give_all(struct stock *stock, struct haul *haul);
+
+/*
+ * Adds a slot that holds no task and is filed nowhere to @haul, for stock_give_all(). If its
+ * generations are used up, it retires instead.
+ */
+static inline void stock_give_soon(struct stock *stock, struct haul *haul, struct slot *slot,
+				   uint64_t state)
+{
+	uint32_t bit = slot_offset(slot) % 64;
+
+	if (unlikely(generation_of(state) == GENERATION_MAX))
+		return;
+	if (haul->bits && haul->base != slot - bit)
+		stock_give_all(stock, haul);
+	haul->base = slot - bit;
+	haul->bits |= BIT(bit);
+}
+
+static inline void stock_give(struct stock *stock, struct slot *slot, uint64_t state)
+{
+	struct haul haul = { 0 };
+
+	stock_give_soon(stock, &haul, slot, state);
+	stock_give_all(stock, &haul);
+}
 
 /* Counts the memory of the fields that only some tasks use. */
 void stock_note_extras(struct stock *stock, struct chunk *chunk);

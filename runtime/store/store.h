@@ -44,6 +44,16 @@ static inline struct shard *store_home(struct store *store, int32_t priority)
 	return likely(shard) ? shard : store_make_home(store, priority, home);
 }
 
+/* The shard of priority zero that this thread owns, if there is one yet. */
+static inline struct shard *store_own_shard(struct store *store)
+{
+	uint32_t home = thread_number_if_any - 1;
+
+	if (unlikely(home >= store->width))
+		return NULL;
+	return atomic_load(&store->levels[-CHIME_PRIORITY_MIN].homes[home]);
+}
+
 /* A walk over all shards, highest priority first. */
 struct tour {
 	struct store *store;

@@ -31,6 +31,9 @@ struct outlook survey_outlook(struct store *store, enum survey_scope scope)
 		outlook.queued |= atomic_load(&shard->has_queued);
 		if (rank_time(&outlook.first, &outlook.second, shard_earliest(shard)))
 			outlook.earliest = shard;
+		/* Read second: a timer is set aside before the heap's earliest time is raised. */
+		if (unlikely(atomic_load(&shard->aside) != SLOT_NONE))
+			rank_time(&outlook.first, &outlook.second, 0);
 		outlook.second = time_min(outlook.second, atomic_load(&shard->heap_second));
 		sweep_at = time_min(sweep_at, atomic_load(&shard->sweep_at));
 	}

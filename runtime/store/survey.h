@@ -22,6 +22,21 @@ enum survey_scope {
 
 struct outlook survey_outlook(struct store *store, enum survey_scope scope);
 
+/* From when anything may have a claim to go before the queued tasks of @priority. */
+static inline int64_t survey_rival(struct store *store, int32_t priority)
+{
+	struct tour tour = tour_begin(store);
+	int64_t first = CHIME_FOREVER;
+	struct shard *shard;
+
+	while ((shard = tour_next(&tour)) && shard->priority >= priority) {
+		if (unlikely(shard->priority > priority) && atomic_load(&shard->has_queued))
+			return TIME_NONE;
+		first = time_min(first, shard_earliest(shard));
+	}
+	return first;
+}
+
 /* Whose turn it is at each level. Hints, so threads that share them need not agree. */
 struct turns {
 	_Atomic uint32_t queue[LEVELS];	  /* the first shard to ask for a queued task */

@@ -78,8 +78,11 @@ void sweep_step(struct shard *shard, int64_t now)
 		set_horizon(shard, time_add(now, 2 * lead_time(shard)));
 	}
 	rcu_enter();
+	heap_finish(&shard->heap);
 	count = gather(shard, slots);
-	for (uint32_t i = 0; i < count; i++)
+	for (uint32_t i = 0; i < count; i++) {
+		heap_finish(&shard->heap);
 		filing_correct(shard, slots[i], slot_field(slots[i], place));
+	}
 	rcu_leave(shard->index);
 }

@@ -25,6 +25,9 @@ struct tally {
 	_Atomic uint64_t unqueued; /* [any] queued tasks that stopped pending, unclaimed */
 	_Atomic uint64_t ran_here; /* [any] of those, the ones that their caller started */
 
+	_Atomic uint64_t streak_started;   /* [any] claimed without the token */
+	_Atomic uint64_t streak_completed; /* [any] of those: run, completed and left in one step */
+
 	alignas(CACHE_LINE) _Atomic uint64_t claimed_queued; /* [any] reads; [token] writes */
 	_Atomic uint64_t lateness_sum;			     /* likewise */
 	_Atomic uint64_t lateness[CHIME_LATENESS_BUCKETS];   /* likewise; counts the timer runs */
@@ -75,7 +78,8 @@ static inline void tally_lateness(struct tally *tally, int64_t lateness)
 /* Whether all that entered had left, at some moment during the call. */
 static inline bool tally_is_settled(struct tally *tally)
 {
-	uint64_t left = atomic_load(&tally->left) + atomic_load(&tally->vanished);
+	uint64_t left = atomic_load(&tally->left) + atomic_load(&tally->vanished) +
+			atomic_load(&tally->streak_completed);
 
 	return left == atomic_load(&tally->entered);
 }

@@ -356,3 +356,23 @@ Test(run, a_run_on_another_thread_is_nothing_pending)
 	finish_call(&other);
 	finish_pool(pool);
 }
+
+Test(run, a_timer_that_waits_for_the_next_call_is_still_due_to_other_threads)
+{
+	struct chime_pool *pool = bare_pool();
+	struct call other = CALL(CALL_RUN, .pool = pool);
+	struct call arm = CALL(CALL_SCHEDULE, .pool = pool,
+			       .task = { .run = do_nothing, .delay = 1, .flags = CHIME_ABSOLUTE });
+	struct record armer = { CALLS_IN_RUN(&arm) };
+	struct gate gate = { 0 };
+
+	advance(pool, 100);
+	accepted(chime_at(pool, 50, record_run, &armer));
+	accepted(chime_at(pool, 60, gate_task, &gate));
+	start_blocked_call(&other);
+	ASSERT_THAT(chime_next_deadline(pool), <=, 1);
+	ASSERT_EQ(chime_run(pool, 0, 0), 1);
+	gate_open(&gate);
+	ASSERT_EQ(finish_call(&other), 2);
+	finish_pool(pool);
+}

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The fast way through a backlog of short queued tasks. A worker notes the next few while it holds
+ * the token, and then claims each by its state word alone. They stay in the queue meanwhile, where
+ * any other worker can take them, so a task that gets stuck holds none of them up.
+ */
+#ifndef CHIME_CORE_STREAK_H
+#define CHIME_CORE_STREAK_H
+
+#include "core/runner.h"
+
+#pragma GCC visibility push(hidden)
+
+/* With the token, after claiming a queued task. */
+void streak_plan(struct runner *runner, struct shard *shard);
+
+/* After that task has run. Stops as soon as anything else has a claim on the worker. */
+void streak_run(struct runner *runner, struct shard *shard);
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_CORE_STREAK_H */
