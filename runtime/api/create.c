@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Making and destroying pools. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "api/config.h"
@@ -61,14 +62,15 @@ static int prestart(struct chime_pool *pool)
 
 static int make_pool(const struct chime_config *config, unsigned int cpus, struct chime_pool **made)
 {
-	struct chime_pool *pool = pages_map(sizeof(*pool));
+	struct chime_pool *pool = aligned_alloc(alignof(struct chime_pool), sizeof(*pool));
 	int err;
 
 	if (!pool)
 		return -ENOMEM;
+	memset(pool, 0, sizeof(*pool));
 	err = store_init(&pool->store, config->shards);
 	if (err) {
-		pages_unmap(pool, sizeof(*pool));
+		free(pool);
 		return err;
 	}
 	configure(pool, config, cpus);
@@ -100,6 +102,15 @@ int chime_create_sized(const struct chime_config *config, size_t size, struct ch
 	return err ? err : make_pool(&resolved, cpus, pool);
 }
 
+/* A program that has seen the pool terminate takes the call that shut it down to be over. */
+static void await_shutdown_calls(struct chime_pool *pool)
+{
+	uint32_t calls;
+
+	while ((calls = atomic_load(&pool->shutting)))
+		futex_wait(&pool->shutting, calls, CHIME_FOREVER);
+}
+
 int chime_destroy(struct chime_pool *pool)
 {
 	struct beacon *beacon;
@@ -112,12 +123,13 @@ int chime_destroy(struct chime_pool *pool)
 		return -EDEADLK;
 	chime_shutdown_now(pool, NULL, NULL);
 	chime_await_termination(pool, CHIME_FOREVER);
+	await_shutdown_calls(pool);
 	crew_destroy(&pool->crew);
 	beacon = atomic_load(&pool->beacon);
 	if (beacon)
 		beacon_free(beacon);
 	seats_destroy(&pool->idle.seats);
 	store_destroy(&pool->store);
-	pages_unmap(pool, sizeof(*pool));
+	free(pool);
 	return 0;
 }

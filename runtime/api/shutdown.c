@@ -118,6 +118,7 @@ static void shut_down(struct purge *purge)
 {
 	struct chime_pool *pool = purge->pool;
 
+	atomic_fetch_add(&pool->shutting, 1);
 	/* Pairs with doom_check_if_shut() and enter_count(). */
 	atomic_fetch_or(&pool->mode, purge->mode);
 	racy_point();
@@ -130,6 +131,9 @@ static void shut_down(struct purge *purge)
 		purge_in_order(purge);
 	purge_all(purge);
 	terminate_if_empty(pool);
+	/* Pairs with chime_destroy(). Waking reads nothing at the address, which may be freed. */
+	if (atomic_fetch_sub(&pool->shutting, 1) == 1)
+		futex_wake(&pool->shutting, INT_MAX);
 }
 
 int chime_shutdown(struct chime_pool *pool, unsigned int flags)

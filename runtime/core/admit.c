@@ -25,7 +25,7 @@ static enum chime_state early_end(struct chime_pool *pool, uint64_t state, enum 
 {
 	if (state & SLOT_STOP)
 		return CHIME_CANCELLED;
-	if (verdict == VERDICT_DROP || (verdict == VERDICT_RUN_HERE && pool_mode(pool) & MODE_STOP))
+	if (verdict == VERDICT_DROP || pool_mode(pool) & MODE_STOP)
 		return CHIME_DROPPED;
 	return (enum chime_state)0;
 }

@@ -67,6 +67,7 @@ struct chime_pool {
 	alignas(CACHE_LINE) struct turns turns;	      /* of the chime_run() calls */
 	alignas(CACHE_LINE) _Atomic uint64_t wakeups; /* [any] */
 	_Atomic uint64_t rejected;		      /* [any] for want of a shard */
+	_Atomic uint32_t shutting; /* [any] calls of either shutdown in progress */
 	struct event terminated;
 	struct event task_events[TASK_EVENTS]; /* by slot, for SLOT_WAITED */
 	struct idle idle;

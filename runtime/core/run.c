@@ -56,8 +56,9 @@ static void arm_again(struct run *run, struct sequel sequel)
 
 	if (sequel.skipped)
 		atomic_fetch_add(&shard->tally.skipped_periods, sequel.skipped);
-	post_timer(run->pool, shard, slot, 0, CHIME_FOREVER, !run->runner);
+	/* Before anyone can claim it, so that no run starts after a shutdown has returned. */
 	doom_check_if_shut(run->pool, slot, run->held->id);
+	post_timer(run->pool, shard, slot, 0, CHIME_FOREVER, !run->runner);
 	runner_release(run->runner);
 }
 

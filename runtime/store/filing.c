@@ -8,6 +8,9 @@
 /* An inbox this heavy means that the holder has lost its CPU. */
 #define WEIGHT_OF_A_STALL (64 * WEIGHT_LIMIT)
 
+/* Producers that keep asking beyond this are still pushing, and will drain the inbox themselves. */
+#define DRAINS_FOR_OTHERS 2
+
 static uint64_t state_when_filed(struct slot *slot, struct view view, int64_t *due)
 {
 	uint64_t state = view.state & ~(SLOT_IN_INBOX | SLOT_STALE | SLOT_LINKED);
@@ -174,20 +177,22 @@ static void publish_time(_Atomic int64_t *word, int64_t time)
 
 static enum duty publish(struct shard *shard)
 {
-	int64_t before = atomic_load_explicit(&shard->sweep_at, memory_order_relaxed);
-	int64_t sweep_at = sweep_plan(shard);
+	int64_t first = heap_first(&shard->heap), sweep_at = sweep_plan(shard);
+	/* A slow pusher may never announce the key that was filed, yet lazy moves rely on it. */
+	bool is_news = first < atomic_load_explicit(&shard->heap_min, memory_order_relaxed) ||
+		       sweep_at < atomic_load_explicit(&shard->sweep_at, memory_order_relaxed);
 
-	publish_time(&shard->heap_min, heap_first(&shard->heap));
+	publish_time(&shard->heap_min, first);
 	publish_time(&shard->heap_second, heap_second(&shard->heap));
 	publish_time(&shard->sweep_at, sweep_at);
-	return sweep_at < before ? DUTY_OFFER : DUTY_NONE;
+	return is_news ? DUTY_OFFER : DUTY_NONE;
 }
 
 enum duty filing_release(struct shard *shard)
 {
 	enum duty duty = DUTY_NONE;
 
-	for (;;) {
+	for (int drains = 0;; drains++) {
 		uint32_t marks;
 
 		if (publish(shard))
@@ -195,7 +200,7 @@ enum duty filing_release(struct shard *shard)
 		marks = token_release(&shard->token);
 		if (unlikely(marks & TOKEN_MISSED))
 			duty = DUTY_OFFER;
-		if (likely(!(marks & TOKEN_UNTIDY)) ||
+		if (likely(!(marks & TOKEN_UNTIDY)) || drains == DRAINS_FOR_OTHERS ||
 		    !token_take_or_mark(&shard->token, 0, TOKEN_UNTIDY))
 			return duty;
 		filing_drain(shard);

@@ -2,12 +2,7 @@
 #include "store/store.h"
 
 #include <errno.h>
-
-/* Two tables for each level, in one mapping: the levels that are never used cost nothing. */
-static size_t tables_size(struct store *store)
-{
-	return 2 * LEVELS * store->width * sizeof(struct shard *);
-}
+#include <stdlib.h>
 
 int store_init(struct store *store, uint32_t width)
 {
@@ -15,11 +10,12 @@ int store_init(struct store *store, uint32_t width)
 	struct shard **shards;
 
 	store->width = width;
-	homes = pages_map(tables_size(store));
+	/* Both tables of every level, in one block. */
+	homes = calloc(2 * LEVELS * width, sizeof(*homes));
 	if (!homes)
 		return -ENOMEM;
 	if (index_init(&store->index)) {
-		pages_unmap(homes, tables_size(store));
+		free(homes);
 		return -ENOMEM;
 	}
 	shards = (struct shard **)(void *)(homes + LEVELS * width);
@@ -37,7 +33,7 @@ void store_destroy(struct store *store)
 	while ((shard = tour_next(&tour)))
 		shard_free(shard);
 	index_destroy(&store->index);
-	pages_unmap(store->levels[0].homes, tables_size(store));
+	free(store->levels[0].homes);
 }
 
 /* Tours find the shard before any thread can schedule into it. */

@@ -35,6 +35,10 @@ int64_t sweep_plan_large(struct shard *shard)
 		set_horizon(shard, shard->large ? CHIME_FOREVER : TIME_NONE);
 		return CHIME_FOREVER;
 	}
+	/* With only parked timers left, no runner reads the clock, so none would take the next
+	 * step. */
+	if (heap_first(&shard->heap) == CHIME_FOREVER)
+		shard->sweep_place = HEAP_NOWHERE;
 	if (shard->sweep_place != HEAP_NOWHERE)
 		return 0;
 	unswept = time_max(horizon_of(shard), heap_first(&shard->heap));
