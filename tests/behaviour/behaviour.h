@@ -131,6 +131,9 @@ chime_id hold_run(struct chime_pool *pool, struct record *record, struct chime_t
 
 void open_and_finish(struct gate *gate, struct chime_pool *pool);
 
+/* Asserts that @count threads reach @gate, and then no more. */
+void assert_arrivals(struct gate *gate, int count);
+
 /* Asserts that each of the records runs, and before the next one. */
 void assert_ran_in_order(const struct record *records, int count);
 

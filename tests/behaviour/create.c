@@ -18,18 +18,15 @@ static int try_create(struct chime_config config)
 	return err;
 }
 
-/* How many of @count stuck tasks the pool runs at once. Finishes the pool. */
-static int width_of(struct chime_pool *pool, int count)
+/* Asserts that the pool runs @width stuck tasks at once, and no more. Finishes the pool. */
+static void assert_width(struct chime_pool *pool, int width)
 {
 	struct gate gate = { 0 };
-	int width;
 
-	for (int i = 0; i < count; i++)
+	for (int i = 0; i < width + 2; i++)
 		accepted(chime_submit(pool, gate_task, &gate));
-	await_quiet();
-	width = gate.arrived;
+	assert_arrivals(&gate, width);
 	open_and_finish(&gate, pool);
-	return width;
 }
 
 Test(create, a_null_config_makes_a_working_pool)
@@ -52,18 +49,18 @@ Test(create, the_default_core_is_at_least_two_and_no_more_than_the_cpus)
 	ASSERT_EQ(sched_getaffinity(0, sizeof(cpus), &cpus), 0);
 	ASSERT_THAT(workers, >=, 2);
 	ASSERT_THAT(workers, <=, CPU_COUNT(&cpus) > 2 ? CPU_COUNT(&cpus) : 2);
-	ASSERT_EQ(width_of(pool, workers + 2), workers);
+	assert_width(pool, workers);
 }
 
 Test(create, the_default_core_is_at_most_the_maximum)
 {
-	ASSERT_EQ(width_of(POOL(.max_workers = 1, .flags = CHIME_PRESTART), 3), 1);
+	assert_width(POOL(.max_workers = 1, .flags = CHIME_PRESTART), 1);
 }
 
 Test(create, the_default_maximum_is_the_core_and_at_least_one)
 {
-	ASSERT_EQ(width_of(POOL(.core_workers = 3), 5), 3);
-	ASSERT_EQ(width_of(POOL(.core_workers = CHIME_ZERO), 3), 1);
+	assert_width(POOL(.core_workers = 3), 3);
+	assert_width(POOL(.core_workers = CHIME_ZERO), 1);
 }
 
 Test(create, any_number_of_shards_works)
@@ -71,7 +68,7 @@ Test(create, any_number_of_shards_works)
 	const uint32_t counts[] = { 1, 2, 3, 7, 64 };
 
 	for (int i = 0; i < COUNT_OF(counts); i++)
-		ASSERT_EQ(width_of(POOL(.core_workers = 3, .shards = counts[i]), 4), 3);
+		assert_width(POOL(.core_workers = 3, .shards = counts[i]), 3);
 }
 
 Test(create, a_backend_in_the_config_overrides_the_environment)
@@ -120,10 +117,10 @@ Test(create, chime_zero_and_the_largest_numbers_are_allowed)
 	struct chime_pool *pool = POOL(.max_workers = 1, .keep_alive = CHIME_ZERO,
 				       .spin = CHIME_ZERO, .block_timeout = CHIME_ZERO);
 
-	ASSERT_EQ(width_of(pool, 2), 1);
+	assert_width(pool, 1);
 	pool = POOL(.max_workers = 1, .keep_alive = INT64_MAX, .block_timeout = INT64_MAX,
 		    .queue_capacity = INT64_MAX, .max_tasks = INT64_MAX);
-	ASSERT_EQ(width_of(pool, 2), 1);
+	assert_width(pool, 1);
 }
 
 Test(create, unknown_flags_and_choices_are_refused)
@@ -160,5 +157,5 @@ Test(create, the_config_is_copied)
 	struct chime_pool *pool = make_pool(&config);
 
 	config.max_workers = 3;
-	ASSERT_EQ(width_of(pool, config.max_workers), 1);
+	assert_width(pool, 1);
 }

@@ -59,6 +59,13 @@ void open_and_finish(struct gate *gate, struct chime_pool *pool)
 	finish_pool(pool);
 }
 
+void assert_arrivals(struct gate *gate, int count)
+{
+	EVENTUALLY(gate->arrived >= count);
+	await_quiet();
+	ASSERT_EQ(gate->arrived, count);
+}
+
 void assert_ran_in_order(const struct record *records, int count)
 {
 	for (int i = 0; i < count; i++) {

@@ -44,8 +44,8 @@ Test(growth, the_pool_grows_to_the_maximum_before_tasks_wait)
 
 	for (int i = 1; i <= 6; i++) {
 		accepted(chime_submit(pool, gate_task, &gate));
-		ASSERT_EQ(settled_workers(pool), i < 4 ? i : 4);
-		ASSERT_EQ(gate.arrived, i < 4 ? i : 4);
+		assert_arrivals(&gate, i < 4 ? i : 4);
+		ASSERT_EQ(stats_of(pool).workers, gate.arrived);
 	}
 	open_and_finish(&gate, pool);
 }
@@ -73,7 +73,8 @@ Test(growth, queue_first_fills_the_core_then_the_queue_then_the_maximum)
 
 	for (int i = 0; i < COUNT_OF(workers); i++) {
 		accepted(chime_submit(pool, gate_task, &gate));
-		ASSERT_EQ(settled_workers(pool), workers[i]);
+		assert_arrivals(&gate, workers[i]);
+		ASSERT_EQ(stats_of(pool).workers, workers[i]);
 		ASSERT_EQ(stats_of(pool).queued, queued[i]);
 	}
 	ASSERT_EQ(chime_submit(pool, gate_task, &gate), -EAGAIN);

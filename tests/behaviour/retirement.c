@@ -153,20 +153,17 @@ Test(retirement, retiring_workers_leave_someone_to_watch_the_timers)
 	finish_pool(pool);
 }
 
-/* How many of six stuck tasks run, in a pool of one worker that is then resized. */
-static int width_after_resize(struct chime_pool *pool, int64_t delay, int core, int max)
+/* Asserts that four of six stuck tasks run, in a pool of one worker that is then resized. */
+static void assert_grows_to_four(struct chime_pool *pool, int64_t delay, int core, int max)
 {
 	struct gate gate = { 0 };
-	int width;
 
 	occupy_workers(pool, &gate, 1);
 	for (int i = 0; i < 5; i++)
 		SCHEDULE(pool, .run = gate_task, .arg = &gate, .delay = delay);
 	ASSERT_EQ(chime_resize(pool, core, max), 0);
-	await_quiet();
-	width = gate.arrived;
+	assert_arrivals(&gate, 4);
 	open_and_finish(&gate, pool);
-	return width;
 }
 
 Test(retirement, a_larger_core_starts_workers_for_what_waits)
@@ -174,13 +171,13 @@ Test(retirement, a_larger_core_starts_workers_for_what_waits)
 	struct chime_pool *pool =
 		POOL(.core_workers = 1, .max_workers = 8, .flags = CHIME_QUEUE_FIRST);
 
-	ASSERT_EQ(width_after_resize(pool, 0, 4, 8), 4);
+	assert_grows_to_four(pool, 0, 4, 8);
 }
 
 Test(retirement, a_larger_maximum_starts_workers_for_what_waits)
 {
-	ASSERT_EQ(width_after_resize(POOL(.max_workers = 1), 0, 1, 4), 4);
-	ASSERT_EQ(width_after_resize(POOL(.max_workers = 1), -1, 1, 4), 4);
+	assert_grows_to_four(POOL(.max_workers = 1), 0, 1, 4);
+	assert_grows_to_four(POOL(.max_workers = 1), -1, 1, 4);
 }
 
 Test(retirement, a_smaller_maximum_retires_sleeping_workers_at_once)

@@ -171,7 +171,8 @@ Test(shutdown_now, destroy_drops_the_pending_tasks_and_waits_for_the_running)
 	HOLD_RUN(destroy.pool, &running, .flags = CHIME_KEEP);
 	schedule_every_kind(destroy.pool);
 	start_blocked_call(&destroy);
-	EVENTUALLY(stats_of(destroy.pool).dropped == KINDS);
+	for (int i = 0; i < KINDS; i++)
+		EVENTUALLY(records[i].ends);
 	gate_open(&gate);
 	ASSERT_EQ(finish_call(&destroy), 0);
 	assert_every_kind_dropped();
