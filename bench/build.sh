@@ -17,7 +17,8 @@ debian_version() {
 forge() {
 	[[ -x $1/bin/$2 ]] && return
 	command -v micromamba >/dev/null || die "needs micromamba to fetch $3, or a copy at $1"
-	micromamba create -qy -p "$1" --override-channels -c conda-forge "$3"
+	micromamba create -qy -p "$1" --override-channels -c conda-forge "$3" ||
+		die "micromamba could not install $3 at $1"
 }
 
 # wrapper PEER COMMAND...: makes a driver of a command.
