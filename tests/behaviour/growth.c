@@ -242,3 +242,18 @@ Test(growth, a_worker_has_the_stack_asked_for_or_that_of_any_thread)
 	ASSERT_THAT(worker_stack(small), <=, 4 * small);
 	ASSERT_THAT(worker_stack(large), >=, large);
 }
+
+Test(growth, with_a_stack_that_no_thread_can_have_nothing_is_accepted)
+{
+	struct chime_config config = { .stack_size = UINT64_C(1) << 60 };
+	struct chime_pool *pool = make_pool(&config);
+	struct record record = { 0 };
+
+	ASSERT_EQ(TRY_SCHEDULE(pool, RECORDED(&record)), -EAGAIN);
+	ASSERT_EQ(TRY_SCHEDULE(pool, RECORDED(&record), .delay = 1), -EAGAIN);
+	ASSERT_EQ(stats_of(pool).rejected, 2);
+	finish_pool(pool);
+	ASSERT_EQ(record.runs + record.ends, 0);
+	config.flags = CHIME_PRESTART;
+	ASSERT_EQ(chime_create(&config, &pool), -EAGAIN);
+}

@@ -227,6 +227,22 @@ Test(hooks, a_task_cancelled_in_decorate_never_runs)
 	finish_pool(pool);
 }
 
+static void postpone_in_decorate(void *pool, chime_id id, struct chime_task *task)
+{
+	chime_reset(*(struct chime_pool **)pool, id, 2 * task->delay);
+}
+
+Test(hooks, a_timer_can_be_reset_in_decorate)
+{
+	struct chime_pool *pool = MANUAL_POOL(.decorate = postpone_in_decorate, .context = &pool);
+	struct record record = { .pool = pool };
+
+	SCHEDULE(pool, RECORDED(&record), .delay = 5);
+	advance(pool, HOUR);
+	ASSERT_EQ(record.ran_at[0], 10);
+	finish_pool(pool);
+}
+
 static void hold_before(void *gates, chime_id id, void *arg)
 {
 	(void)id;

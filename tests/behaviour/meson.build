@@ -2,11 +2,13 @@ criterion_tests += executable(
   'behaviour',
   files(
     'arguments.c',
+    'backlog.c',
     'callbacks.c',
     'calls.c',
     'cancel.c',
     'clocks.c',
     'create.c',
+    'crowds.c',
     'fd.c',
     'fixtures.c',
     'growth.c',

@@ -186,6 +186,59 @@ Test(on_full, callers_that_block_over_and_over_all_get_through)
 	}
 }
 
+static atomic_int ends_by_state[CHIME_DROPPED + 1];
+
+static void count_end(void *arg, chime_id id, enum chime_state end, int result)
+{
+	(void)arg;
+	(void)id;
+	(void)result;
+	ends_by_state[end]++;
+}
+
+static void *flood(void *runs)
+{
+	for (int i = 0; i < 3000; i++)
+		TRY_SCHEDULE(pool, .run = count_run, .arg = runs, .done = count_end);
+	return NULL;
+}
+
+Test(on_full, under_a_flood_the_policies_that_never_refuse_end_every_task_once)
+{
+	atomic_int runs = 0;
+	int sent = 0;
+
+	for (uint32_t policy = CHIME_FULL_RUN_HERE; policy <= CHIME_FULL_DROP_OLDEST; policy++) {
+		pool = POOL(.core_workers = 2, .queue_capacity = 2, .on_full = policy);
+		on_threads(4, flood, &runs);
+		sent += 4 * 3000;
+		await_rest(pool);
+		finish_pool(pool);
+		ASSERT_EQ(ends_by_state[CHIME_COMPLETED], runs);
+		ASSERT_EQ(ends_by_state[CHIME_DROPPED], sent - runs);
+		if (policy == CHIME_FULL_RUN_HERE)
+			ASSERT_EQ(runs, sent);
+	}
+}
+
+Test(on_full, a_blocked_caller_does_not_get_past_max_tasks)
+{
+	struct record record = { 0 };
+	struct call call;
+
+	pool = POOL(.max_workers = 1, .queue_capacity = CHIME_ZERO, .max_tasks = 2,
+		    .on_full = CHIME_FULL_BLOCK);
+	occupy_workers(pool, &gate, 1);
+	call = submission(&record);
+	start_blocked_call(&call);
+	for (int i = 0; i < 2; i++)
+		chime_after(pool, HOUR, do_nothing, NULL);
+	ASSERT_THAT(stats_of(pool).pending, <=, 1);
+	gate_open(&gate);
+	accepted(finish_call(&call));
+	finish_pool(pool);
+}
+
 Test(on_full, run_here_runs_the_task_as_any_other_but_on_the_caller)
 {
 	struct call self = CALL(CALL_SELF);

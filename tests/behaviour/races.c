@@ -340,3 +340,16 @@ Test(races, a_pool_is_destroyed_as_its_tasks_retry_and_its_workers_come_and_go)
 		ASSERT_EQ(tally.stops, tally.starts);
 	}
 }
+
+Test(races, a_pool_is_destroyed_while_the_thread_that_shut_it_down_is_still_returning)
+{
+	for (int round = 0; round < 2 * ROUNDS; round++) {
+		struct chime_pool *pool = round % 4 < 2 ? ready_pool() : bare_pool();
+		struct call shutdown = CALL(either_shutdown(round), .pool = pool);
+
+		start_call(&shutdown);
+		ASSERT_EQ(chime_await_termination(pool, PATIENCE), 0);
+		ASSERT_EQ(chime_destroy(pool), 0);
+		ASSERT_EQ(finish_call(&shutdown), 0);
+	}
+}

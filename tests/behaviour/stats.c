@@ -132,6 +132,22 @@ MANUAL_TEST(stats, each_timer_run_is_in_the_first_bucket_that_it_is_under)
 	finish_pool(pool);
 }
 
+Test(stats, the_sum_of_lateness_does_not_wrap)
+{
+	struct chime_pool *pool = bare_pool();
+	uint64_t before = 0;
+
+	advance(pool, CHIME_FOREVER - 1);
+	for (int i = 0; i < 6; i++) {
+		SCHEDULE(pool, .run = do_nothing, .delay = 1, .flags = CHIME_ABSOLUTE,
+			 .priority = i / 3);
+		advance(pool, 0);
+		ASSERT_EQ(stats_of(pool).lateness_sum >= before, true);
+		before = stats_of(pool).lateness_sum;
+	}
+	finish_pool(pool);
+}
+
 MANUAL_TEST(stats, lateness_counts_from_the_deadline_after_jitter_and_resets)
 {
 	struct chime_stats stats;
