@@ -197,8 +197,7 @@ void on_take_back(void *context, const struct chime_task *spec)
 	require_equal(spec->priority, task->spec.priority);
 	require_equal(spec->flags & ~timer_flags, flags & ~timer_flags);
 	if (task->timer) {
-		/* A pool on the manual clock may have forgotten the slack that it ignores. */
-		require(!spec->slack || spec->slack == task->spec.slack, "the slack has changed");
+		require_equal(spec->slack, task->spec.slack);
 		require_equal(spec->flags & CHIME_ABSOLUTE, CHIME_ABSOLUTE);
 		require(spec->delay >= task->base && spec->delay <= task->latest,
 			"task %d came back with the deadline %" PRId64, task->number, spec->delay);

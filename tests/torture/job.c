@@ -74,6 +74,23 @@ static bool may_be_refused(const struct job *job)
 	return config->max_tasks || (config->queue_capacity && !(job->spec.flags & CHIME_TIMER));
 }
 
+/* The short forms are code of their own, and a deadline in the past jumps the line. */
+static chime_id schedule_in_any_form(struct chime_task spec)
+{
+	struct chime_pool *pool = this_round.pool;
+	bool is_plain = !spec.done && !spec.period && !spec.slack && !spec.jitter && !spec.priority;
+
+	if (is_plain && spec.flags == 0)
+		return chime_submit(pool, spec.run, spec.arg);
+	if (is_plain && spec.flags == CHIME_TIMER)
+		return chime_after(pool, spec.delay, spec.run, spec.arg);
+	if ((spec.flags & CHIME_TIMER) && !spec.delay && !spec.period && one_in(2)) {
+		spec.flags |= CHIME_ABSOLUTE;
+		spec.delay = chime_now(pool) - below(CHIME_MS);
+	}
+	return chime_schedule(pool, &spec);
+}
+
 chime_id job_schedule(struct job *job)
 {
 	bool far = job->spec.delay >= FAR_OFF;
@@ -85,7 +102,7 @@ chime_id job_schedule(struct job *job)
 	poke(job->parked, job->spec.delay == CHIME_FOREVER);
 	job_set_bound(job, chime_now(this_round.pool) + (far ? FAR_OFF : job->spec.delay), 1);
 
-	id = chime_schedule(this_round.pool, &job->spec);
+	id = schedule_in_any_form(job->spec);
 	atomic_store_explicit(&job->id, id, memory_order_release);
 	if (id > 0)
 		return id;

@@ -1,6 +1,7 @@
 torture_sources = files(
   'audit.c',
   'callbacks.c',
+  'crowd.c',
   'job.c',
   'main.c',
   'moves.c',
@@ -13,12 +14,12 @@ torture_sources = files(
 
 torture = executable('torture', torture_sources, dependencies: chime_static_dep)
 
-# The same objects, on a runtime that dawdles at its racy points.
+# The same objects, on a runtime that dawdles at its racy points, and whose slots wear out.
 executable(
   'torture-chaos',
   runtime_sources,
   objects: torture.extract_all_objects(recursive: false),
-  c_args: [runtime_args, '-DCHIME_CHAOS'],
+  c_args: [runtime_args, '-DCHIME_CHAOS', '-DCHIME_GENERATION_BITS=8'],
   include_directories: runtime_include,
   dependencies: runtime_deps,
 )

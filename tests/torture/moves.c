@@ -4,8 +4,6 @@
 
 #include "torture.h"
 
-#define BURST 3000
-
 /* An accepted job, or NULL. Mostly a recent one, which other threads are likely to pick too. */
 static struct job *pick_job(void)
 {
@@ -62,23 +60,6 @@ static void move_stop_sleeper(void)
 		return;
 	dawdle();
 	move_cancel(job, true);
-}
-
-/* Makes the index grow, and chunks fill and empty, under the other threads' feet. */
-static void move_burst(void)
-{
-	struct job *jobs[BURST];
-	int count = 0;
-
-	if (!peek(this_round.storming) || !one_in(40))
-		return;
-	for (int64_t left = below(BURST); left > 0 && (jobs[count] = job_new(ONE_SHOT)); left--) {
-		jobs[count]->spec.delay = FAR_OFF + below(CHIME_SEC);
-		jobs[count]->spec.flags &= ~CHIME_KEEP;
-		count += job_schedule(jobs[count]) > 0;
-	}
-	for (int i = 0; i < count; i++)
-		move_cancel(jobs[i], false);
 }
 
 /* ---- Jobs that exist ----------------------------------------------------- */
@@ -154,9 +135,8 @@ static void reset_job(struct job *job, int64_t delay)
 }
 
 /* One thread at a time, or no one could say which deadline holds. */
-static void move_reset(struct job *job)
+void move_reset(struct job *job, int64_t delay)
 {
-	static const int64_t far[] = { FAR_OFF, CHIME_FOREVER };
 
 	if (job->kind != ONE_SHOT && job->kind != PERIODIC && job->kind != REUSABLE)
 		return;
@@ -165,8 +145,15 @@ static void move_reset(struct job *job)
 		return;
 	if (atomic_exchange_explicit(&job->resetting, true, memory_order_acquire))
 		return;
-	reset_job(job, !nesting && one_in(4) ? PICK(far) : below(this_round.near));
+	reset_job(job, delay);
 	atomic_store_explicit(&job->resetting, false, memory_order_release);
+}
+
+static void move_reset_any(struct job *job)
+{
+	static const int64_t far[] = { FAR_OFF, CHIME_FOREVER };
+
+	move_reset(job, !nesting && one_in(4) ? PICK(far) : below(this_round.near));
 }
 
 static void move_query(struct job *job)
@@ -266,12 +253,11 @@ static void move_elsewhere(void)
 void make_move(void)
 {
 	static void (*const on_job[])(struct job *) = {
-		move_reset,	 move_reset, move_reset,   move_cancel_any,
-		move_cancel_any, move_query, move_collect,
+		move_reset_any,	 move_reset_any, move_reset_any, move_cancel_any,
+		move_cancel_any, move_query,	 move_collect,
 	};
 	static void (*const waiting[])(void) = {
-		move_call_and_wait, move_stop_sleeper, move_burst,     move_advance,
-		move_advance,	    move_advance,      move_elsewhere,
+		move_call_and_wait, move_stop_sleeper, move_advance, move_advance, move_elsewhere,
 	};
 	struct job *job = pick_job();
 

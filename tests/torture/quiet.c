@@ -5,7 +5,7 @@
  */
 #include "torture.h"
 
-#define EAGER_LOOKS 20000
+#define EAGER_LOOKS 3000
 
 /* Whether nothing more is owed to @job for now. */
 static bool is_settled(const struct job *job)
@@ -28,7 +28,8 @@ static void await_job(const struct job *job)
 	watchdog_awaiting(job);
 	for (int looks = 0; !is_settled(job); looks++) {
 		if (clock_is_manual() && job_id(job) && job->kind != QUEUED && job->kind != MEETER)
-			check_equal(chime_advance(this_round.pool, this_round.near), 0, job);
+			check_equal(chime_advance(this_round.pool, this_round.near * (1 + looks)),
+				    0, job);
 		else if (looks > EAGER_LOOKS)
 			nap(20 * CHIME_US);
 	}
@@ -73,7 +74,7 @@ void quiet_meet(void)
 
 		if (job && queue_adds_workers() && one_in(2))
 			job->spec.flags &= ~CHIME_TIMER;
-		else if (job && !clock_is_manual())
+		else if (job && !clock_is_manual() && one_in(2))
 			job->spec.delay = below(this_round.near);
 		if (job)
 			job->spec.done = on_done;

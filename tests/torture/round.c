@@ -8,8 +8,11 @@
 #define MAX_CALLERS 12
 #define MOVES_A_STORM 3000
 #define PROBES_A_SPELL 40
+#define MEETINGS_A_SPELL 4
 
 struct round this_round;
+
+static struct job jobs[MAX_JOBS];
 
 pthread_t spawn(void *(*function)(void *), void *arg)
 {
@@ -92,7 +95,7 @@ static void storm(void)
 
 	poke(this_round.storming, true);
 	for (int i = 0; i < count; i++)
-		callers[i] = spawn(call_at_random, &moves);
+		callers[i] = spawn(i == 0 && one_in(12) ? crowd_play : call_at_random, &moves);
 	for (int i = 0; i < count; i++)
 		join(callers[i]);
 }
@@ -114,7 +117,8 @@ static void storm_then_quiet(void)
 	watchdog_enter("single calls probe a quiet pool");
 	join(spawn(probe, NULL));
 	watchdog_enter("tasks wait for each other to start");
-	quiet_meet();
+	for (int i = 0; i < MEETINGS_A_SPELL; i++)
+		quiet_meet();
 }
 
 /* ---- The end ------------------------------------------------------------- */
@@ -183,7 +187,7 @@ int64_t round_play(unsigned int seed)
 	int err;
 
 	random_seed(seed);
-	this_round = (struct round){ .seed = seed, .near = PICK(nears) };
+	this_round = (struct round){ .seed = seed, .jobs = jobs, .near = PICK(nears) };
 	chaos_set_odds(PICK(chaos_odds));
 	pick_config(&this_round.config);
 	err = chime_create(&this_round.config, &this_round.pool);
@@ -191,8 +195,6 @@ int64_t round_play(unsigned int seed)
 		return err;
 	check_equal(err, 0, NULL);
 	this_round.epoch = chime_now(this_round.pool);
-	this_round.jobs = calloc(MAX_JOBS, sizeof(struct job));
-	check(this_round.jobs, NULL);
 
 	runners_start();
 	for (int64_t left = below(3); left > 0; left--)
@@ -202,6 +204,6 @@ int64_t round_play(unsigned int seed)
 	else
 		shut_down_in_storm();
 	audit_hooks();
-	free(this_round.jobs);
+	memset(jobs, 0, job_total() * sizeof(jobs[0]));
 	return job_total();
 }

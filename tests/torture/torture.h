@@ -18,7 +18,7 @@
 
 #include "random.h"
 
-#define MAX_JOBS (1 << 16)
+#define MAX_JOBS (1 << 15)
 #define RECENT_JOBS 8
 #define MAX_WORKERS 6
 #define MAX_RUNNERS 3
@@ -127,7 +127,11 @@ bool job_is_inside_here(const struct job *job);
 /* moves.c */
 void make_move(void);
 void move_cancel(struct job *job, bool sync);
+void move_reset(struct job *job, int64_t delay);
 void move_shutdown(void);
+
+/* crowd.c */
+void *crowd_play(void *unused);
 
 /* quiet.c */
 void quiet_settle(int first);
