@@ -38,3 +38,15 @@ bool frame_is_worker_of(struct chime_pool *pool)
 		frame = frame->outer;
 	return frame && frame->is_worker && frame->pool == pool;
 }
+
+bool frame_holds_a_place(struct chime_pool *pool)
+{
+	for (struct frame *frame = frame_innermost; frame; frame = frame->outer) {
+		uint64_t state = frame->slot ? atomic_load(&frame->slot->state) : 0;
+
+		if (frame->pool == pool && stage_of(state) == STAGE_PREPARING &&
+		    state & SLOT_QUEUED)
+			return true;
+	}
+	return false;
+}

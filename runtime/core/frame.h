@@ -37,6 +37,9 @@ struct frame *frame_of_run(void);
 
 bool frame_is_worker_of(struct chime_pool *pool);
 
+/* Whether this thread is in the .decorate of a task that has a place in the queue. */
+bool frame_holds_a_place(struct chime_pool *pool);
+
 #pragma GCC visibility pop
 
 #endif /* CHIME_CORE_FRAME_H */

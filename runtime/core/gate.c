@@ -102,8 +102,8 @@ static bool block(struct chime_pool *pool, struct admission *admission)
 	struct blocked blocked = { pool, admission };
 
 	gate_release_task(pool);
-	/* A worker could be waiting for itself. */
-	if (!frame_is_worker_of(pool))
+	/* Either could be waiting for itself. */
+	if (!frame_is_worker_of(pool) && !frame_holds_a_place(pool))
 		event_wait(&pool->gate.room, has_place_or_is_shut, &blocked,
 			   limit_after(pool->config.block_timeout));
 	if (admission->verdict != VERDICT_QUEUE)

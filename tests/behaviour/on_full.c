@@ -147,6 +147,23 @@ Test(on_full, block_from_the_pools_own_worker_is_refused)
 	finish_pool(pool);
 }
 
+static void submit_another(void *answer, chime_id id, struct chime_task *task)
+{
+	(void)id;
+	*(chime_id *)answer = chime_submit(pool, task->run, task->arg);
+}
+
+Test(on_full, block_does_not_wait_for_the_place_of_the_task_being_decorated)
+{
+	chime_id answer = 0;
+
+	pool = POOL(.max_workers = 1, .queue_capacity = CHIME_ZERO, .on_full = CHIME_FULL_BLOCK,
+		    .decorate = submit_another, .context = &answer);
+	accepted(chime_submit(pool, do_nothing, NULL));
+	ASSERT_EQ(answer, -EAGAIN);
+	finish_pool(pool);
+}
+
 Test(on_full, block_from_another_pools_worker_waits)
 {
 	struct chime_pool *other = POOL(.max_workers = 1);
