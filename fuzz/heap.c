@@ -2,6 +2,7 @@
 /* The heap against a sorted array, with removal and replacement by the index kept in each slot. */
 #include "store/heap.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "fuzz.h"
@@ -31,6 +32,7 @@ static uint32_t numbers[CAPACITY];
 static uint32_t numbers_used;
 static uint64_t next_ticket;
 static uint32_t work;
+static unsigned short scatter[3];
 
 /* ---- The array ----------------------------------------------------------- */
 
@@ -54,7 +56,7 @@ static struct entry array_insert(int64_t key, uint32_t number)
 {
 	uint32_t at = count_later(key);
 
-	work += (count - at) / 64;
+	work += (count - at) / 4096;
 	memmove(&sorted[at + 1], &sorted[at], (count++ - at) * sizeof(sorted[0]));
 	sorted[at] = (struct item){ key, next_ticket++, number };
 	return entry_make(key, sorted[at].ticket, number);
@@ -74,8 +76,12 @@ static uint32_t array_remove(uint32_t at)
 static uint32_t place_of(const struct item *item)
 {
 	struct slot *slot = index_slot(&slots, item->number);
-	uint32_t place = slot_field(slot, place);
-	const struct entry *entry = heap_at(&heap, place);
+	const struct entry *entry;
+	uint32_t place;
+
+	heap_finish(&heap);
+	place = slot_field(slot, place);
+	entry = heap_at(&heap, place);
 
 	require(place <= heap.last, "slot %u has a place past the end", item->number);
 	require_equal(entry_number(entry), item->number);
@@ -90,7 +96,7 @@ static void check_top(void)
 	require_equal(heap_first(&heap), count ? sorted[count - 1].key : CHIME_FOREVER);
 	require_equal(heap_second(&heap), count > 1 ? sorted[count - 2].key : CHIME_FOREVER);
 	if (count)
-		require_equal(place_of(&sorted[count - 1]), HEAP_TOP);
+		require_equal(entry_number(heap_at(&heap, HEAP_TOP)), sorted[count - 1].number);
 }
 
 static void check_walk(int64_t bound)
@@ -98,6 +104,7 @@ static void check_walk(int64_t bound)
 	uint32_t within = count - count_later(bound);
 	uint32_t seen = 0;
 
+	heap_finish(&heap);
 	for (uint32_t place = heap_walk(&heap, HEAP_NOWHERE, bound); place != HEAP_NOWHERE;
 	     place = heap_walk(&heap, place, bound)) {
 		require(heap_at(&heap, place)->key <= (uint64_t)bound, "the walk went too far");
@@ -135,19 +142,24 @@ static void push(int64_t key)
 		numbers[numbers_used++] = count % CHUNKS * CHUNK_SLOTS + count / CHUNKS;
 	number = numbers[count];
 	require_equal(heap_reserve(&heap, count + 1), 0);
+	heap_finish(&heap);
 	heap_push(&heap, array_insert(key, number));
 	check_top();
 	work++;
 }
 
-static void remove_at(uint32_t at)
+static void forget(uint32_t at)
 {
-	uint32_t number;
+	uint32_t number = array_remove(at);
 
-	heap_remove(&heap, place_of(&sorted[at]));
-	number = array_remove(at);
 	numbers[count] = number;
 	check_top();
+}
+
+static void remove_at(uint32_t at)
+{
+	heap_remove(&heap, place_of(&sorted[at]));
+	forget(at);
 }
 
 static void replace_at(uint32_t at)
@@ -159,18 +171,44 @@ static void replace_at(uint32_t at)
 	check_top();
 }
 
-/* Falling keys are the cheapest for the array, and the dearest for the heap. */
-static void push_many(uint32_t many)
+/* Keys by the thousand, for one byte of the script. Some are equal. */
+static int64_t scattered_key(void)
 {
-	for (int64_t key = (1 << 20) + (int64_t)script_below(256); many > 0 && work < MOST_WORK;
-	     many--)
-		push(key--);
+	return (1 << 20) + nrand48(scatter) % (1 << 14);
 }
 
-static void pop_many(uint32_t many)
+static void push_many(uint32_t many)
 {
-	for (; many > 0 && count; many--)
-		remove_at(count - 1);
+	for (; many > 0 && work < MOST_WORK; many--)
+		push(scattered_key());
+}
+
+/* With no heap_finish() in between, so that several entries are sinking at once. */
+static void expire_many(uint32_t many, unsigned int put_back_in_four)
+{
+	for (; many > 0 && count; many--, work++) {
+		if (nrand48(scatter) % 4 < put_back_in_four) {
+			uint32_t number = array_remove(count - 1);
+
+			heap_replace_top(&heap, array_insert(scattered_key(), number));
+			check_top();
+		} else {
+			heap_pop(&heap);
+			forget(count - 1);
+		}
+	}
+}
+
+static void fill(void)
+{
+	push_many(1U << (script_one_in(32) ? 11 + script_below(5) : script_below(10)));
+}
+
+static void expire(void)
+{
+	uint32_t many = 1U << script_below(13);
+
+	expire_many(many, script_below(5));
 }
 
 static void make_move(void)
@@ -178,15 +216,15 @@ static void make_move(void)
 	unsigned int move = script_below(64);
 
 	if (move == 63)
-		push_many(script_one_in(64) ? CAPACITY : 1U << script_below(10));
+		fill();
 	else if (move == 62)
-		pop_many(1U << script_below(16));
+		expire();
 	else if (move >= 60)
 		check_walk(pick_key());
 	else if (move < 32 || !count)
 		push(pick_key());
 	else if (move < 40)
-		pop_many(1);
+		expire_many(1, script_below(4));
 	else if (move < 50)
 		remove_at(pick_item());
 	else
@@ -213,10 +251,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	/* So that the tickets soon wrap. */
 	next_ticket = BIT(TICKET_BITS) - script_below(256);
 	work = 0;
+	script_read(scatter, sizeof(scatter));
 
 	while (!script_over() && work < MOST_WORK)
 		make_move();
-	pop_many(count);
+	expire_many(count / 2, 0);
+	while (count)
+		remove_at(count - 1);
 	heap_destroy(&heap);
 	return 0;
 }

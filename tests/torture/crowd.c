@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A crowd of timers from one thread, in the midst of a storm. The index grows, the heap gets large
+ * A crowd of tasks from one thread, in the midst of a storm. The index grows, the heap gets large
  * enough to be swept, and whole chunks fill, empty and are used again.
  */
 #include "torture.h"
@@ -47,10 +47,29 @@ static void postpone_and_expire(struct job **crowd)
 	}
 }
 
+/* Queued tasks, faster than the workers take them, and then changes of mind about some. */
+void crowd_backlog(int size)
+{
+	struct job *crowd[LARGEST];
+	int count = 0;
+
+	for (struct job *job; size > 0 && (job = job_new(one_in(16) ? RETRYING : QUEUED)); size--) {
+		job->spec.priority = 0;
+		if (job_schedule(job) > 0)
+			crowd[count++] = job;
+		if (count && one_in(16))
+			move_cancel(crowd[count - 1 - below(count < 64 ? count : 64)], false);
+	}
+}
+
 void *crowd_play(void *unused)
 {
 	struct job *crowd[LARGEST];
 
+	if (!this_round.config.queue_capacity && one_in(2)) {
+		crowd_backlog((int)below(LARGEST));
+		return unused;
+	}
 	if (one_in(2))
 		come_and_go(crowd);
 	postpone_and_expire(crowd);

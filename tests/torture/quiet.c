@@ -68,6 +68,9 @@ void quiet_meet(void)
 
 	if (has_workers())
 		check_equal(chime_resize(this_round.pool, (int)below(count + 1), count), 0, NULL);
+	/* A worker that is going through a backlog takes its tasks in another way. */
+	if (queue_adds_workers() && one_in(2))
+		crowd_backlog((int)below(200));
 	poke(this_round.meeting, count);
 	for (int i = 0; i < count; i++) {
 		struct job *job = job_new(MEETER);

@@ -95,7 +95,7 @@ static void storm(void)
 
 	poke(this_round.storming, true);
 	for (int i = 0; i < count; i++)
-		callers[i] = spawn(i == 0 && one_in(12) ? crowd_play : call_at_random, &moves);
+		callers[i] = spawn(i == 0 && one_in(8) ? crowd_play : call_at_random, &moves);
 	for (int i = 0; i < count; i++)
 		join(callers[i]);
 }

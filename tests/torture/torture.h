@@ -131,6 +131,7 @@ void move_reset(struct job *job, int64_t delay);
 void move_shutdown(void);
 
 /* crowd.c */
+void crowd_backlog(int size);
 void *crowd_play(void *unused);
 
 /* quiet.c */
