@@ -238,7 +238,7 @@ static void make_slots(void)
 
 	require_equal(index_init(&slots), 0);
 	for (int i = 0; i < CHUNKS; i++)
-		require_equal(index_add_chunk(&slots, NULL, 0, &chunk), 0);
+		require_equal(index_add_chunk(&slots, &chunk), 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -27,9 +27,8 @@ static void add_chunks(struct subject *subject, unsigned int many)
 	for (; many > 0 && subject->count < MOST_CHUNKS; many--) {
 		struct chunk **chunk = &subject->chunks[subject->count];
 
-		require_equal(index_add_chunk(&subject->index, NULL, many, chunk), 0);
+		require_equal(index_add_chunk(&subject->index, chunk), 0);
 		require_equal((*chunk)->number, subject->count++);
-		require_equal((*chunk)->owner, many);
 	}
 }
 

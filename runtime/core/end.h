@@ -71,8 +71,8 @@ static inline bool end_can_spare(struct slot *slot, uint64_t state)
 {
 	struct chunk *chunk = chunk_of(slot);
 
-	return chunk->owner == thread_number_if_any && !(state & SLOT_QUEUED) &&
-	       generation_of(state) != GENERATION_MAX &&
+	return atomic_load_explicit(&chunk->owner, memory_order_relaxed) == thread_number_if_any &&
+	       !(state & SLOT_QUEUED) && generation_of(state) != GENERATION_MAX &&
 	       !atomic_load_explicit(&chunk->emptying, memory_order_relaxed);
 }
 

@@ -24,8 +24,12 @@
 #define TICKET_BITS 38
 
 struct shard;
+struct stock;
 
-/* [token]: the holder of the shard's token. [stock]: see store/stock.h. */
+/*
+ * [token]: the holder of the shard's token. [stock]: see store/stock.h. [home]: any thread reads;
+ * changed only for an empty chunk, so it holds still for as long as one of its slots is in use.
+ */
 struct chunk {
 	struct slot slots[CHUNK_SLOTS];
 	_Atomic uint32_t ticket[CHUNK_SLOTS]; /* [any] the low half of it */
@@ -36,9 +40,10 @@ struct chunk {
 	struct extra extra[CHUNK_SLOTS];
 
 	/* From here on, nothing is ever given back to the system. */
-	alignas(PAGES_UNIT) struct shard *shard; /* [fixed] */
-	uint32_t number;			 /* [fixed] */
-	uint32_t owner;				 /* [fixed] the shard's */
+	alignas(PAGES_UNIT) _Atomic(struct shard *) shard; /* [home] */
+	_Atomic(struct stock *) stock;			   /* [home] the shard's */
+	_Atomic uint32_t owner;				   /* [home] the shard's */
+	uint32_t number;				   /* [fixed] */
 	uint32_t floor;		 /* [stock] the highest generation of the slots that were zeroed */
 	_Atomic bool emptying;	 /* [stock] so few are in use that none should linger */
 	_Atomic bool resident;	 /* [stock] its slots take up memory */

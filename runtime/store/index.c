@@ -72,7 +72,7 @@ static int make_room(struct index *index, uint32_t count)
 	return 0;
 }
 
-int index_add_chunk(struct index *index, struct shard *shard, uint32_t owner, struct chunk **chunk)
+int index_add_chunk(struct index *index, struct chunk **chunk)
 {
 	uint32_t number = atomic_load(&index->count);
 	int err = make_room(index, number);
@@ -82,8 +82,6 @@ int index_add_chunk(struct index *index, struct shard *shard, uint32_t owner, st
 	*chunk = pages_map_aligned(CHUNK_SIZE);
 	if (!*chunk)
 		return -ENOMEM;
-	(*chunk)->shard = shard;
-	(*chunk)->owner = owner;
 	(*chunk)->number = number;
 	/* Pairs with index_look_up(), which may be following an id that was never handed out. */
 	atomic_store(&index_directory(index)->chunks[number], *chunk);

@@ -25,6 +25,9 @@ struct index {
 	_Atomic uint32_t count;		       /* [any] reads; [lock] writes */
 	pthread_mutex_t lock;		       /* taken only to get memory */
 	struct directory *outgrown;	       /* [lock] */
+
+	/* [any] sets; [lock] clears. Chunks that gave their memory back, and may still be empty. */
+	_Atomic uint64_t vacated[CHUNKS_MAX / 64];
 };
 
 /* A thread's latest lookups. A chunk never moves, so they need no read section to stay true. */
@@ -40,8 +43,8 @@ int index_init(struct index *index);
 /* Unmaps the chunks too. */
 void index_destroy(struct index *index);
 
-/* [lock] Maps a chunk with no free slots yet. -EAGAIN at the limit, or -ENOMEM. */
-int index_add_chunk(struct index *index, struct shard *shard, uint32_t owner, struct chunk **chunk);
+/* [lock] Maps a chunk with no home or free slots yet. -EAGAIN at the limit, or -ENOMEM. */
+int index_add_chunk(struct index *index, struct chunk **chunk);
 
 /* Frees the outgrown directories, after a grace period. For cold paths only. */
 void index_reclaim(struct index *index);

@@ -67,7 +67,7 @@ void shard_free(struct shard *shard);
 
 static inline struct shard *shard_of(struct slot *slot)
 {
-	return chunk_of(slot)->shard;
+	return atomic_load_explicit(&chunk_of(slot)->shard, memory_order_relaxed);
 }
 
 /* No timer of the shard is due before this. */

@@ -10,28 +10,44 @@
 #define PLAIN_BYTES (offsetof(struct chunk, behind) + CHUNK_SLOTS * sizeof(struct entry))
 #define EXTRA_BYTES (CHUNK_SLOTS * (sizeof(chime_done_fn) + sizeof(struct extra)))
 
-static void announce_chunk(struct stock *stock, struct chunk *chunk)
+/* To its present stock, which the caller's may no longer be. Pairs with add_chunk(). */
+static void announce_chunk(struct chunk *chunk)
 {
+	struct stock *stock = atomic_load(&chunk->stock);
+
 	atomic_fetch_or(&stock->free_chunks[chunk->number / 64], BIT(chunk->number % 64));
 }
 
-static void announce_words(struct stock *stock, struct chunk *chunk, uint64_t words)
+static void announce_words(struct chunk *chunk, uint64_t words)
 {
 	racy_point();
 	/* Pairs with take_from_any(): it sees these words, or we set the bit after it cleared it.
 	 */
 	if (!atomic_fetch_or(&chunk->free_words, words))
-		announce_chunk(stock, chunk);
+		announce_chunk(chunk);
+}
+
+/* Takes the words from the first on while they are all free, and returns how many it took. */
+static uint32_t hold_whole_words(struct chunk *chunk)
+{
+	uint32_t held = 0;
+	uint64_t expected = ALL_FREE;
+
+	while (held < CHUNK_WORDS &&
+	       atomic_compare_exchange_strong(&chunk->free[held], &expected, 0))
+		held++;
+	racy_point();
+	return held;
 }
 
 /* Makes the first @count words all free. The caller has all their slots. */
-static void free_whole_words(struct stock *stock, struct chunk *chunk, uint32_t count)
+static void free_whole_words(struct chunk *chunk, uint32_t count)
 {
 	if (!count)
 		return;
 	for (uint32_t word = 0; word < count; word++)
 		atomic_store(&chunk->free[word], ALL_FREE);
-	announce_words(stock, chunk, ALL_FREE >> (CHUNK_WORDS - count));
+	announce_words(chunk, ALL_FREE >> (CHUNK_WORDS - count));
 }
 
 /* ---- Taking ---- */
@@ -49,12 +65,18 @@ static bool take_from_chunk(struct stock *stock, struct chunk *chunk, bool all, 
 {
 	uint64_t words;
 
-	while ((words = atomic_load(&chunk->free_words))) {
+	while (atomic_load(&chunk->stock) == stock && (words = atomic_load(&chunk->free_words))) {
 		uint32_t word = lowest_bit(words);
 
+		racy_point();
+		haul->base = &chunk->slots[word * 64];
 		haul->bits = take_from_word(&chunk->free[word], all);
+		/* Only now that we have some of its slots can the chunk not move. */
+		if (haul->bits && atomic_load(&chunk->stock) != stock) {
+			stock_give_all(atomic_load(&chunk->stock), haul);
+			return false;
+		}
 		if (haul->bits) {
-			haul->base = &chunk->slots[word * 64];
 			if (!atomic_load(&chunk->resident) &&
 			    !atomic_exchange(&chunk->resident, true))
 				atomic_fetch_add(&stock->bytes, PLAIN_BYTES);
@@ -64,7 +86,7 @@ static bool take_from_chunk(struct stock *stock, struct chunk *chunk, bool all, 
 		atomic_fetch_and(&chunk->free_words, ~BIT(word));
 		racy_point();
 		if (atomic_load(&chunk->free[word]))
-			announce_words(stock, chunk, BIT(word));
+			announce_words(chunk, BIT(word));
 	}
 	return false;
 }
@@ -89,25 +111,55 @@ static bool take_from_any(struct stock *stock, bool all, struct haul *haul)
 			atomic_fetch_and(&stock->free_chunks[i], ~BIT(lowest_bit(chunks)));
 			racy_point();
 			if (atomic_load(&chunk->free_words))
-				announce_chunk(stock, chunk);
+				announce_chunk(chunk);
 		}
 	}
 	return false;
 }
 
+/* [the index's lock] Takes all the slots of a chunk that is unused since it gave its memory back.
+ */
+static struct chunk *take_vacated_chunk(struct index *index)
+{
+	for (uint32_t i = 0; i * 64 < atomic_load(&index->count); i++) {
+		uint64_t chunks;
+
+		while ((chunks = atomic_load(&index->vacated[i]))) {
+			struct chunk *chunk = index_chunk(index, i * 64 + lowest_bit(chunks));
+			uint32_t held;
+
+			atomic_fetch_and(&index->vacated[i], ~BIT(lowest_bit(chunks)));
+			held = hold_whole_words(chunk);
+			if (held == CHUNK_WORDS && !atomic_load(&chunk->resident)) {
+				atomic_load(&chunk->stock)->chunks--;
+				return chunk;
+			}
+			free_whole_words(chunk, held);
+		}
+	}
+	return NULL;
+}
+
 static int add_chunk(struct stock *stock)
 {
-	struct chunk *chunk;
+	struct chunk *chunk = NULL;
 	int err = 0;
 
 	if (stock->chunks < CHUNKS_MAX)
 		err = heap_reserve(stock->heap, (stock->chunks + 1) * CHUNK_SLOTS);
 	if (!err)
-		err = index_add_chunk(stock->index, stock->shard, stock->owner, &chunk);
+		chunk = take_vacated_chunk(stock->index);
+	if (!err && !chunk)
+		err = index_add_chunk(stock->index, &chunk);
 	if (err)
 		return err;
 	stock->chunks++;
-	free_whole_words(stock, chunk, CHUNK_WORDS);
+	atomic_store(&chunk->shard, stock->shard);
+	atomic_store(&chunk->owner, stock->owner);
+	atomic_store(&chunk->stock, stock);
+	free_whole_words(chunk, CHUNK_WORDS);
+	/* Pairs with announce_chunk(), which may have told only the stock that it came from. */
+	announce_chunk(chunk);
 	return 0;
 }
 
@@ -153,8 +205,9 @@ void stock_note_extras(struct stock *stock, struct chunk *chunk)
  * Zeroed slots all go on from the highest generation among them, which wastes the others' unused
  * ones. So a chunk that is half worn keeps its memory instead.
  */
-static void release_pages(struct stock *stock, struct chunk *chunk)
+static void release_pages(struct chunk *chunk)
 {
+	struct stock *stock = atomic_load(&chunk->stock);
 	uint32_t highest = chunk->floor;
 
 	for (uint32_t i = 0; i < CHUNK_SLOTS; i++) {
@@ -173,18 +226,15 @@ static void release_pages(struct stock *stock, struct chunk *chunk)
 }
 
 /* Takes every slot first, so that nobody starts to use one meanwhile. */
-static void release_if_empty(struct stock *stock, struct chunk *chunk)
+static void release_if_empty(struct index *index, struct chunk *chunk)
 {
-	uint32_t held = 0;
-	uint64_t expected = ALL_FREE;
+	uint32_t held = hold_whole_words(chunk);
 
-	while (held < CHUNK_WORDS &&
-	       atomic_compare_exchange_strong(&chunk->free[held], &expected, 0))
-		held++;
-	racy_point();
 	if (held == CHUNK_WORDS)
-		release_pages(stock, chunk);
-	free_whole_words(stock, chunk, held);
+		release_pages(chunk);
+	free_whole_words(chunk, held);
+	if (held == CHUNK_WORDS)
+		atomic_fetch_or(&index->vacated[chunk->number / 64], BIT(chunk->number % 64));
 }
 
 /* The chunk that emptied last keeps its memory, lest a steady load thrash. */
@@ -193,7 +243,7 @@ static void put_to_rest(struct stock *stock, struct chunk *chunk)
 	struct chunk *other = atomic_exchange(&stock->resting, chunk);
 
 	if (other && other != chunk)
-		release_if_empty(stock, other);
+		release_if_empty(stock->index, other);
 }
 
 static void check_for_empty(struct stock *stock, struct chunk *chunk)
@@ -227,7 +277,7 @@ void stock_give_all(struct stock *stock, struct haul *haul)
 	/* Pairs with take_from_chunk(). The bits are clear, so adding them sets them. */
 	before = atomic_fetch_add(&chunk->free[word], haul->bits);
 	if (!before)
-		announce_words(stock, chunk, BIT(word));
+		announce_words(chunk, BIT(word));
 	if ((before | haul->bits) == ALL_FREE)
 		check_for_empty(stock, chunk);
 	haul->bits = 0;

@@ -3,7 +3,8 @@
  * A shard's free slots, as a tree of bitmaps: which chunks have any, which words of a chunk, and
  * which slots of a word. Whoever makes a level non-empty sets the bit above it. Whoever finds a
  * level empty clears the bit above it and then looks again. The lowest chunks are used first, so
- * that after a burst the others drain and their memory can go back.
+ * that after a burst the others drain and their memory can go back. Such a chunk then goes to
+ * whichever shard next needs one, so that the pool's room is never stuck where it was first used.
  *
  * [stock]: any thread, through the functions here. [owner]: the one thread that owns the shard.
  */

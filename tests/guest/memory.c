@@ -131,6 +131,28 @@ Test(memory, goes_back_when_kept_outcomes_are_released)
 	assert_memory_goes_back(&burst);
 }
 
+static void run_burst_at(struct chime_pool *pool, int priority)
+{
+	for (int i = 0; i < BURST / 2; i++)
+		SCHEDULE(pool, .run = do_nothing, .delay = 1, .priority = priority);
+	advance(pool, 1);
+}
+
+/* Or else the pool's room would stay with whichever thread or priority used it first. */
+Test(memory, that_one_burst_emptied_serves_another_shards)
+{
+	struct chime_pool *pool = MANUAL_POOL();
+	const int64_t before = mapped_bytes();
+	int64_t first;
+
+	run_burst_at(pool, 0);
+	first = mapped_bytes() - before;
+	run_burst_at(pool, 1);
+	ASSERT_THAT(mapped_bytes() - before - first, <, first / 2);
+	ASSERT_EQ(stats_of(pool).completed, BURST);
+	finish_pool(pool);
+}
+
 /* The bounds leave room for the C library's caches, and for less than 32 bytes a round. */
 static void assert_no_growth(void (*round)(struct chime_pool *), struct chime_pool *pool)
 {
