@@ -85,6 +85,9 @@ int on_run(void *arg)
 	check_equal(++job->plain_runs, run, job);
 	check(run <= peek(job->max_runs), job);
 	job_check_not_early(job, run, now);
+	check(!peek(job->overtaken), job);
+	if (job->ahead)
+		poke(job->ahead->overtaken, true);
 	if (chime_stop_requested())
 		check(peek(job->cancel_asked) || peek(this_round.stopping), job);
 

@@ -47,7 +47,7 @@ struct job *job_new(enum kind kind)
 	job->spec.arg = job;
 	job->spec.done = one_in(3) ? NULL : on_done;
 	job->spec.flags = one_in(6) ? CHIME_KEEP : 0;
-	if (this_round.seed % 3 == 0 && one_in(2))
+	if (this_round.has_priorities && one_in(2))
 		job->spec.priority = PICK(priorities);
 	if (kind != QUEUED && (kind != RETRYING || one_in(2)))
 		pick_timing(job);
@@ -91,8 +91,18 @@ static chime_id schedule_in_any_form(struct chime_task spec)
 	return chime_schedule(pool, &spec);
 }
 
+/* One worker starts a thread's queued tasks in the order in which they were submitted. */
+static bool keeps_its_turn(const struct job *job)
+{
+	return this_round.config.max_workers == 1 && !this_round.resizes &&
+	       this_round.config.on_full != CHIME_FULL_RUN_HERE && job->kind == QUEUED &&
+	       !job->spec.priority;
+}
+
 chime_id job_schedule(struct job *job)
 {
+	static _Thread_local struct job *last_in_line;
+	static _Thread_local int64_t last_round;
 	bool far = job->spec.delay >= FAR_OFF;
 	chime_id id;
 
@@ -102,7 +112,13 @@ chime_id job_schedule(struct job *job)
 	poke(job->parked, job->spec.delay == CHIME_FOREVER);
 	job_set_bound(job, chime_now(this_round.pool) + (far ? FAR_OFF : job->spec.delay), 1);
 
+	if (keeps_its_turn(job) && last_round == this_round.number)
+		job->ahead = last_in_line;
 	id = schedule_in_any_form(job->spec);
+	if (keeps_its_turn(job)) {
+		last_in_line = job;
+		last_round = this_round.number;
+	}
 	atomic_store_explicit(&job->id, id, memory_order_release);
 	if (id > 0)
 		return id;

@@ -204,7 +204,7 @@ static void move_tune(void)
 	int max = 1 + (int)below(MAX_WORKERS);
 	int err;
 
-	if (!has_workers() || !peek(this_round.storming) || this_round.seed % 4)
+	if (!has_workers() || !peek(this_round.storming) || !this_round.resizes)
 		return;
 	if (one_in(2))
 		err = chime_resize(this_round.pool, (int)below(max + 1), max);

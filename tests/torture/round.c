@@ -187,7 +187,11 @@ int64_t round_play(unsigned int seed)
 	int err;
 
 	random_seed(seed);
-	this_round = (struct round){ .seed = seed, .jobs = jobs, .near = PICK(nears) };
+	this_round = (struct round){
+		.seed = seed, .number = this_round.number + 1, .jobs = jobs, .near = PICK(nears)
+	};
+	this_round.resizes = one_in(4);
+	this_round.has_priorities = one_in(3);
 	chaos_set_odds(PICK(chaos_odds));
 	pick_config(&this_round.config);
 	err = chime_create(&this_round.config, &this_round.pool);

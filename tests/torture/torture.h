@@ -54,6 +54,8 @@ struct job {
 	int planned;		/* [fixed] the run in which it ends itself */
 	bool fails;		/* [fixed] whether that run fails */
 
+	struct job *ahead; /* [fixed] a job that must not start after this one */
+
 	int plain_runs;	  /* [task] */
 	int plain_result; /* [task] */
 	int plain_end;	  /* [task] */
@@ -64,6 +66,7 @@ struct job {
 	atomic_int runs, dones;	      /* [any] begun, and finished */
 	atomic_int max_runs;	      /* [any] what a cancel leaves it */
 	_Atomic int64_t last_start;   /* [any] */
+	atomic_bool overtaken;	      /* [any] the job behind it has started */
 	atomic_bool sealed;	      /* [any] a call has said that it has ended */
 	atomic_bool cancel_asked;     /* [any] set before the call */
 	atomic_bool released, parked; /* [any] set before the call */
@@ -76,13 +79,15 @@ struct job {
 
 /* [fixed] set before the round's threads start   [main] the main thread writes   [any] */
 struct round {
-	unsigned int seed;	    /* [fixed] */
-	struct chime_config config; /* [fixed] */
-	struct chime_pool *pool;    /* [fixed] */
-	int64_t epoch;		    /* [fixed] the pool's clock at the start */
-	int64_t near;		    /* [fixed] the longest delay of a timer that is to run */
-	struct job *jobs;	    /* [fixed] */
-	atomic_int job_count;	    /* [any] may pass MAX_JOBS */
+	unsigned int seed;	      /* [fixed] */
+	int64_t number;		      /* [fixed] counts the rounds */
+	struct chime_config config;   /* [fixed] */
+	struct chime_pool *pool;      /* [fixed] */
+	int64_t epoch;		      /* [fixed] the pool's clock at the start */
+	int64_t near;		      /* [fixed] the longest delay of a timer that is to run */
+	bool resizes, has_priorities; /* [fixed] */
+	struct job *jobs;	      /* [fixed] */
+	atomic_int job_count;	      /* [any] may pass MAX_JOBS */
 
 	atomic_bool storming, closing;		       /* [main] whether to nest, and shut down */
 	atomic_bool shut, dropping_delayed, stopping;  /* [any] set before the call */
