@@ -81,18 +81,6 @@ int chime_fd(struct chime_pool *pool)
 	return atomic_load(&pool->beacon)->fd;
 }
 
-/* Timers that are due, but too new for a chime_run() in progress, are in no shard's deadline. */
-static bool has_timers_aside(struct chime_pool *pool)
-{
-	struct tour tour = tour_begin(&pool->store);
-	struct shard *shard;
-
-	while ((shard = tour_next(&tour)))
-		if (atomic_load(&shard->aside) != SLOT_NONE)
-			return true;
-	return false;
-}
-
 int64_t chime_next_deadline(struct chime_pool *pool)
 {
 	struct chime_stats stats = { 0 };
@@ -106,9 +94,7 @@ int64_t chime_next_deadline(struct chime_pool *pool)
 	if (!stats.pending)
 		return CHIME_FOREVER;
 	outlook = survey_outlook(&pool->store, SURVEY_ALL);
-	if (outlook.queued || has_timers_aside(pool))
-		return time_min(outlook.wake_at, pool_now(pool));
-	return outlook.wake_at;
+	return outlook.queued ? time_min(outlook.wake_at, pool_now(pool)) : outlook.wake_at;
 }
 
 int64_t chime_now(struct chime_pool *pool)
