@@ -234,6 +234,8 @@ void move_shutdown(void)
 	}
 	if (flags & CHIME_DROP_DELAYED)
 		poke(this_round.dropping_delayed, true);
+	if (!(flags & CHIME_KEEP_PERIODIC))
+		poke(this_round.dropping_periodic, true);
 	check_equal(chime_shutdown(this_round.pool, flags), 0, NULL);
 }
 
@@ -250,6 +252,12 @@ static void move_elsewhere(void)
 
 /* ---- Choosing ------------------------------------------------------------ */
 
+static bool is_time_to_shut_down(void)
+{
+	return peek(this_round.closing) && (this_round.shuts_again || !peek(this_round.shut)) &&
+	       one_in(this_round.is_brief ? 40 : 300);
+}
+
 void make_move(void)
 {
 	static void (*const on_job[])(struct job *) = {
@@ -261,7 +269,7 @@ void make_move(void)
 	};
 	struct job *job = pick_job();
 
-	if (peek(this_round.closing) && one_in(300))
+	if (is_time_to_shut_down())
 		move_shutdown();
 	else if (one_in(40))
 		(one_in(2) ? move_stats : move_tune)();

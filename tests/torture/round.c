@@ -7,6 +7,7 @@
 
 #define MAX_CALLERS 12
 #define MOVES_A_STORM 3000
+#define MOVES_IF_BRIEF 60
 #define PROBES_A_SPELL 40
 #define MEETINGS_A_SPELL 4
 
@@ -91,11 +92,12 @@ static void storm(void)
 {
 	pthread_t callers[MAX_CALLERS];
 	int count = 2 + (int)below(one_in(2) ? 2 : MAX_CALLERS - 1);
-	int moves = 1 + (int)below(MOVES_A_STORM / count);
+	int moves = 1 + (int)below(this_round.is_brief ? MOVES_IF_BRIEF : MOVES_A_STORM / count);
+	bool has_crowd = !this_round.is_brief && one_in(8);
 
 	poke(this_round.storming, true);
 	for (int i = 0; i < count; i++)
-		callers[i] = spawn(i == 0 && one_in(8) ? crowd_play : call_at_random, &moves);
+		callers[i] = spawn(i == 0 && has_crowd ? crowd_play : call_at_random, &moves);
 	for (int i = 0; i < count; i++)
 		join(callers[i]);
 }
@@ -132,10 +134,19 @@ static void destroy(void)
 	this_round.pool = NULL;
 }
 
+/* The others must be dropped, or the pool will not terminate. */
+static bool may_outlast_shutdown(const struct job *job)
+{
+	if (peek(this_round.stopping))
+		return false;
+	return job->kind == PERIODIC ? !peek(this_round.dropping_periodic)
+				     : !peek(this_round.dropping_delayed);
+}
+
 static void cancel_far_jobs(void)
 {
 	for (struct job *job = this_round.jobs; job < this_round.jobs + job_total(); job++)
-		if (job_id(job) > 0 && peek(job->far))
+		if (job_id(job) > 0 && peek(job->far) && may_outlast_shutdown(job))
 			move_cancel(job, false);
 }
 
@@ -161,8 +172,7 @@ static void shut_down_in_storm(void)
 	if (!peek(this_round.shut))
 		move_shutdown();
 	watchdog_enter("the pool terminates");
-	if (!peek(this_round.stopping))
-		cancel_far_jobs();
+	cancel_far_jobs();
 	await_termination();
 	audit_jobs();
 	audit_stats();
@@ -190,6 +200,8 @@ int64_t round_play(unsigned int seed)
 	this_round = (struct round){
 		.seed = seed, .number = this_round.number + 1, .jobs = jobs, .near = PICK(nears)
 	};
+	this_round.is_brief = !one_in(6);
+	this_round.shuts_again = one_in(4);
 	this_round.resizes = one_in(4);
 	this_round.has_priorities = one_in(3);
 	chaos_set_odds(PICK(chaos_odds));
@@ -201,7 +213,7 @@ int64_t round_play(unsigned int seed)
 	this_round.epoch = chime_now(this_round.pool);
 
 	runners_start();
-	for (int64_t left = below(3); left > 0; left--)
+	for (int64_t left = this_round.is_brief ? 0 : below(3); left > 0; left--)
 		storm_then_quiet();
 	if (has_workers() && one_in(5))
 		destroy_in_storm();

@@ -85,12 +85,15 @@ struct round {
 	struct chime_pool *pool;      /* [fixed] */
 	int64_t epoch;		      /* [fixed] the pool's clock at the start */
 	int64_t near;		      /* [fixed] the longest delay of a timer that is to run */
+	bool is_brief;		      /* [fixed] nothing but a race with a shutdown */
+	bool shuts_again;	      /* [fixed] a second sweep can hide what the first missed */
 	bool resizes, has_priorities; /* [fixed] */
 	struct job *jobs;	      /* [fixed] */
 	atomic_int job_count;	      /* [any] may pass MAX_JOBS */
 
 	atomic_bool storming, closing;		       /* [main] whether to nest, and shut down */
 	atomic_bool shut, dropping_delayed, stopping;  /* [any] set before the call */
+	atomic_bool dropping_periodic;		       /* [any] likewise */
 	atomic_int meeting;			       /* [any] how many are still to come */
 	atomic_int rejected, decorated, before, after; /* [any] */
 	atomic_int worker_starts, worker_stops;	       /* [any] */
