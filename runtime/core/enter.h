@@ -95,14 +95,20 @@ ALWAYS_INLINE uint64_t enter_accept(struct chime_pool *pool, struct entrant *ent
 				    const struct chime_task *task)
 {
 	struct slot *slot = entrant->slot;
-	uint32_t last = generation_of(atomic_load_explicit(&slot->state, memory_order_relaxed));
-	uint64_t state = (uint64_t)((entrant->is_spare || last ? last : chunk_of(slot)->floor) + 1)
-			 << SLOT_GENERATION_SHIFT;
+	uint64_t state = enter_fill_callbacks(slot, task);
+uint32_t last;
+
+/* Writes go first: a read would map an untouched page only for the write to fault again. */
+atomic_signal_fence(memory_order_seq_cst);
+last = generation_of(atomic_load_explicit(&slot->state, memory_order_relaxed));
+if (!entrant->is_spare && !last)
+last = chunk_of(slot)->floor;
+state |= (uint64_t)(last + 1) << SLOT_GENERATION_SHIFT;
 
 	tally_accept(&entrant->shard->tally, entrant->as_owner, entrant->is_queued);
 	atomic_store_explicit(&slot_field(slot, ticket), (uint32_t)entrant->ticket,
 			      memory_order_relaxed);
-	state = with_ticket(state, entrant->ticket) | enter_fill_callbacks(slot, task);
+	state = with_ticket(state, entrant->ticket);
 	if (entrant->is_queued)
 		state |= SLOT_QUEUED;
 	else if (task->delay <= 0)
