@@ -34,7 +34,8 @@ runtime_args = [
   '-fno-semantic-interposition',
 ]
 if host_machine.cpu_family() == 'x86_64'
-  runtime_args += '-mcx16'
+  # The 16-byte swap, and prefetching a line to write it.
+  runtime_args += ['-mcx16', '-mprfchw']
 endif
 if cc.has_header('sys/sdt.h', required: get_option('usdt'))
   runtime_args += '-DCHIME_USDT'

@@ -80,7 +80,7 @@ static uint32_t place_of(const struct item *item)
 	uint32_t place;
 
 	heap_finish(&heap);
-	place = slot_field(slot, place);
+	place = heap_find(&heap, item->number, slot_field(slot, place));
 	entry = heap_at(&heap, place);
 
 	require(place <= heap.last, "slot %u has a place past the end", item->number);

@@ -96,14 +96,14 @@ ALWAYS_INLINE uint64_t enter_accept(struct chime_pool *pool, struct entrant *ent
 {
 	struct slot *slot = entrant->slot;
 	uint64_t state = enter_fill_callbacks(slot, task);
-uint32_t last;
+	uint32_t last;
 
-/* Writes go first: a read would map an untouched page only for the write to fault again. */
-atomic_signal_fence(memory_order_seq_cst);
-last = generation_of(atomic_load_explicit(&slot->state, memory_order_relaxed));
-if (!entrant->is_spare && !last)
-last = chunk_of(slot)->floor;
-state |= (uint64_t)(last + 1) << SLOT_GENERATION_SHIFT;
+	/* Writes go first: a read would map an untouched page only for the write to fault again. */
+	atomic_signal_fence(memory_order_seq_cst);
+	last = generation_of(atomic_load_explicit(&slot->state, memory_order_relaxed));
+	if (!entrant->is_spare && !last)
+		last = chunk_of(slot)->floor;
+	state |= (uint64_t)(last + 1) << SLOT_GENERATION_SHIFT;
 
 	tally_accept(&entrant->shard->tally, entrant->as_owner, entrant->is_queued);
 	atomic_store_explicit(&slot_field(slot, ticket), (uint32_t)entrant->ticket,

@@ -7,7 +7,7 @@
 #define LINGER_PAUSES 32
 
 #define NAP_SHORTEST (50 * CHIME_US)
-#define NAP_DOUBLINGS 3
+#define NAP_DOUBLINGS 4
 
 /* If ever earlier timers come this fast, the leader looks at this rate rather than be woken. */
 #define STORM_INTERVAL CHIME_MS
@@ -105,6 +105,13 @@ static void note_storm(struct runner *runner, int64_t wake_at)
 	runner->last_wake_at = wake_at;
 }
 
+/* Timers this close together keep the leader awake, and it can run them all. */
+static bool is_needless_deputy(struct chime_pool *pool, int64_t first, int64_t second)
+{
+	return first >= idle_watch(&pool->idle) && second != CHIME_FOREVER && !pool->config.spin &&
+	       second - pool_now(pool) < LINGER;
+}
+
 void rest_sleep(struct runner *runner, int64_t limit, bool (*must_stay_up)(void *arg), void *arg)
 {
 	struct chime_pool *pool = runner->pool;
@@ -117,6 +124,8 @@ void rest_sleep(struct runner *runner, int64_t limit, bool (*must_stay_up)(void 
 		note_storm(runner, outlook.wake_at);
 		first = ride_out_storm(runner, outlook.wake_at);
 		second = outlook.second;
+		if (is_needless_deputy(pool, first, second))
+			runner->crowding += CROWDING_OF_A_LOSS;
 	}
 	until = idle_lie_down(&pool->idle, runner->seat, first, second);
 	racy_point();

@@ -23,7 +23,7 @@ static bool take_token(struct runner *runner, struct token *token)
 	uint32_t seen = token_peek(token);
 
 	if (seen & TOKEN_BY_RUNNER)
-		runner->crowding += 3;
+		runner->crowding += CROWDING_OF_A_MEETING;
 	else if (runner->crowding)
 		runner->crowding--;
 	for (; spins-- > 0; seen = token_peek(token)) {

@@ -8,6 +8,10 @@
 
 #pragma GCC visibility push(hidden)
 
+/* What meeting another runner at the token, and losing work to one, add to a runner's .crowding. */
+#define CROWDING_OF_A_MEETING 3
+#define CROWDING_OF_A_LOSS 6
+
 #define STREAK_MAX 128
 
 /* See core/streak.h. */

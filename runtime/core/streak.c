@@ -4,9 +4,6 @@
 #include "core/run.h"
 #include "store/claim.h"
 
-/* Much the same as meeting another runner at the token twice. */
-#define CROWDING_OF_A_LOSS 6
-
 void streak_plan(struct runner *runner, struct shard *shard)
 {
 	struct streak *streak = runner->streak;

@@ -50,6 +50,7 @@ struct chunk {
 	_Atomic bool has_extras; /* [stock] and so do the fields that only some tasks use */
 
 	alignas(CACHE_LINE) _Atomic uint64_t free_words; /* [stock] which words below have a bit */
+	_Atomic uint64_t highest; /* [stock] generation of any slot that has been given back */
 	alignas(CACHE_LINE) _Atomic uint64_t free[CHUNK_WORDS]; /* [stock] a bit for each slot */
 };
 

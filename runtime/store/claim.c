@@ -96,8 +96,10 @@ uint32_t claim_list_queued(struct shard *shard, struct noted *tasks, uint32_t mo
 
 	while (count < most && number != shard->queue.tail) {
 		struct slot *slot = index_slot(shard->index, number);
-		uint64_t state = atomic_load(&slot->state);
+		uint64_t state;
 
+		__builtin_prefetch(slot, 1);
+		state = atomic_load(&slot->state);
 		if (!state_is_queued(state))
 			break;
 		tasks[count++] = (struct noted){ slot, state };
@@ -129,18 +131,6 @@ static struct slot *top_slot(struct shard *shard)
 {
 	return directory_slot(index_directory(shard->index),
 			      entry_number(heap_at(&shard->heap, HEAP_TOP)));
-}
-
-static void prefetch_top(struct shard *shard)
-{
-	struct slot *slot;
-
-	if (!shard->heap.size)
-		return;
-	slot = top_slot(shard);
-	__builtin_prefetch(slot, 1);
-	__builtin_prefetch(&chunk_of(slot)->shard);
-	__builtin_prefetch(&chunk_of(slot)->free[slot_offset(slot) / 64], 1);
 }
 
 /* The top, once its entry is exact. NULL if the heap is empty or the budget is spent. */
@@ -207,7 +197,6 @@ static bool claim_top(struct shard *shard, int64_t limit, struct claim *claim)
 		}
 		if (take(slot, view, claim)) {
 			heap_pop(&shard->heap);
-			prefetch_top(shard);
 			return true;
 		}
 	}

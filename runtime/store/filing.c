@@ -57,6 +57,8 @@ static OUT_OF_LINE void file(struct shard *shard, struct directory *directory, s
 
 	if (in_queue)
 		queue_remove(&shard->queue, directory, slot_number(slot), place, behind);
+	else if (in_heap)
+		place = heap_find(&shard->heap, slot_number(slot), place);
 	if (state_is_queued(state))
 		queue_append(&shard->queue, directory, slot_number(slot));
 	else if (state & SLOT_LINKED && in_heap)

@@ -64,42 +64,79 @@ static bool is_before(struct entry a, struct entry b)
 	return a.key < b.key + ((a.tag - b.tag) >> 63);
 }
 
-static uint64_t lower_key(uint64_t a, uint64_t b)
+static OUT_OF_LINE uint32_t first_with_ties(const struct entry *node)
 {
-	return a < b ? a : b;
+	uint32_t first = 0;
+
+	for (uint32_t i = 1; i < HEAP_ARITY; i++)
+		if (is_before(node[i], node[first]))
+			first = i;
+	return first;
 }
 
-ALWAYS_INLINE uint64_t lowest_key(const struct entry *node)
+struct child {
+	uint64_t key;
+	uint32_t at;
+};
+
+/*
+ * Keeps the one with the lower key, or returns false if they tie. Which is lower is a coin toss,
+ * and on x86-64 compilers branch on it even when told so.
+ */
+ALWAYS_INLINE bool keep_lower(struct child *best, struct child other)
 {
-	return lower_key(
-		lower_key(lower_key(node[0].key, node[1].key), lower_key(node[2].key, node[3].key)),
-		lower_key(lower_key(node[4].key, node[5].key),
-			  lower_key(node[6].key, node[7].key)));
+	bool tie;
+
+#ifdef __x86_64__
+	__asm__("cmp %[key], %[other_key]\n\t"
+		"cmovb %[other_key], %[key]\n\t"
+		"cmovb %[other_at], %[at]"
+		: [key] "+&r"(best->key), [at] "+&r"(best->at), "=@cce"(tie)
+		: [other_key] "r"(other.key), [other_at] "r"(other.at));
+#else
+	tie = other.key == best->key;
+	*best = other.key < best->key ? other : *best;
+#endif
+	return likely(!tie);
 }
 
-/* Which child comes first is a coin toss, so this has no branch unless keys are equal. */
+ALWAYS_INLINE bool lowest_of_four(const struct entry *node, uint32_t from, struct child *best)
+{
+	*best = (struct child){ node[from].key, from };
+	return keep_lower(best, (struct child){ node[from + 1].key, from + 1 }) &&
+	       keep_lower(best, (struct child){ node[from + 2].key, from + 2 }) &&
+	       keep_lower(best, (struct child){ node[from + 3].key, from + 3 });
+}
+
 ALWAYS_INLINE uint32_t first_of_node(const struct entry *node)
 {
-	uint64_t key = lowest_key(node);
-	uint32_t lowest = 0, first;
+	struct child left, right;
 
-#pragma GCC unroll 8
-	for (uint32_t i = 0; i < HEAP_ARITY; i++)
-		lowest |= (uint32_t)(node[i].key == key) << i;
-	first = lowest_bit(lowest);
-	while (unlikely(lowest &= lowest - 1))
-		if (is_before(node[lowest_bit(lowest)], node[first]))
-			first = lowest_bit(lowest);
-	return first;
+	if (lowest_of_four(node, 0, &left) && lowest_of_four(node, 4, &right) &&
+	    keep_lower(&left, right))
+		return left.at;
+	return first_with_ties(node);
+}
+
+static uint32_t *place_field(struct directory *directory, const struct entry *entry)
+{
+	uint32_t number = entry_number(entry);
+
+	return &directory_chunk(directory, number)->place[number % CHUNK_SLOTS];
 }
 
 ALWAYS_INLINE void put(struct heap *heap, struct directory *directory, uint32_t place,
 		       struct entry entry)
 {
-	uint32_t number = entry_number(&entry);
-
 	*heap_at(heap, place) = entry;
-	directory_chunk(directory, number)->place[number % CHUNK_SLOTS] = place;
+	*place_field(directory, &entry) = place;
+}
+
+uint32_t heap_find(struct heap *heap, uint32_t number, uint32_t place)
+{
+	while (place > heap->last || entry_number(heap_at(heap, place)) != number)
+		place = parent_of(place);
+	return place;
 }
 
 static void sift_up(struct heap *heap, uint32_t place, struct entry entry)
@@ -128,7 +165,7 @@ static void sift_down(struct heap *heap, uint32_t place, struct entry entry)
 
 		if (!is_before(node[first], entry))
 			break;
-		put(heap, directory, place, node[first]);
+		*heap_at(heap, place) = node[first];
 		place = children + first;
 	}
 	put(heap, directory, place, entry);
@@ -136,7 +173,8 @@ static void sift_down(struct heap *heap, uint32_t place, struct entry entry)
 
 int64_t heap_second(struct heap *heap)
 {
-	return heap->size > 1 ? (int64_t)lowest_key(heap->rows[1]) : CHIME_FOREVER;
+	return heap->size > 1 ? (int64_t)heap->rows[1][first_of_node(heap->rows[1])].key
+			      : CHIME_FOREVER;
 }
 
 void heap_push(struct heap *heap, struct entry entry)
@@ -198,24 +236,6 @@ void heap_remove(struct heap *heap, uint32_t place)
 
 /* ---- Sinking from the top, without waiting for memory ---- */
 
-ALWAYS_INLINE void put_soon(struct heap *heap, struct directory *directory, uint32_t place,
-			    struct entry entry)
-{
-	uint32_t number = entry_number(&entry);
-	uint32_t *field = &directory_chunk(directory, number)->place[number % CHUNK_SLOTS];
-
-	*heap_at(heap, place) = entry;
-	__builtin_prefetch(field, 1);
-	heap->moves[heap->move_count++] = (struct move){ field, place };
-}
-
-static void write_moves(struct heap *heap)
-{
-	for (uint32_t i = 0, count = heap->move_count; i < count; i++)
-		*heap->moves[i].field = heap->moves[i].place;
-	heap->move_count = 0;
-}
-
 /* Returns false once the entry has come to rest. */
 ALWAYS_INLINE bool sink_one_row(struct heap *heap, struct directory *directory,
 				struct sinker *sinker)
@@ -227,12 +247,12 @@ ALWAYS_INLINE bool sink_one_row(struct heap *heap, struct directory *directory,
 		uint32_t first = first_of_node(node);
 
 		if (is_before(node[first], sinker->entry)) {
-			put_soon(heap, directory, sinker->place, node[first]);
+			*heap_at(heap, sinker->place) = node[first];
 			sinker->place = children + first;
 			return true;
 		}
 	}
-	put_soon(heap, directory, sinker->place, sinker->entry);
+	put(heap, directory, sinker->place, sinker->entry);
 	return false;
 }
 
@@ -242,7 +262,7 @@ ALWAYS_INLINE void keep_sinking(struct heap *heap, struct directory *directory,
 	uint32_t children = first_child_of(sinker.place);
 
 	if (children > heap->last) {
-		put_soon(heap, directory, sinker.place, sinker.entry);
+		put(heap, directory, sinker.place, sinker.entry);
 		return;
 	}
 	__builtin_prefetch(heap_at(heap, children), 1);
@@ -264,16 +284,34 @@ static void advance_sinkers(struct heap *heap, struct directory *directory)
 	}
 }
 
+/* An entry that has got to just below the top will be claimed in a few pops' time. */
+static void prefetch_slot(struct directory *directory, const struct entry *entry)
+{
+	uint32_t number = entry_number(entry);
+	struct chunk *chunk = directory_chunk(directory, number);
+
+	__builtin_prefetch(&chunk->slots[number % CHUNK_SLOTS], 1);
+	__builtin_prefetch(&chunk->shard);
+	__builtin_prefetch(&chunk->highest);
+	__builtin_prefetch(&chunk->free[number % CHUNK_SLOTS / 64], 1);
+}
+
 void heap_replace_top(struct heap *heap, struct entry entry)
 {
 	struct directory *directory = index_directory(heap->index);
 	struct sinker sinker = { entry, HEAP_TOP };
 
-	write_moves(heap);
 	advance_sinkers(heap, directory);
-	while (row_of(sinker.place) < HEAP_DEEP_ROW)
+#pragma GCC unroll 8
+	for (uint32_t row = 0; row < HEAP_DEEP_ROW; row++) {
+		uint32_t filled = sinker.place;
+
 		if (!sink_one_row(heap, directory, &sinker))
 			return;
+		if (row == 1)
+			prefetch_slot(directory, heap_at(heap, filled));
+	}
+	__builtin_prefetch(place_field(directory, &entry), 1);
 	keep_sinking(heap, directory, sinker);
 }
 
@@ -283,13 +321,10 @@ void heap_pop(struct heap *heap)
 	struct entry filler = take_last(heap);
 	if (heap->size)
 		heap_replace_top(heap, filler);
-	else
-		write_moves(heap);
 }
 
 void heap_finish_slowly(struct heap *heap)
 {
-	write_moves(heap);
 	for (uint32_t i = 0; i < heap->sinker_count; i++)
 		sift_down(heap, heap->sinkers[i].place, heap->sinkers[i].entry);
 	heap->sinker_count = 0;

@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A heap with eight children a node and the keys inline. Every move records the entry's place in
- * its slot, so any entry can be removed in O(log n). Each row of the tree is an array of its own,
- * so that one thread can add room while another uses the heap, and nothing is ever copied.
+ * A heap with eight children a node and the keys inline. Each row of the tree is an array of its
+ * own, so that one thread can add room while another uses the heap, and nothing is ever copied.
+ *
+ * Each slot knows its entry's place, so any entry can be removed in O(log n). A move toward the top
+ * is not written down, as that would cost a pop a cache miss in every row: the entry is then on the
+ * one path up from the place in its slot, where heap_find() comes to it.
  *
  * All but heap_reserve() is for the holder of the shard's token, inside an RCU read section.
  */
@@ -36,12 +39,6 @@ struct sinker {
 	uint32_t place;
 };
 
-/* A place that has yet to be written into its slot. */
-struct move {
-	uint32_t *field;
-	uint32_t place;
-};
-
 struct heap {
 	uint32_t size;
 	uint32_t last;		       /* the place of the last entry */
@@ -49,9 +46,8 @@ struct heap {
 	struct index *index;	       /* [fixed] */
 	struct entry *rows[HEAP_ROWS]; /* each set by heap_reserve() before it is needed */
 
-	uint32_t sinker_count, move_count;
+	uint32_t sinker_count;
 	struct sinker sinkers[HEAP_ROWS - HEAP_DEEP_ROW + 1]; /* each deeper than the next */
-	struct move moves[2 * HEAP_ROWS];
 };
 
 static inline struct entry entry_make(int64_t key, uint64_t ticket, uint32_t number)
@@ -87,6 +83,9 @@ int64_t heap_second(struct heap *heap);
 int heap_reserve(struct heap *heap, uint32_t count);
 void heap_destroy(struct heap *heap);
 
+/* Where the entry of slot @number is, given the place that the slot holds. */
+uint32_t heap_find(struct heap *heap, uint32_t number, uint32_t place);
+
 void heap_push(struct heap *heap, struct entry entry);
 void heap_replace(struct heap *heap, uint32_t place, struct entry entry);
 void heap_remove(struct heap *heap, uint32_t place);
@@ -103,7 +102,7 @@ void heap_finish_slowly(struct heap *heap);
 
 static inline void heap_finish(struct heap *heap)
 {
-	if (heap->sinker_count | heap->move_count)
+	if (heap->sinker_count)
 		heap_finish_slowly(heap);
 }
 

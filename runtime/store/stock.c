@@ -61,6 +61,15 @@ static uint64_t take_from_word(_Atomic uint64_t *word, bool all)
 	return all ? seen : seen & -seen;
 }
 
+/* A shard that has outgrown one chunk will fill the next, and one call is cheaper than 44 faults.
+ */
+static void bring_in(struct stock *stock, struct chunk *chunk)
+{
+	if (!atomic_exchange(&chunk->resident, true) &&
+	    atomic_fetch_add(&stock->bytes, PLAIN_BYTES) >= PLAIN_BYTES)
+		pages_populate(chunk, offsetof(struct chunk, behind));
+}
+
 static bool take_from_chunk(struct stock *stock, struct chunk *chunk, bool all, struct haul *haul)
 {
 	uint64_t words;
@@ -77,9 +86,8 @@ static bool take_from_chunk(struct stock *stock, struct chunk *chunk, bool all, 
 			return false;
 		}
 		if (haul->bits) {
-			if (!atomic_load(&chunk->resident) &&
-			    !atomic_exchange(&chunk->resident, true))
-				atomic_fetch_add(&stock->bytes, PLAIN_BYTES);
+	struct stock *stock = atomic_load(&chunk->stock);
+	uint32_t highest = (uint32_t)atomic_load(&chunk->highest);
 			return true;
 		}
 		/* Pairs with stock_give_all(): we see its slot, or it sets this bit again. */
@@ -208,13 +216,8 @@ void stock_note_extras(struct stock *stock, struct chunk *chunk)
 static void release_pages(struct chunk *chunk)
 {
 	struct stock *stock = atomic_load(&chunk->stock);
-	uint32_t highest = chunk->floor;
+	uint32_t highest = (uint32_t)atomic_load(&chunk->highest);
 
-	for (uint32_t i = 0; i < CHUNK_SLOTS; i++) {
-		uint32_t generation = generation_of(atomic_load(&chunk->slots[i].state));
-
-		highest = generation > highest ? generation : highest;
-	}
 	if (highest > GENERATION_MAX / 2)
 		return;
 	chunk->floor = highest;
@@ -274,11 +277,12 @@ void stock_give_all(struct stock *stock, struct haul *haul)
 		return;
 	chunk = chunk_of(haul->base);
 	word = slot_offset(haul->base) / 64;
+	raise_to(&chunk->highest, haul->generation);
 	/* Pairs with take_from_chunk(). The bits are clear, so adding them sets them. */
 	before = atomic_fetch_add(&chunk->free[word], haul->bits);
 	if (!before)
 		announce_words(chunk, BIT(word));
 	if ((before | haul->bits) == ALL_FREE)
 		check_for_empty(stock, chunk);
-	haul->bits = 0;
+	*haul = (struct haul){ 0 };
 }

@@ -19,6 +19,7 @@
 struct haul {
 	struct slot *base;
 	uint64_t bits;
+	uint32_t generation; /* the highest among them, when they are given back */
 };
 
 struct stock {
@@ -67,6 +68,8 @@ static inline void stock_give_soon(struct stock *stock, struct haul *haul, struc
 		return;
 	if (haul->bits && haul->base != slot - bit)
 		stock_give_all(stock, haul);
+	if (generation_of(state) > haul->generation)
+		haul->generation = generation_of(state);
 	haul->base = slot - bit;
 	haul->bits |= BIT(bit);
 }

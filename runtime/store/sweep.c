@@ -86,7 +86,9 @@ void sweep_step(struct shard *shard, int64_t now)
 	count = gather(shard, slots);
 	for (uint32_t i = 0; i < count; i++) {
 		heap_finish(&shard->heap);
-		filing_correct(shard, slots[i], slot_field(slots[i], place));
+		filing_correct(shard, slots[i],
+			       heap_find(&shard->heap, slot_number(slots[i]),
+					 slot_field(slots[i], place)));
 	}
 	rcu_leave(shard->index);
 }

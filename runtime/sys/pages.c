@@ -35,6 +35,11 @@ void pages_unmap(void *start, size_t size)
 	munmap(start, size);
 }
 
+void pages_populate(void *start, size_t size)
+{
+	madvise(start, size, MADV_POPULATE_WRITE);
+}
+
 void pages_release(void *start, size_t size)
 {
 	madvise(start, size, MADV_DONTNEED);
