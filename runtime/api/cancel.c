@@ -18,9 +18,9 @@ ALWAYS_INLINE bool vanish(struct chime_pool *pool, struct slot *slot, struct vie
 	struct shard *shard = shard_of(slot);
 	bool spare = end_can_spare(slot, view.state);
 
-	if (unlikely(!slot_change_state(slot, view,
-					likely(spare) ? with_stage(view.state, STAGE_FREE)
-						      : state_when_gone(view.state))))
+	if (unlikely(!slot_change_word(slot, view.state,
+				       likely(spare) ? with_stage(view.state, STAGE_FREE)
+						     : state_when_gone(view.state))))
 		return false;
 	gate_release_task(pool);
 	if (likely(spare))

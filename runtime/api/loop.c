@@ -37,7 +37,7 @@ static int wait_and_run(struct runner *runner, int64_t timeout, int limit)
 		if (err)
 			return err;
 		runner_start_searching(runner);
-		rest_sleep(runner, give_up, is_over, pool);
+		rest_sleep(runner, give_up, (struct vigil){ is_over, pool });
 	}
 }
 

@@ -48,7 +48,7 @@ static enum chime_state leave_preparing(struct chime_pool *pool, struct slot *sl
 		else if (verdict == VERDICT_RUN_HERE)
 			next.state = with_stage(next.state, STAGE_RUNNING);
 		else
-			next.state = with_stage(next.state, STAGE_PENDING) | SLOT_IN_INBOX;
+			next.state = enter_pending_state(slot, next.state);
 	} while (!slot_change(slot, view, next));
 	*held = held_from(slot, next.state, view.deadline);
 	return end;

@@ -28,13 +28,13 @@ void end_call_done(struct chime_pool *pool, const struct held *held, struct outc
 	frame_pop(&frame);
 }
 
-/* Returns the weight of the inbox, if it pushed the slot there. */
+/* Returns the length of the inbox, if it pushed the slot there. */
 static uint32_t send_back(struct shard *shard, struct slot *slot, uint64_t before)
 {
 	if (before & SLOT_IN_INBOX)
 		return 0;
 	if (before & SLOT_LINKED)
-		return inbox_push(shard, slot, WEIGHT_TIMER);
+		return inbox_push(shard, slot);
 	stock_give(&shard->stock, slot, before);
 	return 0;
 }
@@ -50,22 +50,22 @@ static uint32_t send_spares_back(struct shard *shard)
 		while (!slot_change_state(slot, view, state_when_gone(view.state)));
 		send_back(shard, slot, view.state);
 	}
-	return inbox_weight(shard);
+	return inbox_length(shard);
 }
 
 void end_flush_spares(struct chime_pool *pool, struct shard *shard)
 {
-	post_tidy_if_heavy(pool, shard, send_spares_back(shard));
+	post_tidy_if_long(pool, shard, send_spares_back(shard));
 }
 
 void end_return_slot(struct chime_pool *pool, struct slot *slot, uint64_t before)
 {
 	struct shard *shard = shard_of(slot);
 	bool emptying = atomic_load_explicit(&chunk_of(slot)->emptying, memory_order_relaxed);
-	uint32_t weight = send_back(shard, slot, before);
+	uint32_t length = send_back(shard, slot, before);
 
 	if (likely(!emptying) || !(before & (SLOT_LINKED | SLOT_IN_INBOX))) {
-		post_tidy_if_heavy(pool, shard, weight);
+		post_tidy_if_long(pool, shard, length);
 		return;
 	}
 	/* A few lingering slots could keep as many whole chunks in memory. */

@@ -154,6 +154,13 @@ ALWAYS_INLINE void enter_take_over_spare(struct chime_pool *pool, struct entrant
 		wake_for_work(pool, false, due);
 }
 
+/* For a slot that is filed nowhere. enter_post() must follow. */
+static inline uint64_t enter_pending_state(struct slot *slot, uint64_t state)
+{
+	return with_stage(state, STAGE_PENDING) |
+	       (state & SLOT_QUEUED ? arrival_prepare(slot) : SLOT_IN_INBOX);
+}
+
 ALWAYS_INLINE void enter_post(struct chime_pool *pool, struct entrant *entrant)
 {
 	if (entrant->is_queued)
@@ -168,7 +175,7 @@ ALWAYS_INLINE void enter_publish(struct chime_pool *pool, struct entrant *entran
 	if (entrant->is_spare) {
 		enter_take_over_spare(pool, entrant, state);
 	} else {
-		enter_set_fresh(entrant->slot, with_stage(state, STAGE_PENDING) | SLOT_IN_INBOX,
+		enter_set_fresh(entrant->slot, enter_pending_state(entrant->slot, state),
 				entrant->deadline);
 		enter_post(pool, entrant);
 	}

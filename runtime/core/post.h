@@ -13,19 +13,19 @@ static inline void post_tidy(struct chime_pool *pool, struct shard *shard)
 }
 
 /* So that the inbox stays short even while every worker sleeps or is stuck. */
-static inline void post_tidy_if_heavy(struct chime_pool *pool, struct shard *shard, uint32_t weight)
+static inline void post_tidy_if_long(struct chime_pool *pool, struct shard *shard, uint32_t length)
 {
-	if (unlikely(weight >= WEIGHT_LIMIT))
+	if (unlikely(length >= INBOX_LIMIT))
 		post_tidy(pool, shard);
 }
 
 static inline void post_queued(struct chime_pool *pool, struct shard *shard, struct slot *slot)
 {
-	uint32_t weight = inbox_push(shard, slot, WEIGHT_QUEUED);
+	uint32_t length = arrival_push(shard, slot);
 
-	inbox_note_queued(shard);
 	wake_for_queued(pool);
-	post_tidy_if_heavy(pool, shard, weight);
+	if (unlikely(length >= ARRIVALS_LIMIT))
+		post_tidy(pool, shard);
 }
 
 /*
@@ -35,17 +35,17 @@ static inline void post_queued(struct chime_pool *pool, struct shard *shard, str
 static inline void post_timer(struct chime_pool *pool, struct shard *shard, struct slot *slot,
 			      uint64_t before, int64_t due, bool wake)
 {
-	uint32_t weight = 0;
+	uint32_t length = 0;
 
 	if (before & SLOT_IN_INBOX) {
 		inbox_note_timer(shard, due);
 	} else {
-		weight = inbox_push(shard, slot, WEIGHT_TIMER);
+		length = inbox_push(shard, slot);
 		due = inbox_note_pushed_timer(shard, slot);
 	}
 	if (wake)
 		wake_for_timer(pool, due);
-	post_tidy_if_heavy(pool, shard, weight);
+	post_tidy_if_long(pool, shard, length);
 }
 
 #pragma GCC visibility pop

@@ -12,11 +12,18 @@
 /* If ever earlier timers come this fast, the leader looks at this rate rather than be woken. */
 #define STORM_INTERVAL CHIME_MS
 
+/* After this many timers in a row, with the next this near, the leader sleeps at least so long. */
+#define DENSE_TIMERS 8
+#define DENSE_GAP (10 * CHIME_US)
+#define DENSE_SLEEP (50 * CHIME_US)
+
+#define NOTHING                                                                                    \
+	((struct outlook){                                                                         \
+		.first = CHIME_FOREVER, .wake_at = CHIME_FOREVER, .second = CHIME_FOREVER })
+
 static struct outlook look(struct runner *runner)
 {
-	struct outlook outlook = { .first = CHIME_FOREVER,
-				   .wake_at = CHIME_FOREVER,
-				   .second = CHIME_FOREVER };
+	struct outlook outlook = NOTHING;
 
 	/* Pairs with token_release(): the mark is gone, or its holder has yet to call us. */
 	if (runner->blocked_on && token_peek(&runner->blocked_on->token) & TOKEN_MISSED)
@@ -105,35 +112,47 @@ static void note_storm(struct runner *runner, int64_t wake_at)
 	runner->last_wake_at = wake_at;
 }
 
-/* Timers this close together keep the leader awake, and it can run them all. */
-static bool is_needless_deputy(struct chime_pool *pool, int64_t first, int64_t second)
+/* Whether timers come so thick and fast that a sleep for each would cost more than they do. */
+static bool is_dense(struct runner *runner, int64_t deadline)
 {
-	return first >= idle_watch(&pool->idle) && second != CHIME_FOREVER && !pool->config.spin &&
-	       second - pool_now(pool) < LINGER;
+	return runner->timers_taken >= DENSE_TIMERS && deadline != CHIME_FOREVER &&
+	       !runner->pool->config.spin && deadline - pool_now(runner->pool) < DENSE_GAP;
 }
 
-void rest_sleep(struct runner *runner, int64_t limit, bool (*must_stay_up)(void *arg), void *arg)
+static void lie_down(struct runner *runner, struct outlook plan, int64_t not_before, int64_t limit,
+		     struct vigil vigil)
+{
+	struct idle *idle = &runner->pool->idle;
+	int64_t until = idle_lie_down(idle, runner->seat, plan.wake_at, plan.second);
+
+	racy_point();
+	if (may_sleep(runner) && !vigil.must_stay_up(vigil.arg))
+		wait_until(runner, time_max(until, not_before), limit);
+	idle_get_up(idle, runner->seat);
+}
+
+void rest_sleep(struct runner *runner, int64_t limit, struct vigil vigil)
 {
 	struct chime_pool *pool = runner->pool;
-	int64_t until, first = CHIME_FOREVER, second = CHIME_FOREVER;
+	struct outlook plan = NOTHING;
+	bool dense = false;
 
 	runner_settle(runner);
 	if (!pool->is_manual) {
-		struct outlook outlook = look(runner);
-
-		note_storm(runner, outlook.wake_at);
-		first = ride_out_storm(runner, outlook.wake_at);
-		second = outlook.second;
-		if (is_needless_deputy(pool, first, second))
-			runner->crowding += CROWDING_OF_A_LOSS;
+		plan = look(runner);
+		dense = runner->is_worker && is_dense(runner, plan.wake_at);
+		note_storm(runner, plan.wake_at);
+		plan.wake_at = ride_out_storm(runner, plan.wake_at);
 	}
-	until = idle_lie_down(&pool->idle, runner->seat, first, second);
-	racy_point();
-	if (may_sleep(runner) && !must_stay_up(arg))
-		wait_until(runner, until, limit);
-	idle_get_up(&pool->idle, runner->seat);
-	if (!runner->crowding)
+	runner->timers_taken = 0;
+	/* The leader takes them in batches, and needs no deputy. */
+	if (dense && idle_watch(&pool->idle) <= plan.wake_at) {
+		rest_nap(runner);
+		return;
+	}
+	if (!dense && !runner->crowding)
 		runner->naps = 0;
+	lie_down(runner, plan, dense ? pool_now(pool) + DENSE_SLEEP : 0, limit, vigil);
 }
 
 bool rest_linger(struct runner *runner)

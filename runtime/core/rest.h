@@ -7,11 +7,14 @@
 
 #pragma GCC visibility push(hidden)
 
-/*
- * Sleeps until there may be work, or until @limit on the monotonic clock. @must_stay_up is asked
- * once it is too late for a change to the pool to go unnoticed.
- */
-void rest_sleep(struct runner *runner, int64_t limit, bool (*must_stay_up)(void *arg), void *arg);
+/* Asked once it is too late for a change to the pool to go unnoticed. */
+struct vigil {
+	bool (*must_stay_up)(void *arg);
+	void *arg;
+};
+
+/* Sleeps until there may be work, or until @limit on the monotonic clock. */
+void rest_sleep(struct runner *runner, int64_t limit, struct vigil vigil);
 
 /* Watches for a few microseconds, which is cheaper than being woken. True if there is work. */
 bool rest_linger(struct runner *runner);

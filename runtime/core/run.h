@@ -18,12 +18,10 @@ struct run {
 };
 
 /* @lateness is -1 for a queued task. */
-ALWAYS_INLINE void run_call(struct run *run, int64_t lateness)
+ALWAYS_INLINE void run_call(struct run *run, struct slot *slot, chime_id id, int64_t lateness)
 {
 	struct chime_pool *pool = run->pool;
 	const struct chime_config *config = &pool->config;
-	struct slot *slot = run->held->slot;
-	chime_id id = run->held->id;
 	struct frame frame = { .pool = pool, .slot = slot, .id = id };
 
 	frame_push(&frame);
@@ -48,7 +46,7 @@ static inline void run_task(struct chime_pool *pool, struct runner *runner, stru
 {
 	struct run run = { .pool = pool, .runner = runner, .held = held };
 
-	run_call(&run, lateness);
+	run_call(&run, held->slot, held->id, lateness);
 	if (!pool_is_inherited(pool))
 		run_finish(&run);
 }

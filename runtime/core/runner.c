@@ -72,15 +72,15 @@ static bool work_on(struct runner *runner, struct choice *choice, int64_t now, s
 
 	if (choice->work == WORK_QUEUED) {
 		claimed = claim_queued(shard, claim);
-		if (claimed && runner->streak)
-			streak_plan(runner, shard);
 	} else if (choice->work == WORK_TIMER) {
-		runner->took_timers = true;
+		runner->timers_taken++;
 		claimed = claim_timer(shard, choice->limit, claim);
 	} else {
 		runner->has_swept = true;
 		sweep_step(shard, now);
 	}
+	if (runner->streak)
+		streak_plan(runner, shard, claimed && choice->work == WORK_QUEUED);
 	if (claimed)
 		count_claim(runner, &shard->tally, claim, now);
 	wake_do_duty(runner->pool, filing_release(shard));
@@ -122,7 +122,7 @@ bool runner_run_one(struct runner *runner)
 			runner->blocked_on = choice.shard;
 		if (ran)
 			run_claimed(runner, &claim, now);
-		if (ran && runner->streak && runner->streak->count)
+		if (ran && runner->streak && runner->streak->count && !pool_is_inherited(pool))
 			streak_run(runner, choice.shard);
 		attempt_finish(pool);
 	}
@@ -165,7 +165,7 @@ void runner_settle(struct runner *runner)
 {
 	struct shard *settled = NULL;
 
-	for (int round = 0; runner->took_timers && round < SETTLE_ROUNDS; round++) {
+	for (int round = 0; runner->timers_taken && round < SETTLE_ROUNDS; round++) {
 		struct shard *shard = survey_outlook(&runner->pool->store, SURVEY_ALL).earliest;
 
 		if (!shard || shard == settled || !token_try(&shard->token, 0))
@@ -174,5 +174,4 @@ void runner_settle(struct runner *runner)
 		wake_do_duty(runner->pool, filing_release(shard));
 		settled = shard;
 	}
-	runner->took_timers = false;
 }

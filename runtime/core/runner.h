@@ -18,6 +18,7 @@
 struct streak {
 	uint32_t window; /* how many to note */
 	uint32_t count;
+	int64_t trim_at; /* when to give back the memory of a backlog; zero if there is none */
 	struct noted tasks[STREAK_MAX];
 };
 
@@ -36,8 +37,8 @@ struct runner {
 	bool has_swept; /* in this batch */
 
 	bool expects_timers;	  /* so it reads the clock before it looks */
-	bool took_timers;	  /* since it last slept */
-	bool took_queued;	  /* likewise */
+	uint32_t timers_taken;	  /* visits to a heap, since it last slept */
+	bool took_queued;	  /* since it last lingered */
 	struct shard *blocked_on; /* the earliest shard, held by someone who will call */
 	uint32_t crowding;	  /* rises when other runners are in its way */
 	uint32_t naps;		  /* in a row */

@@ -4,49 +4,87 @@
 #include "core/run.h"
 #include "store/claim.h"
 
-void streak_plan(struct runner *runner, struct shard *shard)
+/* How long the memory of a backlog is kept for the next one. */
+#define TRIM_AFTER (100 * CHIME_MS)
+
+void streak_plan(struct runner *runner, struct shard *shard, bool claimed)
 {
 	struct streak *streak = runner->streak;
 
-	streak->count = claim_list_queued(shard, streak->tasks, streak->window);
+	if (claimed)
+		streak->count = claim_list_queued(shard, streak->tasks, streak->window);
+	if (!streak->trim_at && unlikely(atomic_load(&shard->stock.needs_trim)))
+		streak->trim_at = limit_after(TRIM_AFTER);
 }
 
-static bool has_rival(struct chime_pool *pool, int32_t priority)
+void streak_trim(struct runner *runner, bool leaving)
 {
-	int64_t due = survey_rival(&pool->store, priority);
+	struct tour tour = tour_begin(&runner->pool->store);
+	struct shard *shard;
 
-	return unlikely(due != CHIME_FOREVER) && due <= pool_now(pool);
+	if (!leaving && !limit_passed(runner->streak->trim_at))
+		return;
+	runner->streak->trim_at = 0;
+	while ((shard = tour_next(&tour)))
+		stock_trim(&shard->stock);
+}
+
+static bool must_stop(struct chime_pool *pool, uint32_t rank)
+{
+	int64_t rival;
+
+	if (unlikely(pool_mode(pool) & MODE_STOP || crew_has_surplus(&pool->crew)))
+		return true;
+	rival = survey_rival(&pool->store, rank);
+	return unlikely(rival != CHIME_FOREVER) && rival <= pool_now(pool);
 }
 
 /* A task that completed, and that nobody has touched, needs only this to be gone. */
-static bool end_quickly(struct chime_pool *pool, struct tally *tally, const struct held *held)
+static bool end_quickly(struct slot *slot, uint64_t state, int result)
 {
-	struct view view = { held->state, 0 };
-
-	if (held->state & (SLOT_DONE | SLOT_KEEP | SLOT_WAITED) ||
-	    !slot_change_state(held->slot, view, with_stage(held->state, STAGE_SPENT)))
-		return false;
-	racy_point();
-	atomic_fetch_add(&tally->streak_completed, 1);
-	terminate_note_leaving(pool);
-	return true;
+	return result >= 0 && !(state & (SLOT_DONE | SLOT_KEEP | SLOT_WAITED)) &&
+	       slot_change_word(slot, state, with_stage(state, STAGE_SPENT));
 }
 
-/* Returns false if another thread had got to the task. */
-static bool run_noted(struct chime_pool *pool, struct tally *tally, struct noted task)
+/* The task is counted from here on as any other is. */
+static OUT_OF_LINE void end_slowly(struct tally *tally, struct held held, struct run run)
 {
-	struct view view = { task.state, 0 };
-	struct held held = held_from(task.slot, with_stage(task.state, STAGE_RUNNING), 0);
-	struct run run = { .pool = pool, .held = &held };
+	atomic_fetch_add(&tally->off_streak, 1);
+	atomic_fetch_sub(&tally->streaks, STREAK_RUNNING);
+	run.held = &held;
+	run_finish(&run);
+}
 
-	if (!slot_change_state(task.slot, view, held.state))
-		return false;
-	atomic_fetch_add(&tally->streak_started, 1);
-	run_call(&run, -1);
-	if (likely(!pool_is_inherited(pool)) &&
-	    (run.result < 0 || !end_quickly(pool, tally, &held)))
-		run_finish(&run);
-	return true;
+/* Returns how many it ran. One addition to the counts serves for a task's end and the next's start.
+ */
+static uint32_t run_noted(struct runner *runner, struct shard *shard)
+{
+	struct chime_pool *pool = runner->pool;
+	const struct noted *task = runner->streak->tasks, *end = task + runner->streak->count;
+	uint32_t rank = (uint32_t)(shard->priority - CHIME_PRIORITY_MIN);
+	uint64_t owed = 0;
+
+	for (; task < end && !pool_is_inherited(pool) && !must_stop(pool, rank); task++) {
+		struct held held = { task->slot, task->id, with_stage(task->state, STAGE_RUNNING),
+				     0 };
+		struct run run = { .pool = pool };
+
+		if (!slot_change_word(held.slot, task->state, held.state)) {
+			runner->crowding += CROWDING_OF_A_LOSS;
+			break;
+		}
+		atomic_fetch_add(&shard->tally.streaks, owed + STREAK_RUNNING);
+		run_call(&run, held.slot, held.id, -1);
+		owed = STREAK_COMPLETED - STREAK_RUNNING;
+		if (unlikely(!end_quickly(held.slot, held.state, run.result)) &&
+		    !pool_is_inherited(pool)) {
+			end_slowly(&shard->tally, held, run);
+			owed = 0;
+		}
+	}
+	racy_point();
+	atomic_fetch_add(&shard->tally.streaks, owed);
+	return (uint32_t)(task - runner->streak->tasks);
 }
 
 /*
@@ -55,21 +93,15 @@ static bool run_noted(struct chime_pool *pool, struct tally *tally, struct noted
  */
 void streak_run(struct runner *runner, struct shard *shard)
 {
-	struct chime_pool *pool = runner->pool;
 	struct streak *streak = runner->streak;
-	uint32_t done = 0;
+	uint32_t done;
 
 	runner_occupy(runner, true);
-	for (; done < streak->count; done++) {
-		if (unlikely(pool_mode(pool) & MODE_STOP) || pool_is_inherited(pool) ||
-		    crew_has_surplus(&pool->crew) || has_rival(pool, shard->priority))
-			break;
-		if (!run_noted(pool, &shard->tally, streak->tasks[done])) {
-			runner->crowding += CROWDING_OF_A_LOSS;
-			break;
-		}
-	}
+	done = run_noted(runner, shard);
+	if (pool_is_inherited(runner->pool))
+		return;
 	runner_release(runner);
+	terminate_note_leaving(runner->pool);
 	if (done < streak->count)
 		streak->window = done + 1;
 	else if (done == streak->window)

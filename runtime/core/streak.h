@@ -11,11 +11,14 @@
 
 #pragma GCC visibility push(hidden)
 
-/* With the token, after claiming a queued task. */
-void streak_plan(struct runner *runner, struct shard *shard);
+/* With the token, after each visit to a shard. Notes tasks only after a queued one was @claimed. */
+void streak_plan(struct runner *runner, struct shard *shard, bool claimed);
 
 /* After that task has run. Stops as soon as anything else has a claim on the worker. */
 void streak_run(struct runner *runner, struct shard *shard);
+
+/* Gives back the memory of past backlogs, if it is time to or the worker is @leaving. */
+void streak_trim(struct runner *runner, bool leaving);
 
 #pragma GCC visibility pop
 

@@ -6,6 +6,7 @@
 
 #include "core/frame.h"
 #include "core/rest.h"
+#include "core/streak.h"
 #include "sys/ring.h"
 
 /* Private to its thread. */
@@ -103,7 +104,11 @@ static bool sleep_or_retire(struct worker *worker)
 		worker->stays = !worker->is_grace && worker_stays(pool);
 	}
 	worker->stayed = worker->stays;
-	rest_sleep(&worker->runner, worker->stays ? CHIME_FOREVER : limit, must_stay_up, worker);
+	if (worker->stays)
+		limit = CHIME_FOREVER;
+	if (worker->streak.trim_at)
+		limit = time_min(limit, worker->streak.trim_at);
+	rest_sleep(&worker->runner, limit, (struct vigil){ must_stay_up, worker });
 	return true;
 }
 
@@ -115,6 +120,8 @@ static void work(struct worker *worker)
 	while (!pool_is_inherited(pool)) {
 		if (must_leave(pool) && crew_leave(&pool->crew, runner->seat, false, is_needed))
 			return;
+		if (unlikely(worker->streak.trim_at))
+			streak_trim(runner, false);
 		if (rest_is_crowded(runner)) {
 			runner_start_searching(runner);
 			rest_nap(runner);
@@ -164,6 +171,8 @@ void worker_main(struct crew *crew, struct seat *seat)
 
 	runner_stop_searching(&worker.runner);
 	wake_for_all_work(pool);
+	if (worker.streak.trim_at)
+		streak_trim(&worker.runner, true);
 	if (worker.runner.ring)
 		ring_close(&worker.ring);
 	call_hook(pool, pool->config.worker_stop);

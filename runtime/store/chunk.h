@@ -35,7 +35,7 @@ struct chunk {
 	_Atomic uint32_t ticket[CHUNK_SLOTS]; /* [any] the low half of it */
 	uint32_t next[CHUNK_SLOTS];	      /* in the inbox; the pusher's, then [token] */
 	uint32_t place[CHUNK_SLOTS];	 /* [token] in the heap; or who is ahead in the queue */
-	uint32_t behind[CHUNK_SLOTS];	 /* [token] in the queue */
+	uint32_t behind[CHUNK_SLOTS];	 /* in the queue; the pusher's, then [token] */
 	chime_done_fn done[CHUNK_SLOTS]; /* as slot.run */
 	struct extra extra[CHUNK_SLOTS];
 

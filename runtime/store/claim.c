@@ -13,20 +13,22 @@ static bool take(struct slot *slot, struct view view, struct claim *claim)
 {
 	claim->slot = slot;
 	claim->state = with_stage(view.state & ~SLOT_LINKED, STAGE_RUNNING);
-	return slot_change_state(slot, view, claim->state);
+	/* Any change to the deadline also marks the state, and only the holder clears such marks.
+	 */
+	return slot_change_word(slot, view.state, claim->state);
 }
 
 /* ---- The queue ---- */
 
 static void recheck_queued(struct shard *shard)
 {
-	filing_drain(shard);
+	filing_take_arrivals(shard);
 	if (shard->queue.head != SLOT_NONE)
 		return;
-	/* Pairs with inbox_note_queued(). */
+	/* Pairs with arrival_push(). */
 	atomic_store(&shard->has_queued, false);
 	racy_point();
-	filing_drain(shard);
+	filing_take_arrivals(shard);
 	if (shard->queue.head != SLOT_NONE)
 		atomic_store(&shard->has_queued, true);
 }
@@ -34,7 +36,7 @@ static void recheck_queued(struct shard *shard)
 /* Unlinks the tasks at the head that are no longer pending. Returns the first that is, or NULL. */
 static struct slot *clear_head(struct shard *shard, struct view *view)
 {
-	struct haul spent = { 0 };
+	struct haul spent = { .keeps_memory = true };
 	struct slot *found = NULL;
 
 	while (!found && shard->queue.head != SLOT_NONE) {
@@ -102,7 +104,7 @@ uint32_t claim_list_queued(struct shard *shard, struct noted *tasks, uint32_t mo
 		state = atomic_load(&slot->state);
 		if (!state_is_queued(state))
 			break;
-		tasks[count++] = (struct noted){ slot, state };
+		tasks[count++] = (struct noted){ slot, id_from(state, number), state };
 		number = slot_field(slot, behind);
 	}
 	return count;
@@ -113,7 +115,7 @@ struct slot *claim_peek_queued(struct shard *shard, uint32_t skip)
 	struct slot *found;
 	struct view view;
 
-	filing_drain(shard);
+	filing_take_arrivals(shard);
 	found = pending_head(shard, &view);
 	for (struct slot *slot = found; slot && skip && slot_field(slot, behind) != SLOT_NONE;) {
 		slot = index_slot(shard->index, slot_field(slot, behind));
@@ -188,13 +190,9 @@ static bool claim_top(struct shard *shard, int64_t limit, struct claim *claim)
 			set_aside(shard, slot, view);
 			continue;
 		}
-		if (unlikely(view.state & SLOT_AT_ONCE)) {
-			if (has_older_queued(shard, entry_ticket(&top)))
-				return claim_queued(shard, claim);
-			/* That may have drained the inbox, and so changed the top. */
-			if (slot != top_slot(shard))
-				continue;
-		}
+		if (unlikely(view.state & SLOT_AT_ONCE) &&
+		    has_older_queued(shard, entry_ticket(&top)))
+			return claim_queued(shard, claim);
 		if (take(slot, view, claim)) {
 			heap_pop(&shard->heap);
 			return true;
@@ -254,7 +252,7 @@ void claim_restore_aside(struct shard *shard)
 		struct slot *slot = index_slot(shard->index, number);
 
 		number = slot_field(slot, next);
-		inbox_push(shard, slot, WEIGHT_TIMER);
+		inbox_push(shard, slot);
 		inbox_note_pushed_timer(shard, slot);
 	}
 }

@@ -23,6 +23,7 @@ bool claim_queued(struct shard *shard, struct claim *claim);
 /* A queued task as it was seen. Changing that very state claims it, and needs no token. */
 struct noted {
 	struct slot *slot;
+	chime_id id;
 	uint64_t state;
 };
 

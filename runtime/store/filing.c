@@ -5,8 +5,8 @@
 
 #include "store/sweep.h"
 
-/* An inbox this heavy means that the holder has lost its CPU. */
-#define WEIGHT_OF_A_STALL (64 * WEIGHT_LIMIT)
+/* An inbox this long means that the holder has lost its CPU. */
+#define LENGTH_OF_A_STALL (64 * INBOX_LIMIT)
 
 /* Producers that keep asking beyond this are still pushing, and will drain the inbox themselves. */
 #define DRAINS_FOR_OTHERS 2
@@ -19,8 +19,6 @@ static uint64_t state_when_filed(struct slot *slot, struct view view, int64_t *d
 		return with_stage(state, STAGE_FREE);
 	if (stage_of(state) != STAGE_PENDING)
 		return state;
-	if (state & SLOT_QUEUED)
-		return state | SLOT_LINKED;
 	*due = slot_due(slot, view);
 	return with_stamp(state | SLOT_LINKED, *due);
 }
@@ -42,7 +40,7 @@ static void move_entry(struct shard *shard, uint32_t place, struct entry entry)
  * Once the slot is unlinked it may be freed, and its chunk emptied, so its links are read first. A
  * task that ran in a streak and then reset itself moves from the queue to the heap.
  */
-static OUT_OF_LINE void file(struct shard *shard, struct directory *directory, struct slot *slot)
+static void file(struct shard *shard, struct directory *directory, struct slot *slot)
 {
 	struct view view = slot_read(slot);
 	bool was_linked = view.state & SLOT_LINKED;
@@ -52,6 +50,12 @@ static OUT_OF_LINE void file(struct shard *shard, struct directory *directory, s
 	int64_t due = 0;
 	uint64_t state;
 
+	/* Dropped before it had even arrived. An orphan's state has no other writer. */
+	if (unlikely(place == PLACE_ARRIVING)) {
+		slot_change_word(slot, view.state,
+				 with_stage(view.state & ~SLOT_IN_INBOX, STAGE_SPENT));
+		return;
+	}
 	while (!slot_change_state(slot, view, state = state_when_filed(slot, view, &due)))
 		view = slot_read(slot);
 
@@ -59,9 +63,7 @@ static OUT_OF_LINE void file(struct shard *shard, struct directory *directory, s
 		queue_remove(&shard->queue, directory, slot_number(slot), place, behind);
 	else if (in_heap)
 		place = heap_find(&shard->heap, slot_number(slot), place);
-	if (state_is_queued(state))
-		queue_append(&shard->queue, directory, slot_number(slot));
-	else if (state & SLOT_LINKED && in_heap)
+	if (state & SLOT_LINKED && in_heap)
 		move_entry(shard, place, entry_for(slot, state, due));
 	else if (state & SLOT_LINKED)
 		heap_push(&shard->heap, entry_for(slot, state, due));
@@ -70,19 +72,6 @@ static OUT_OF_LINE void file(struct shard *shard, struct directory *directory, s
 
 	if (stage_of(view.state) == STAGE_ORPHAN)
 		stock_give(&shard->stock, slot, state);
-}
-
-/* The short way for a new queued task, which is in the inbox only this once while it is pending. */
-static bool file_queued(struct shard *shard, struct directory *directory, struct slot *slot,
-			uint32_t number)
-{
-	struct view view = slot_read(slot);
-
-	if (!state_is_queued(view.state) ||
-	    !slot_change_state(slot, view, view.state ^ (SLOT_IN_INBOX | SLOT_LINKED)))
-		return false;
-	queue_append(&shard->queue, directory, number);
-	return true;
 }
 
 /* Pairs with shard_earliest() and inbox_note_timer(): the bound is always in one of the words. */
@@ -115,6 +104,14 @@ static uint32_t reverse(struct directory *directory, uint32_t number)
 	return newer;
 }
 
+void filing_take_arrivals(struct shard *shard)
+{
+	uint32_t newest = stack_take(&shard->arrivals);
+
+	if (newest != SLOT_NONE)
+		queue_append_all(&shard->queue, shard->index, newest);
+}
+
 void filing_drain(struct shard *shard)
 {
 	struct directory *directory;
@@ -122,9 +119,11 @@ void filing_drain(struct shard *shard)
 
 	fold_inbox_min(shard);
 	racy_point();
-	if (atomic_load(&shard->inbox) == INBOX_EMPTY)
+	number = stack_take(&shard->inbox);
+	/* Second, so that the queued tasks that were cancelled have arrived. */
+	filing_take_arrivals(shard);
+	if (number == SLOT_NONE)
 		return;
-	number = (uint32_t)atomic_exchange(&shard->inbox, INBOX_EMPTY);
 	rcu_enter();
 	heap_finish(&shard->heap);
 	directory = index_directory(shard->index);
@@ -134,8 +133,7 @@ void filing_drain(struct shard *shard)
 		/* First, as the link belongs to the next pusher once the slot is filed. */
 		uint32_t next = chunk->next[number % CHUNK_SLOTS];
 
-		if (!file_queued(shard, directory, slot, number))
-			file(shard, directory, slot);
+		file(shard, directory, slot);
 		number = next;
 	}
 	rcu_leave(shard->index);
@@ -216,7 +214,7 @@ enum duty filing_tidy(struct shard *shard)
 		return filing_release(shard);
 	}
 	/* Nothing waits on this; it only keeps the inbox, and so memory, from growing meanwhile. */
-	if (inbox_weight(shard) >= WEIGHT_OF_A_STALL)
+	if (inbox_length(shard) >= LENGTH_OF_A_STALL)
 		sched_yield();
 	return DUTY_NONE;
 }

@@ -7,7 +7,9 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Files every slot in the inbox. */
+void filing_take_arrivals(struct shard *shard);
+
+/* That, and files every slot in the inbox. */
 void filing_drain(struct shard *shard);
 
 /* Whether a slot's heap entry is just what it should be, so that it can be claimed by it. */

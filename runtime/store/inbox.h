@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The producers' side of a shard. The inbox is a lock-free stack of the slots that have changed.
- * Pushes may race with each other and with the holder, who only ever takes the whole stack.
+ * The producers' side of a shard. The inbox is a lock-free stack of the slots that have changed,
+ * and the arrivals are another, of new queued tasks. Pushes may race with each other and with the
+ * holder, who only ever takes a whole stack.
  */
 #ifndef CHIME_STORE_INBOX_H
 #define CHIME_STORE_INBOX_H
@@ -10,42 +11,65 @@
 
 #pragma GCC visibility push(hidden)
 
-/* What a push adds to the inbox's weight, and the weight at which a producer drains it. */
-enum {
-	WEIGHT_QUEUED = 1, /* light, as a worker is on its way */
-	WEIGHT_TIMER = 4,
-	WEIGHT_LIMIT = 256,
-};
+/* How long the stacks get before a producer drains them. */
+#define INBOX_LIMIT 64
+#define ARRIVALS_LIMIT 1024
 
-#define INBOX_WEIGHT_SHIFT 32
+#define STACK_LENGTH_SHIFT 32
 
-/* For whoever set SLOT_IN_INBOX. Returns the inbox's new weight. */
-static inline uint32_t inbox_push(struct shard *shard, struct slot *slot, uint32_t weight)
+/* Returns the new length. */
+static inline uint32_t stack_push(_Atomic uint64_t *stack, uint32_t number, uint32_t *link)
 {
-	uint64_t seen = atomic_load_explicit(&shard->inbox, memory_order_relaxed), total;
-	uint32_t number = slot_number(slot);
+	uint64_t seen = atomic_load_explicit(stack, memory_order_relaxed), length;
 
 	racy_point();
 	do {
-		slot_field(slot, next) = (uint32_t)seen;
-		total = (seen >> INBOX_WEIGHT_SHIFT) + weight;
-	} while (!atomic_compare_exchange_weak(&shard->inbox, &seen,
-					       total << INBOX_WEIGHT_SHIFT | number));
+		*link = (uint32_t)seen;
+		length = (seen >> STACK_LENGTH_SHIFT) + 1;
+	} while (
+		!atomic_compare_exchange_weak(stack, &seen, length << STACK_LENGTH_SHIFT | number));
 	racy_point();
-	return (uint32_t)total;
+	return (uint32_t)length;
 }
 
-static inline uint32_t inbox_weight(struct shard *shard)
+/* Returns the newest slot's number, or SLOT_NONE. */
+static inline uint32_t stack_take(_Atomic uint64_t *stack)
 {
-	return (uint32_t)(atomic_load(&shard->inbox) >> INBOX_WEIGHT_SHIFT);
+	if (atomic_load(stack) == INBOX_EMPTY)
+		return SLOT_NONE;
+	return (uint32_t)atomic_exchange(stack, INBOX_EMPTY);
 }
 
-/* Follows the push of a queued task. */
-static inline void inbox_note_queued(struct shard *shard)
+/* For whoever set SLOT_IN_INBOX. */
+static inline uint32_t inbox_push(struct shard *shard, struct slot *slot)
 {
+	return stack_push(&shard->inbox, slot_number(slot), &slot_field(slot, next));
+}
+
+static inline uint32_t inbox_length(struct shard *shard)
+{
+	return (uint32_t)(atomic_load(&shard->inbox) >> STACK_LENGTH_SHIFT);
+}
+
+/*
+ * A new queued task counts as linked from the start, so that the holder can add it to the queue
+ * without touching its slot. This comes before it is pending, and returns the state's filing bits.
+ */
+static inline uint64_t arrival_prepare(struct slot *slot)
+{
+	slot_field(slot, place) = PLACE_ARRIVING;
+	return SLOT_LINKED;
+}
+
+static inline uint32_t arrival_push(struct shard *shard, struct slot *slot)
+{
+	uint32_t length =
+		stack_push(&shard->arrivals, slot_number(slot), &slot_field(slot, behind));
+
 	/* Pairs with recheck_queued(): we see the flag cleared, or it sees our push. */
 	if (!atomic_load(&shard->has_queued))
 		atomic_store(&shard->has_queued, true);
+	return length;
 }
 
 /* Follows any change to the deadline of a timer that is in the inbox. */

@@ -10,6 +10,9 @@
 /* Set in the .place of a slot that is in the queue, rather than the heap, beside who is ahead. */
 #define PLACE_IN_QUEUE (UINT32_C(3) << 30)
 
+/* The .place of a queued task that has yet to be added. No heap has it. */
+#define PLACE_ARRIVING (UINT32_C(0xb) << 28)
+
 /* [token] Slot numbers, or SLOT_NONE. */
 struct queue {
 	uint32_t head, tail;
@@ -20,17 +23,26 @@ static inline bool place_is_in_queue(uint32_t place)
 	return (place & PLACE_IN_QUEUE) == PLACE_IN_QUEUE;
 }
 
-static inline void queue_append(struct queue *queue, struct directory *directory, uint32_t number)
+/* Adds a stack of arrivals, given the newest. Each one's .behind leads to the one before it. */
+static inline void queue_append_all(struct queue *queue, struct index *index, uint32_t newest)
 {
-	struct chunk *chunk = directory_chunk(directory, number);
+	uint32_t number = newest, newer = SLOT_NONE;
 
-	chunk->place[number % CHUNK_SLOTS] = PLACE_IN_QUEUE | queue->tail;
-	chunk->behind[number % CHUNK_SLOTS] = SLOT_NONE;
+	while (number != SLOT_NONE) {
+		struct chunk *chunk = index_chunk(index, number >> CHUNK_BITS);
+		uint32_t offset = number % CHUNK_SLOTS, older = chunk->behind[offset];
+
+		chunk->behind[offset] = newer;
+		chunk->place[offset] = PLACE_IN_QUEUE | (older == SLOT_NONE ? queue->tail : older);
+		newer = number;
+		number = older;
+	}
 	if (queue->tail == SLOT_NONE)
-		queue->head = number;
+		queue->head = newer;
 	else
-		directory_chunk(directory, queue->tail)->behind[queue->tail % CHUNK_SLOTS] = number;
-	queue->tail = number;
+		index_chunk(index, queue->tail >> CHUNK_BITS)->behind[queue->tail % CHUNK_SLOTS] =
+			newer;
+	queue->tail = newest;
 }
 
 /* Who is ahead of the head is never read, so this touches no other slot. */

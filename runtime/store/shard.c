@@ -11,6 +11,7 @@ struct shard *shard_make(struct index *index, uint32_t owner, int32_t priority)
 		return NULL;
 	*shard = (struct shard){
 		.inbox = INBOX_EMPTY,
+		.arrivals = INBOX_EMPTY,
 		.index = index,
 		.owner = owner,
 		.priority = priority,

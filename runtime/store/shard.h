@@ -28,8 +28,10 @@ struct shard {
 	uint32_t spare_count;		   /* [owner] */
 	struct slot *spares[SHARD_SPARES]; /* [owner] */
 
-	/* The newest slot's number, and above it the weight of all. [any] pushes; [token] takes. */
+	/* The newest slot's number, and above it how many there are. [any] pushes; [token] takes.
+	 */
 	alignas(CACHE_LINE) _Atomic uint64_t inbox;
+	_Atomic uint64_t arrivals; /* likewise, for new queued tasks */
 
 	/* Read on every call, and seldom written. */
 	alignas(CACHE_LINE) struct index *index; /* [fixed] */

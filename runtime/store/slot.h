@@ -107,6 +107,13 @@ static inline bool slot_change_state(struct slot *slot, struct view from, uint64
 	return slot_change(slot, from, (struct view){ state, from.deadline });
 }
 
+/* Cheaper, for a move that does not depend on the deadline. */
+static inline bool slot_change_word(struct slot *slot, uint64_t from, uint64_t to)
+{
+	racy_point();
+	return atomic_compare_exchange_strong(&slot->state, &from, to);
+}
+
 static inline enum stage stage_of(uint64_t state)
 {
 	return (enum stage)(state & SLOT_STAGE);

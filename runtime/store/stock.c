@@ -2,6 +2,7 @@
 #include "store/stock.h"
 
 #define ALL_FREE UINT64_MAX
+#define EVERY_OTHER (ALL_FREE / 3) /* two slots share a cache line */
 
 /* A chunk with no more slots in use than this is about to become empty. */
 #define FEW_SLOTS 256
@@ -86,8 +87,8 @@ static bool take_from_chunk(struct stock *stock, struct chunk *chunk, bool all, 
 			return false;
 		}
 		if (haul->bits) {
-	struct stock *stock = atomic_load(&chunk->stock);
-	uint32_t highest = (uint32_t)atomic_load(&chunk->highest);
+			if (!atomic_load(&chunk->resident))
+				bring_in(stock, chunk);
 			return true;
 		}
 		/* Pairs with stock_give_all(): we see its slot, or it sets this bit again. */
@@ -188,7 +189,12 @@ static int take(struct stock *stock, bool all, struct haul *haul)
 
 int stock_refill(struct stock *stock)
 {
-	return take(stock, true, &stock->batch);
+	int err = take(stock, true, &stock->batch);
+
+	/* The workers had them last. Fetched together, they cost one wait rather than one each. */
+	for (uint64_t bits = err ? 0 : stock->batch.bits & EVERY_OTHER; bits; bits &= bits - 1)
+		__builtin_prefetch(stock->batch.base + lowest_bit(bits), 1);
+	return err;
 }
 
 int stock_take_as_guest(struct stock *stock, struct slot **slot)
@@ -267,6 +273,16 @@ static void check_for_empty(struct stock *stock, struct chunk *chunk)
 		atomic_store(&chunk->emptying, true);
 }
 
+/* Not for a chunk or two, which would stay anyway and are not worth a wake-up. */
+static bool put_off_trim(struct stock *stock)
+{
+	if (atomic_load(&stock->bytes) <= 2 * (PLAIN_BYTES + EXTRA_BYTES))
+		return false;
+	if (!atomic_load(&stock->needs_trim))
+		atomic_store(&stock->needs_trim, true);
+	return true;
+}
+
 void stock_give_all(struct stock *stock, struct haul *haul)
 {
 	struct chunk *chunk;
@@ -282,7 +298,22 @@ void stock_give_all(struct stock *stock, struct haul *haul)
 	before = atomic_fetch_add(&chunk->free[word], haul->bits);
 	if (!before)
 		announce_words(chunk, BIT(word));
-	if ((before | haul->bits) == ALL_FREE)
+	if ((before | haul->bits) == ALL_FREE && !(haul->keeps_memory && put_off_trim(stock)))
 		check_for_empty(stock, chunk);
-	*haul = (struct haul){ 0 };
+	haul->bits = 0;
+	haul->generation = 0;
+}
+
+void stock_trim(struct stock *stock)
+{
+	if (!atomic_exchange(&stock->needs_trim, false))
+		return;
+	for (uint32_t i = 0; i * 64 < atomic_load(&stock->index->count); i++) {
+		for (uint64_t bits = atomic_load(&stock->free_chunks[i]); bits; bits &= bits - 1) {
+			struct chunk *chunk = index_chunk(stock->index, i * 64 + lowest_bit(bits));
+
+			if (atomic_load(&chunk->resident))
+				check_for_empty(stock, chunk);
+		}
+	}
 }

@@ -20,6 +20,7 @@ struct haul {
 	struct slot *base;
 	uint64_t bits;
 	uint32_t generation; /* the highest among them, when they are given back */
+	bool keeps_memory;   /* until stock_trim(), as a backlog tends to come again */
 };
 
 struct stock {
@@ -33,6 +34,7 @@ struct stock {
 	_Atomic(struct chunk *) current;	 /* [stock] where slots are being taken from */
 	_Atomic(struct chunk *) resting;	 /* [stock] empty, but its memory is kept */
 	_Atomic uint64_t bytes;			 /* [stock] */
+	_Atomic bool needs_trim;		 /* [stock] */
 	_Atomic uint64_t free_chunks[CHUNKS_MAX / 64]; /* [stock] */
 };
 
@@ -81,6 +83,9 @@ static inline void stock_give(struct stock *stock, struct slot *slot, uint64_t s
 	stock_give_soon(stock, &haul, slot, state);
 	stock_give_all(stock, &haul);
 }
+
+/* Gives back the memory that hauls have kept. */
+void stock_trim(struct stock *stock);
 
 /* Counts the memory of the fields that only some tasks use. */
 void stock_note_extras(struct stock *stock, struct chunk *chunk);

@@ -42,6 +42,19 @@ struct outlook survey_outlook(struct store *store, enum survey_scope scope)
 	return outlook;
 }
 
+int64_t survey_rival_above(struct store *store, uint32_t rank)
+{
+	struct tour tour = tour_begin(store);
+	int64_t first = CHIME_FOREVER;
+	struct shard *shard;
+
+	tour.levels &= ~1U << rank;
+	while ((shard = tour_next(&tour)))
+		first = atomic_load(&shard->has_queued) ? TIME_NONE
+							: time_min(first, shard_earliest(shard));
+	return first;
+}
+
 /* What one level has to offer. */
 struct findings {
 	int64_t first, second;

@@ -22,18 +22,18 @@ enum survey_scope {
 
 struct outlook survey_outlook(struct store *store, enum survey_scope scope);
 
-/* From when anything may have a claim to go before the queued tasks of @priority. */
-static inline int64_t survey_rival(struct store *store, int32_t priority)
-{
-	struct tour tour = tour_begin(store);
-	int64_t first = CHIME_FOREVER;
-	struct shard *shard;
+int64_t survey_rival_above(struct store *store, uint32_t rank);
 
-	while ((shard = tour_next(&tour)) && shard->priority >= priority) {
-		if (unlikely(shard->priority > priority) && atomic_load(&shard->has_queued))
-			return TIME_NONE;
-		first = time_min(first, shard_earliest(shard));
-	}
+/* From when anything may have a claim to go before the queued tasks of the level @rank. */
+static inline int64_t survey_rival(struct store *store, uint32_t rank)
+{
+	struct level *level = &store->levels[rank];
+	int64_t first = CHIME_FOREVER;
+
+	if (unlikely(atomic_load(&store->in_use) >> rank > 1))
+		first = survey_rival_above(store, rank);
+	for (uint32_t i = atomic_load(&level->count); i--;)
+		first = time_min(first, shard_earliest(level->shards[i]));
 	return first;
 }
 

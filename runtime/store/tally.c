@@ -46,10 +46,10 @@ static uint64_t add_timer_runs(struct tally *tally, struct chime_stats *stats)
 /* What is subtracted is read before what it is subtracted from. */
 void tally_add_to(struct tally *tally, struct chime_stats *stats)
 {
-	uint64_t quick = atomic_load(&tally->streak_completed);
+	uint64_t streaks = atomic_load(&tally->streaks), quick = streaks / STREAK_COMPLETED;
 	uint64_t ended = quick + add_ends(tally, stats);
-	uint64_t claimed =
-		atomic_load(&tally->claimed_queued) + atomic_load(&tally->streak_started);
+	uint64_t claimed = atomic_load(&tally->claimed_queued) + atomic_load(&tally->off_streak) +
+			   quick + streaks % STREAK_COMPLETED;
 	uint64_t started = claimed + atomic_load(&tally->ran_here) + add_timer_runs(tally, stats);
 	uint64_t failed_runs = atomic_load(&tally->failed_runs);
 	uint64_t runs = quick + atomic_load(&tally->runs);
@@ -62,7 +62,7 @@ void tally_add_to(struct tally *tally, struct chime_stats *stats)
 	stats->rejected += atomic_load(&tally->rejected);
 	stats->running += running;
 	stats->pending += minus(all - ended, running);
-	stats->queued += queued - unqueued;
+	stats->queued += minus(queued, unqueued);
 	stats->runs += runs;
 	stats->failed_runs += failed_runs;
 	stats->skipped_periods += atomic_load(&tally->skipped_periods);

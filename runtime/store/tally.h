@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* A shard's counts of its tasks, grouped by who writes them. Every one only grows. */
+/* A shard's counts of its tasks, grouped by who writes them.  */
 #ifndef CHIME_STORE_TALLY_H
 #define CHIME_STORE_TALLY_H
 
@@ -8,6 +8,10 @@
 #include "sys/base.h"
 
 #pragma GCC visibility push(hidden)
+
+/* A task in a streak (core/streak.h) is running, or has run, completed and left in one step. */
+#define STREAK_RUNNING UINT64_C(1)
+#define STREAK_COMPLETED (2 * (uint64_t)CHIME_WORKERS_MAX)
 
 struct tally {
 	/* By the threads that schedule and cancel. */
@@ -25,8 +29,8 @@ struct tally {
 	_Atomic uint64_t unqueued; /* [any] queued tasks that stopped pending, unclaimed */
 	_Atomic uint64_t ran_here; /* [any] of those, the ones that their caller started */
 
-	_Atomic uint64_t streak_started;   /* [any] claimed without the token */
-	_Atomic uint64_t streak_completed; /* [any] of those: run, completed and left in one step */
+	_Atomic uint64_t streaks;    /* [any] a sum of the STREAK_ values; in no count above */
+	_Atomic uint64_t off_streak; /* [any] claimed in a streak, but ended the long way */
 
 	alignas(CACHE_LINE) _Atomic uint64_t claimed_queued; /* [any] reads; [token] writes */
 	_Atomic uint64_t lateness_sum;			     /* likewise */
@@ -79,7 +83,7 @@ static inline void tally_lateness(struct tally *tally, int64_t lateness)
 static inline bool tally_is_settled(struct tally *tally)
 {
 	uint64_t left = atomic_load(&tally->left) + atomic_load(&tally->vanished) +
-			atomic_load(&tally->streak_completed);
+			atomic_load(&tally->streaks) / STREAK_COMPLETED;
 
 	return left == atomic_load(&tally->entered);
 }
