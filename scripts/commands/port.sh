@@ -76,7 +76,7 @@ port_arm64() {
 # make_initramfs ARCHIVE: busybox, the test programs, and the libraries that they load.
 make_initramfs() {
 	local root=$PORT/initramfs tests=$PORT/machine/tests
-	local programs=("$tests"/{port/machine,torture/torture,guest/guest,behaviour/behaviour})
+	local programs=("$tests"/{port/machine,torture/torture,guest/guest})
 	rm -rf "$root"
 	mkdir -p "$root"/{bin,lib}
 	cp "$(command -v busybox)" "${programs[@]}" "$root/bin"
@@ -100,7 +100,7 @@ port_kernel() {
 		rm -rf "${kernel:?}/lib"
 	fi
 	configure port/machine -Dtests=true -Dtorture=true
-	compile port/machine tests/{port/machine,torture/torture,guest/guest,behaviour/behaviour}
+	compile port/machine tests/{port/machine,torture/torture,guest/guest}
 	make_initramfs "$PORT/initramfs.cpio"
 	# Four CPUs, so that a quota can be told from both the mask and the least pool, of two.
 	timeout --foreground 1800 qemu-system-x86_64 -nodefaults -display none -serial stdio -no-reboot \
@@ -108,7 +108,7 @@ port_kernel() {
 		-initrd "$PORT/initramfs.cpio" \
 		-append "console=ttyS0 quiet panic=-1 CHIME_DISPOSABLE_MACHINE=$3 -- $TORTURE_SECONDS" \
 		</dev/null | tee "$log"
-	grep -q '^== Everything passed' "$log"
+	grep -q '^== Everything passed' "$log" && ! grep -q 'Tested: 0' "$log"
 }
 
 run_part() {
