@@ -9,6 +9,9 @@
 #define NAP_SHORTEST (50 * CHIME_US)
 #define NAP_DOUBLINGS 4
 
+/* Runs that follow each other faster than this gain nothing from a second worker. */
+#define BRISK_RUN 500
+
 /* If ever earlier timers come this fast, the leader looks at this rate rather than be woken. */
 #define STORM_INTERVAL CHIME_MS
 
@@ -178,10 +181,31 @@ bool rest_linger(struct runner *runner)
 	return false;
 }
 
+static bool has_work_elsewhere(struct runner *runner)
+{
+	struct tour tour = tour_begin(&runner->pool->store);
+	int64_t now = pool_now(runner->pool);
+	struct shard *shard;
+
+	while ((shard = tour_next(&tour)))
+		if (shard != runner->last_shard &&
+		    (atomic_load(&shard->has_queued) || shard_earliest(shard) <= now))
+			return true;
+	return false;
+}
+
+/* It stays quick to give way, so that the other worker keeps the work, and a warm cache. */
 void rest_nap(struct runner *runner)
 {
-	park(runner, SEAT_AWAKE, CHIME_FOREVER, limit_after(NAP_SHORTEST << runner->naps));
+	struct tally *tally = &runner->last_shard->tally;
+	int64_t start = clock_read(CLOCK_MONOTONIC), slept;
+	uint64_t runs = tally_runs(tally);
+
+	park(runner, SEAT_AWAKE, CHIME_FOREVER, start + (NAP_SHORTEST << runner->naps));
+	slept = clock_read(CLOCK_MONOTONIC) - start;
+	runs = tally_runs(tally) - runs;
 	runner->naps += runner->naps < NAP_DOUBLINGS;
-	/* It stays quick to give way, so that the other keeps the work, and a warm cache. */
 	runner->crowding = CROWDED;
+	if (runs > (uint64_t)(slept / BRISK_RUN) && !has_work_elsewhere(runner))
+		runner->crowding++;
 }

@@ -115,6 +115,7 @@ bool runner_run_one(struct runner *runner)
 
 		if (!is_worth_doing(runner, choice.work))
 			break;
+		runner->last_shard = choice.shard;
 		attempt_begin(pool);
 		if (take_token(runner, &choice.shard->token))
 			ran = work_on(runner, &choice, now, &claim);

@@ -39,6 +39,7 @@ struct runner {
 	bool expects_timers;	  /* so it reads the clock before it looks */
 	uint32_t timers_taken;	  /* visits to a heap, since it last slept */
 	bool took_queued;	  /* since it last lingered */
+	struct shard *last_shard; /* that it went to for work */
 	struct shard *blocked_on; /* the earliest shard, held by someone who will call */
 	uint32_t crowding;	  /* rises when other runners are in its way */
 	uint32_t naps;		  /* in a row */

@@ -125,6 +125,7 @@ static void work(struct worker *worker)
 		if (rest_is_crowded(runner)) {
 			runner_start_searching(runner);
 			rest_nap(runner);
+			continue;
 		}
 		if (runner_run_one(runner)) {
 			worker->idle_since = TIME_NONE;

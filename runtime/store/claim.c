@@ -92,20 +92,24 @@ bool claim_queued(struct shard *shard, struct claim *claim)
 	return true;
 }
 
+/* In two passes, so that the slots' cache misses overlap. */
 uint32_t claim_list_queued(struct shard *shard, struct noted *tasks, uint32_t most)
 {
 	uint32_t count = 0, number = shard->queue.head;
 
-	while (count < most && number != shard->queue.tail) {
-		struct slot *slot = index_slot(shard->index, number);
-		uint64_t state;
+	for (; count < most && number != shard->queue.tail; count++) {
+		struct chunk *chunk = index_chunk(shard->index, number >> CHUNK_BITS);
 
-		__builtin_prefetch(slot, 1);
-		state = atomic_load(&slot->state);
-		if (!state_is_queued(state))
-			break;
-		tasks[count++] = (struct noted){ slot, id_from(state, number), state };
-		number = slot_field(slot, behind);
+		tasks[count].slot = &chunk->slots[number % CHUNK_SLOTS];
+		tasks[count].id = number;
+		__builtin_prefetch(tasks[count].slot, 1);
+		number = chunk->behind[number % CHUNK_SLOTS];
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		tasks[i].state = atomic_load(&tasks[i].slot->state);
+		if (!state_is_queued(tasks[i].state))
+			return i;
+		tasks[i].id = id_from(tasks[i].state, (uint32_t)tasks[i].id);
 	}
 	return count;
 }

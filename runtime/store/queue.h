@@ -32,6 +32,9 @@ static inline void queue_append_all(struct queue *queue, struct index *index, ui
 		struct chunk *chunk = index_chunk(index, number >> CHUNK_BITS);
 		uint32_t offset = number % CHUNK_SLOTS, older = chunk->behind[offset];
 
+		/* Slots are mostly handed out in order, so the older ones lie below. */
+		__builtin_prefetch(&chunk->behind[(offset - 48) % CHUNK_SLOTS], 1);
+		__builtin_prefetch(&chunk->place[(offset - 48) % CHUNK_SLOTS], 1);
 		chunk->behind[offset] = newer;
 		chunk->place[offset] = PLACE_IN_QUEUE | (older == SLOT_NONE ? queue->tail : older);
 		newer = number;

@@ -2,7 +2,9 @@
 #include "store/stock.h"
 
 #define ALL_FREE UINT64_MAX
-#define EVERY_OTHER (ALL_FREE / 3) /* two slots share a cache line */
+/* One bit for each cache line of slots, and of their 4-byte fields. */
+#define EVERY_2ND (ALL_FREE / 3)
+#define EVERY_16TH (ALL_FREE / 0xffff)
 
 /* A chunk with no more slots in use than this is about to become empty. */
 #define FEW_SLOTS 256
@@ -187,13 +189,27 @@ static int take(struct stock *stock, bool all, struct haul *haul)
 	return err;
 }
 
+/* The workers had these lines last. Fetched together, they cost one wait rather than one each. */
+static void prefetch_haul(const struct haul *haul)
+{
+	for (uint64_t bits = haul->bits & EVERY_2ND; bits; bits &= bits - 1)
+		__builtin_prefetch(haul->base + lowest_bit(bits), 1);
+	for (uint64_t bits = haul->bits & EVERY_16TH; bits; bits &= bits - 1) {
+		struct slot *slot = haul->base + lowest_bit(bits);
+
+		__builtin_prefetch(&slot_field(slot, ticket), 1);
+		__builtin_prefetch(&slot_field(slot, next), 1);
+		__builtin_prefetch(&slot_field(slot, place), 1);
+		__builtin_prefetch(&slot_field(slot, behind), 1);
+	}
+}
+
 int stock_refill(struct stock *stock)
 {
 	int err = take(stock, true, &stock->batch);
 
-	/* The workers had them last. Fetched together, they cost one wait rather than one each. */
-	for (uint64_t bits = err ? 0 : stock->batch.bits & EVERY_OTHER; bits; bits &= bits - 1)
-		__builtin_prefetch(stock->batch.base + lowest_bit(bits), 1);
+	if (!err)
+		prefetch_haul(&stock->batch);
 	return err;
 }
 

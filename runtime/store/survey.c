@@ -59,8 +59,9 @@ int64_t survey_rival_above(struct store *store, uint32_t rank)
 struct findings {
 	int64_t first, second;
 	struct shard *earliest, *queued, *to_sweep;
-	uint32_t queues;     /* how many shards have queued tasks */
-	uint32_t next_queue; /* the position after that of .queued */
+	struct shard *unattended; /* has a timer due, and no runner in it */
+	uint32_t queues;	  /* how many shards have queued tasks */
+	uint32_t next_queue;	  /* the position after that of .queued */
 };
 
 static bool offers_queued(struct shard *shard, const struct search *search)
@@ -70,6 +71,12 @@ static bool offers_queued(struct shard *shard, const struct search *search)
 		 atomic_load(&shard->spent_cutoff) == atomic_load(&shard->cutoff));
 }
 
+/* Runners that need not keep the order spread out over the shards, rather than wait at one. */
+static bool is_attended(struct shard *shard, const struct search *search)
+{
+	return search->scope != SURVEY_ALL && token_peek(&shard->token) & TOKEN_BY_RUNNER;
+}
+
 static struct findings survey_level(struct level *level, uint32_t at, const struct search *search)
 {
 	struct findings found = { .first = CHIME_FOREVER, .second = CHIME_FOREVER };
@@ -77,14 +84,19 @@ static struct findings survey_level(struct level *level, uint32_t at, const stru
 
 	for (uint32_t i = 0; i < count; i++) {
 		struct shard *shard;
+		int64_t earliest;
 
 		at = at < count ? at : 0;
 		shard = level->shards[at++];
 		if (!is_in_scope(shard, search->scope))
 			continue;
-		if (rank_time(&found.first, &found.second, shard_earliest(shard)))
+		earliest = shard_earliest(shard);
+		if (rank_time(&found.first, &found.second, earliest))
 			found.earliest = shard;
-		if (offers_queued(shard, search) && !found.queues++) {
+		if (earliest <= search->now && !found.unattended && !is_attended(shard, search))
+			found.unattended = shard;
+		if (offers_queued(shard, search) &&
+		    (!found.queues++ || is_attended(found.queued, search))) {
 			found.queued = shard;
 			found.next_queue = at;
 		}
@@ -123,6 +135,8 @@ struct choice survey_choose(struct store *store, const struct search *search)
 						      memory_order_relaxed);
 			return (struct choice){ WORK_QUEUED, found.queued, 0, choice.saw_timers };
 		}
+		if (due && found.unattended && is_attended(found.earliest, search))
+			return (struct choice){ WORK_TIMER, found.unattended, search->now, true };
 		if (due)
 			return (struct choice){ WORK_TIMER, found.earliest,
 						time_min(search->now, found.second), true };

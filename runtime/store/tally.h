@@ -79,6 +79,11 @@ static inline void tally_lateness(struct tally *tally, int64_t lateness)
 	count_alone(&tally->lateness_sum, (uint64_t)lateness < room ? (uint64_t)lateness : room);
 }
 
+static inline uint64_t tally_runs(struct tally *tally)
+{
+	return atomic_load(&tally->runs) + atomic_load(&tally->streaks) / STREAK_COMPLETED;
+}
+
 /* Whether all that entered had left, at some moment during the call. */
 static inline bool tally_is_settled(struct tally *tally)
 {
