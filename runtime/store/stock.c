@@ -9,6 +9,9 @@
 /* A chunk with no more slots in use than this is about to become empty. */
 #define FEW_SLOTS 256
 
+/* A word with fewer free slots than this is passed over, which can waste an eighth of them. */
+#define WORTHWHILE_SLOTS 8
+
 /* For the stats: what a chunk's tasks take up, with their heap entries. */
 #define PLAIN_BYTES (offsetof(struct chunk, behind) + CHUNK_SLOTS * sizeof(struct entry))
 #define EXTRA_BYTES (CHUNK_SLOTS * (sizeof(chime_done_fn) + sizeof(struct extra)))
@@ -28,6 +31,16 @@ static void announce_words(struct chunk *chunk, uint64_t words)
 	 */
 	if (!atomic_fetch_or(&chunk->free_words, words))
 		announce_chunk(chunk);
+}
+
+/* Taking slots back one by one, as fast as the workers free them, would fight over every line. */
+static bool is_worth_taking(struct stock *stock, uint64_t free)
+{
+	if (unlikely(atomic_load(&stock->is_scarce)))
+		return free;
+	for (int i = 1; i < WORTHWHILE_SLOTS; i++)
+		free &= free - 1;
+	return free;
 }
 
 /* Takes the words from the first on while they are all free, and returns how many it took. */
@@ -82,7 +95,9 @@ static bool take_from_chunk(struct stock *stock, struct chunk *chunk, bool all, 
 
 		racy_point();
 		haul->base = &chunk->slots[word * 64];
-		haul->bits = take_from_word(&chunk->free[word], all);
+		haul->bits = !all || is_worth_taking(stock, atomic_load(&chunk->free[word]))
+				     ? take_from_word(&chunk->free[word], all)
+				     : 0;
 		/* Only now that we have some of its slots can the chunk not move. */
 		if (haul->bits && atomic_load(&chunk->stock) != stock) {
 			stock_give_all(atomic_load(&chunk->stock), haul);
@@ -96,7 +111,7 @@ static bool take_from_chunk(struct stock *stock, struct chunk *chunk, bool all, 
 		/* Pairs with stock_give_all(): we see its slot, or it sets this bit again. */
 		atomic_fetch_and(&chunk->free_words, ~BIT(word));
 		racy_point();
-		if (atomic_load(&chunk->free[word]))
+		if (is_worth_taking(stock, atomic_load(&chunk->free[word])))
 			announce_words(chunk, BIT(word));
 	}
 	return false;
@@ -165,6 +180,7 @@ static int add_chunk(struct stock *stock)
 	if (err)
 		return err;
 	stock->chunks++;
+	atomic_store(&stock->is_scarce, false);
 	atomic_store(&chunk->shard, stock->shard);
 	atomic_store(&chunk->owner, stock->owner);
 	atomic_store(&chunk->stock, stock);
@@ -172,6 +188,18 @@ static int add_chunk(struct stock *stock)
 	/* Pairs with announce_chunk(), which may have told only the stock that it came from. */
 	announce_chunk(chunk);
 	return 0;
+}
+
+/* With no more memory to be had, every slot counts. Pairs with is_worth_taking(). */
+static void announce_every_word(struct stock *stock)
+{
+	atomic_store(&stock->is_scarce, true);
+	for (uint32_t number = 0; number < atomic_load(&stock->index->count); number++) {
+		struct chunk *chunk = index_chunk(stock->index, number);
+
+		if (atomic_load(&chunk->stock) == stock)
+			announce_words(chunk, ALL_FREE);
+	}
 }
 
 static int take(struct stock *stock, bool all, struct haul *haul)
@@ -185,6 +213,10 @@ static int take(struct stock *stock, bool all, struct haul *haul)
 	pthread_mutex_lock(&stock->index->lock);
 	while (!err && !take_from_any(stock, all, haul))
 		err = add_chunk(stock);
+	if (err && !atomic_load(&stock->is_scarce)) {
+		announce_every_word(stock);
+		err = take_from_any(stock, all, haul) ? 0 : err;
+	}
 	pthread_mutex_unlock(&stock->index->lock);
 	return err;
 }
@@ -215,7 +247,7 @@ int stock_refill(struct stock *stock)
 
 int stock_take_as_guest(struct stock *stock, struct slot **slot)
 {
-	struct haul haul;
+	struct haul haul = { 0 };
 	int err = take(stock, false, &haul);
 
 	if (!err)
@@ -312,7 +344,8 @@ void stock_give_all(struct stock *stock, struct haul *haul)
 	raise_to(&chunk->highest, haul->generation);
 	/* Pairs with take_from_chunk(). The bits are clear, so adding them sets them. */
 	before = atomic_fetch_add(&chunk->free[word], haul->bits);
-	if (!before)
+	if (!(atomic_load(&chunk->free_words) & BIT(word)) &&
+	    is_worth_taking(stock, before | haul->bits))
 		announce_words(chunk, BIT(word));
 	if ((before | haul->bits) == ALL_FREE && !(haul->keeps_memory && put_off_trim(stock)))
 		check_for_empty(stock, chunk);

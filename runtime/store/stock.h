@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A shard's free slots, as a tree of bitmaps: which chunks have any, which words of a chunk, and
- * which slots of a word. Whoever makes a level non-empty sets the bit above it. Whoever finds a
+ * which slots of a word. Whoever makes a level worth a look sets the bit above it. Whoever finds a
  * level empty clears the bit above it and then looks again. The lowest chunks are used first, so
  * that after a burst the others drain and their memory can go back. Such a chunk then goes to
  * whichever shard next needs one, so that the pool's room is never stuck where it was first used.
@@ -35,6 +35,7 @@ struct stock {
 	_Atomic(struct chunk *) resting;	 /* [stock] empty, but its memory is kept */
 	_Atomic uint64_t bytes;			 /* [stock] */
 	_Atomic bool needs_trim;		 /* [stock] */
+	_Atomic bool is_scarce; /* [stock] reads; [the index's lock] no chunk could be added */
 	_Atomic uint64_t free_chunks[CHUNKS_MAX / 64]; /* [stock] */
 };
 
