@@ -11,6 +11,9 @@
 /* Producers that keep asking beyond this are still pushing, and will drain the inbox themselves. */
 #define DRAINS_FOR_OTHERS 2
 
+/* How many slots ahead a drain fetches heap entries. */
+#define SCOUT_LEAD 6
+
 static uint64_t state_when_filed(struct slot *slot, struct view view, int64_t *due)
 {
 	uint64_t state = view.state & ~(SLOT_IN_INBOX | SLOT_STALE | SLOT_LINKED);
@@ -40,7 +43,8 @@ static void move_entry(struct shard *shard, uint32_t place, struct entry entry)
  * Once the slot is unlinked it may be freed, and its chunk emptied, so its links are read first. A
  * task that ran in a streak and then reset itself moves from the queue to the heap.
  */
-static void file(struct shard *shard, struct directory *directory, struct slot *slot)
+static void file(struct shard *shard, struct directory *directory, struct slot *slot,
+		 struct haul *freed)
 {
 	struct view view = slot_read(slot);
 	bool was_linked = view.state & SLOT_LINKED;
@@ -71,7 +75,7 @@ static void file(struct shard *shard, struct directory *directory, struct slot *
 		heap_remove(&shard->heap, place);
 
 	if (stage_of(view.state) == STAGE_ORPHAN)
-		stock_give(&shard->stock, slot, state);
+		stock_give_soon(&shard->stock, freed, slot, state);
 }
 
 /* Pairs with shard_earliest() and inbox_note_timer(): the bound is always in one of the words. */
@@ -97,6 +101,7 @@ static uint32_t reverse(struct directory *directory, uint32_t number)
 		uint32_t offset = number % CHUNK_SLOTS, older = chunk->next[offset];
 
 		__builtin_prefetch(&chunk->slots[offset], 1);
+		__builtin_prefetch(&chunk->place[offset], 1);
 		chunk->next[offset] = newer;
 		newer = number;
 		number = older;
@@ -112,30 +117,53 @@ void filing_take_arrivals(struct shard *shard)
 		queue_append_all(&shard->queue, shard->index, newest);
 }
 
+/* Starts to fetch a slot's heap entry, and returns the next slot's number. */
+static uint32_t scout(struct shard *shard, struct directory *directory, uint32_t number)
+{
+	struct slot *slot;
+
+	if (number == SLOT_NONE)
+		return number;
+	slot = directory_slot(directory, number);
+	if (atomic_load(&slot->state) & SLOT_LINKED)
+		heap_prefetch(&shard->heap, slot_field(slot, place));
+	return slot_field(slot, next);
+}
+
+static void file_all(struct shard *shard, struct directory *directory, uint32_t number)
+{
+	struct haul freed = { 0 };
+	uint32_t ahead = number;
+
+	for (int i = 0; i < SCOUT_LEAD; i++)
+		ahead = scout(shard, directory, ahead);
+	while (number != SLOT_NONE) {
+		struct slot *slot = directory_slot(directory, number);
+
+		/* First, as the link belongs to the next pusher once the slot is filed. */
+		number = slot_field(slot, next);
+		ahead = scout(shard, directory, ahead);
+		file(shard, directory, slot, &freed);
+	}
+	stock_give_all(&shard->stock, &freed);
+}
+
 void filing_drain(struct shard *shard)
 {
 	struct directory *directory;
-	uint32_t number;
+	uint32_t newest;
 
 	fold_inbox_min(shard);
 	racy_point();
-	number = stack_take(&shard->inbox);
+	newest = stack_take(&shard->inbox);
 	/* Second, so that the queued tasks that were cancelled have arrived. */
 	filing_take_arrivals(shard);
-	if (number == SLOT_NONE)
+	if (newest == SLOT_NONE)
 		return;
 	rcu_enter();
 	heap_finish(&shard->heap);
 	directory = index_directory(shard->index);
-	for (number = reverse(directory, number); number != SLOT_NONE;) {
-		struct chunk *chunk = directory_chunk(directory, number);
-		struct slot *slot = &chunk->slots[number % CHUNK_SLOTS];
-		/* First, as the link belongs to the next pusher once the slot is filed. */
-		uint32_t next = chunk->next[number % CHUNK_SLOTS];
-
-		file(shard, directory, slot);
-		number = next;
-	}
+	file_all(shard, directory, reverse(directory, newest));
 	rcu_leave(shard->index);
 }
 

@@ -70,6 +70,13 @@ static inline struct entry *heap_at(struct heap *heap, uint32_t place)
 	return &heap->rows[place >> HEAP_ROW_SHIFT][place % BIT(HEAP_ROW_SHIFT)];
 }
 
+/* @place may be anything, such as a place in the queue. */
+static inline void heap_prefetch(struct heap *heap, uint32_t place)
+{
+	if (heap->size && place <= heap->last)
+		__builtin_prefetch(heap_at(heap, place), 1);
+}
+
 /* The lowest key, or CHIME_FOREVER. */
 static inline int64_t heap_first(struct heap *heap)
 {
