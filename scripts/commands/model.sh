@@ -10,7 +10,7 @@ MODELS=$PWD/tests/model
 build() {
 	local settings=("${@:3}") flags=(-DSAFETY -O1)
 	case $1 in
-	live) flags=(-DNP -DNFAIR=4 -O1) ;;
+	live | loops) flags=(-DNP -DNFAIR=4 -O1) ;;
 	broken) flags=(-DSAFETY -O0) ;; # These searches are over sooner than the compiler.
 	esac
 	spin "${settings[@]/#/-D}" -a "$MODELS/$2.pml" && gcc -w -DMEMLIM=8192 "${flags[@]}" -o pan pan.c
@@ -19,14 +19,13 @@ build() {
 # search CLAIM: the verifier's exit status says nothing, so its report is what counts.
 search() {
 	local options=(-n -m100000 -w22)
-	[[ $1 != live ]] || options+=(-l -f)
+	[[ $1 != live && $1 != loops ]] || options+=(-l -f)
 	./pan "${options[@]}" >report
-	if [[ $1 == broken ]]; then
-		grep -Eq '^pan:1: (assertion violated|invalid end state)' report &&
-			! grep -q 'invalid array index' report
-	else
-		grep -q 'errors: 0$' report && ! grep -Eq 'not completed|depth too small' report
-	fi
+	case $1 in
+	broken) grep -Eq '^pan:1: (assertion violated [^-]|invalid end state)' report ;;
+	loops) grep -q '^pan:1: non-progress cycle' report ;;
+	*) grep -q 'errors: 0$' report && ! grep -Eq 'not completed|depth too small' report ;;
+	esac
 }
 
 # check CLAIM MODEL [SETTING...]: one line of runs.txt, in a folder of its own.

@@ -292,7 +292,11 @@ inline retire() {
 	if
 	:: is_needed -> d_step { workers++; locked = false }
 	:: else ->
-		d_step { is_free = is_free & ~bit_of(me); taken = taken & ~bit_of(me); locked = false };
+		d_step {
+			is_free = is_free & ~bit_of(me);
+			taken = taken & ~bit_of(me);
+			locked = false
+		};
 		runner_stop_searching();
 #ifndef BROKEN_RETIREMENT
 		survey_outlook();

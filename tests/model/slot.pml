@@ -107,7 +107,10 @@ inline inbox_push() {
 }
 
 inline stock_give() {
-	d_step { assert(!in_stock && !in_inbox && !in_heap && !in_queue && !is_spare); in_stock = true }
+	d_step {
+		assert(!in_stock && !in_inbox && !in_heap && !in_queue && !is_spare);
+		in_stock = true
+	}
 }
 
 inline send_back() {
@@ -136,7 +139,8 @@ inline choose_route() {
 #ifdef BROKEN_STAMP
 	:: (seen & FILED) == LINKED -> route = STALE
 #else
-	:: (seen & FILED) == LINKED && (due >= stamp_of(seen) || due >= seen_deadline) -> route = STALE
+	:: (seen & FILED) == LINKED && (due >= stamp_of(seen) || due >= seen_deadline) ->
+		route = STALE
 #endif
 	:: route = IN_INBOX
 	fi
@@ -147,7 +151,8 @@ inline end_complete(keeps_spare, spare_due) {
 	:: slot_read();
 		if
 		:: d_step { is_current && keeps_spare && seen & FILED && !(seen & QUEUED);
-			    change(with_stage(seen, FREE), spare_due); count_end(); is_spare = true; seen = 0 };
+			    change(with_stage(seen, FREE), spare_due);
+			    count_end(); is_spare = true; seen = 0 };
 			break
 		:: d_step { is_current; change(state_when_gone(seen), 0); count_end() };
 			send_back();
@@ -171,7 +176,8 @@ inline chime_cancel(may_spare) {
 		:: state_holds(seen) && stage_of(seen) == ENDING -> break
 		:: state_holds(seen) && stage_of(seen) == RUNNING ->
 			if
-			:: d_step { is_current; change(seen | STOP, deadline); note_cancel() }; break
+			:: d_step { is_current; change(seen | STOP, deadline); note_cancel() };
+				break
 			:: is_outdated
 			fi
 		:: else ->
@@ -181,11 +187,13 @@ inline chime_cancel(may_spare) {
 				    note_cancel(); count_end(); is_spare = true };
 				break
 			:: d_step { is_current && CAN_VANISH;
-				    change(state_when_gone(seen), deadline); note_cancel(); count_end() };
+				    change(state_when_gone(seen), deadline);
+				    note_cancel(); count_end() };
 				send_back();
 				break
 			:: d_step { is_current && !CAN_VANISH;
-				    due = deadline; change(with_stage(seen, ENDING), 0); note_cancel() };
+				    due = deadline; change(with_stage(seen, ENDING), 0);
+				    note_cancel() };
 				end_complete(may_spare, due);
 				break
 			:: is_outdated
@@ -287,7 +295,8 @@ active [RESETTERS] proctype resetter() {
 				break
 			:: is_outdated; route = 0
 			fi
-		:: state_holds(seen) && (seen & (STAGE | STOP)) == RUNNING && (PERIODIC || seen & AGAIN) ->
+		:: state_holds(seen) && (seen & (STAGE | STOP)) == RUNNING &&
+		   (PERIODIC || seen & AGAIN) ->
 			if
 			:: d_step { is_current; change(seen | AGAIN, due); note_reset() }; break
 			:: is_outdated
@@ -386,7 +395,8 @@ inline clear_head() {
 	:: stage_of(seen) == SPENT -> d_step { in_queue = false; seen = 0 }; stock_give()
 	:: else ->
 		if
-		:: d_step { is_current; change(seen & ~LINKED, deadline); in_queue = false; seen = 0 }
+		:: d_step { is_current;
+			    change(seen & ~LINKED, deadline); in_queue = false; seen = 0 }
 		:: is_outdated
 		fi
 	fi
@@ -408,7 +418,8 @@ end_look:
 	:: in_queue ->
 		clear_head();
 		if
-		:: d_step { seen && !noted && !runs; noted = seen; seen = 0 } /* claim_list_queued() */
+		/* claim_list_queued() */
+		:: d_step { seen && !noted && !runs; noted = seen; seen = 0 }
 		:: d_step { seen && is_current; take() }; end_complete(false, 0)
 		:: is_outdated
 		fi

@@ -218,6 +218,8 @@ inline recheck_queued() {
 	:: !queue ->
 #ifdef BROKEN_QUEUED_BARRIER
 		store_release(HAS_QUEUED, false);
+#elif defined(BROKEN_CLEARING)
+		skip;
 #else
 		store_with_barrier(HAS_QUEUED, false);
 #endif
