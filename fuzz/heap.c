@@ -14,6 +14,9 @@
 /* Roughly in pushes. It keeps one input from taking seconds. */
 #define MOST_WORK (2 * CAPACITY)
 
+#define SCATTER_BASE (1 << 20)
+#define SCATTER_RANGE (1 << 14)
+
 struct item {
 	int64_t key;
 	uint64_t ticket; /* never wraps, unlike the heap's */
@@ -56,7 +59,7 @@ static struct entry array_insert(int64_t key, uint32_t number)
 {
 	uint32_t at = count_later(key);
 
-	work += (count - at) / 4096;
+	work += (count - at) / 256;
 	memmove(&sorted[at + 1], &sorted[at], (count++ - at) * sizeof(sorted[0]));
 	sorted[at] = (struct item){ key, next_ticket++, number };
 	return entry_make(key, sorted[at].ticket, number);
@@ -67,6 +70,7 @@ static uint32_t array_remove(uint32_t at)
 	uint32_t number = sorted[at].number;
 
 	count--;
+	work += (count - at) / 256;
 	memmove(&sorted[at], &sorted[at + 1], (count - at) * sizeof(sorted[0]));
 	return number;
 }
@@ -174,13 +178,18 @@ static void replace_at(uint32_t at)
 /* Keys by the thousand, for one byte of the script. Some are equal. */
 static int64_t scattered_key(void)
 {
-	return (1 << 20) + nrand48(scatter) % (1 << 14);
+	return SCATTER_BASE - SCATTER_RANGE / 2 + nrand48(scatter) % SCATTER_RANGE;
 }
 
+/* In a large array most go near the end, as one in the middle would move half of it. */
 static void push_many(uint32_t many)
 {
-	for (; many > 0 && work < MOST_WORK; many--)
-		push(scattered_key());
+	int64_t key = SCATTER_BASE;
+
+	for (; many > 0 && work < MOST_WORK; many--) {
+		key -= nrand48(scatter) % 2;
+		push(many % 64 && count > 1000 ? key - nrand48(scatter) % 16 : scattered_key());
+	}
 }
 
 /* With no heap_finish() in between, so that several entries are sinking at once. */
@@ -255,9 +264,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	while (!script_over() && work < MOST_WORK)
 		make_move();
-	expire_many(count / 2, 0);
-	while (count)
-		remove_at(count - 1);
+	expire_many(count, 0);
 	heap_destroy(&heap);
 	return 0;
 }

@@ -57,7 +57,7 @@ static void check_runs(const struct chime_stats *stats)
 		unplaced += stats->lateness[i] - want->lateness[i];
 	}
 	require_equal(unplaced, model.runs_in_doubt);
-	require(want->lateness_sum == CHIME_FOREVER ||
+	require(want->lateness_sum + model.lateness_in_doubt >= CHIME_FOREVER ||
 			stats->lateness_sum - want->lateness_sum <= model.lateness_in_doubt,
 		"lateness_sum is %" PRIu64 ", not %" PRIu64, stats->lateness_sum,
 		want->lateness_sum);
