@@ -72,7 +72,7 @@
 short state;
 byte deadline;
 short noted; /* the state as a streak saw it */
-bool in_inbox, in_heap, in_queue, in_stock, is_spare;
+bool is_arriving, has_arrived, in_inbox, in_heap, in_queue, in_stock, is_spare;
 byte key, now;
 
 /* What the callers have been told, by generation. */
@@ -108,7 +108,7 @@ inline inbox_push() {
 
 inline stock_give() {
 	d_step {
-		assert(!in_stock && !in_inbox && !in_heap && !in_queue && !is_spare);
+		assert(!in_stock && !in_inbox && !in_heap && !in_queue && !is_arriving && !is_spare);
 		in_stock = true
 	}
 }
@@ -244,9 +244,11 @@ active proctype owner() {
 	atomic {
 		select (deadline : 0 .. LAST * !STREAK);
 		not_before[1] = deadline;
-		state = 1 << 11 | PENDING | IN_INBOX | STREAK * QUEUED;
-		in_inbox = true
+		state = 1 << 11 | PENDING | (STREAK -> QUEUED | LINKED : IN_INBOX);
+		in_inbox = !STREAK;
+		is_arriving = STREAK
 	};
+	has_arrived = STREAK; /* arrival_push(), which a shutdown's drop can overtake */
 	if
 	:: chime_cancel(true)
 	:: skip
@@ -314,8 +316,8 @@ active [RESETTERS] proctype resetter() {
 /* The heap and the queue are the holder's alone, so they can change in the same step. */
 inline refile() {
 	assert((in_heap || in_queue) == ((seen & LINKED) != 0));
-	in_queue = state_is_queued(seen);
-	in_heap = stage_of(seen) == PENDING && !in_queue;
+	in_queue = false;
+	in_heap = stage_of(seen) == PENDING;
 	key = (in_heap -> seen_deadline : 0);
 	change(state_when_filed(seen, key), seen_deadline)
 }
@@ -409,7 +411,17 @@ active proctype holder() {
 
 end_look:
 	do
-	:: d_step { in_inbox; in_inbox = false }; file()
+	:: d_step { in_inbox; in_inbox = false };
+		if
+		:: is_arriving ->
+			d_step {
+				assert(stage_of(state) == ORPHAN);
+				state = with_stage(state & ~IN_INBOX, SPENT)
+			}
+		:: else -> file()
+		fi
+	/* filing_take_arrivals() */
+	:: d_step { has_arrived; has_arrived = false; is_arriving = false; in_queue = true }
 	:: d_step { in_heap && !entry_is_exact(state) && sweeps; sweeps = false };
 		if
 		:: filing_correct()
@@ -420,7 +432,7 @@ end_look:
 		if
 		/* claim_list_queued() */
 		:: d_step { seen && !noted && !runs; noted = seen; seen = 0 }
-		:: d_step { seen && is_current; take() }; end_complete(false, 0)
+		:: d_step { seen && state == seen; take() }; end_complete(false, 0)
 		:: is_outdated
 		fi
 	:: in_heap && key <= now ->
@@ -429,7 +441,7 @@ end_look:
 		:: !entry_is_exact(seen) -> filing_correct()
 		:: else ->
 			if
-			:: d_step { is_current; take() };
+			:: d_step { state == seen; take() }; /* slot_change_word() */
 				if
 				:: DONE && is_first(seen) -> go_on()
 				:: else

@@ -380,6 +380,7 @@ inline replace() {
 	fi
 }
 
+/* The arrivals are taken just as the inbox is, so one word stands for both. */
 inline post_queued(n) {
 	d_step { pending = pending | bit_of(n); inbox = inbox | bit_of(n) };
 	if
