@@ -58,8 +58,7 @@ static bool is_quiet(void *arg)
 			wake_for_all_work(pool);
 			return false;
 		}
-		/* Not as a batch, in which what a callback schedules would lose its place in line.
-		 */
+		/* Not as a batch, where what a callback schedules would lose its turn. */
 		while (!pool_is_inherited(pool) && runner_run_one(&runner))
 			;
 	}

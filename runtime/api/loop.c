@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Running a pool from the program's own threads: chime_run(), chime_fd() and the time. */
 #include "core/frame.h"
-#include "core/rest.h"
+#include "core/pace.h"
 
 static int check_no_workers(struct chime_pool *pool)
 {
@@ -37,7 +37,7 @@ static int wait_and_run(struct runner *runner, int64_t timeout, int limit)
 		if (err)
 			return err;
 		runner_start_searching(runner);
-		rest_sleep(runner, give_up, (struct vigil){ is_over, pool });
+		pace_sleep(runner, give_up, (struct vigil){ is_over, pool });
 	}
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What a runner does when it has nothing to run. It has a seat, and counts as searching. */
+/* A runner's sleep, and the last look that makes it safe. It has a seat, and is searching. */
 #ifndef CHIME_CORE_REST_H
 #define CHIME_CORE_REST_H
 
@@ -7,28 +7,26 @@
 
 #pragma GCC visibility push(hidden)
 
+struct bedtime {
+	int64_t first, second; /* the deadlines that it offers to watch */
+	int64_t not_before;    /* it does not wake for either before this */
+	int64_t limit;	       /* on the monotonic clock */
+};
+
 /* Asked once it is too late for a change to the pool to go unnoticed. */
 struct vigil {
 	bool (*must_stay_up)(void *arg);
 	void *arg;
 };
 
-/* Sleeps until there may be work, or until @limit on the monotonic clock. */
-void rest_sleep(struct runner *runner, int64_t limit, struct vigil vigil);
+/* The work that this runner could take. */
+struct outlook rest_look(struct runner *runner);
 
-/* Watches for a few microseconds, which is cheaper than being woken. True if there is work. */
-bool rest_linger(struct runner *runner);
+/* Sleeps until there may be work. */
+void rest_sleep(struct runner *runner, struct bedtime bedtime, struct vigil vigil);
 
-#define CROWDED 32
-
-/* Tasks so short that the workers mostly get in each other's way are run faster by fewer. */
-static inline bool rest_is_crowded(struct runner *runner)
-{
-	return unlikely(runner->crowding > CROWDED);
-}
-
-/* Steps back for a moment. Nobody need wake it, and it is back in time if the others get stuck. */
-void rest_nap(struct runner *runner);
+/* Only the wait itself, while the seat's word is @seen. */
+void rest_park(struct runner *runner, uint32_t seen, int64_t deadline, int64_t limit);
 
 #pragma GCC visibility pop
 

@@ -55,8 +55,7 @@ static OUT_OF_LINE void end_slowly(struct tally *tally, struct held held, struct
 	run_finish(&run);
 }
 
-/* Returns how many it ran. One addition to the counts serves for a task's end and the next's start.
- */
+/* Returns how many it ran. One addition counts both a task's end and the next one's start. */
 static uint32_t run_noted(struct runner *runner, struct shard *shard)
 {
 	struct chime_pool *pool = runner->pool;

@@ -16,8 +16,7 @@ void terminate_note_slowly(struct chime_pool *pool, uint32_t mode);
 /* Follows the count of a task that has left. */
 static inline void terminate_note_leaving(struct chime_pool *pool)
 {
-	/* Pairs with terminate_if_empty() and worker_stays(): they see the count, or we the mode.
-	 */
+	/* Pairs with terminate_if_empty() and must_stay(): they see the count, or we the mode. */
 	uint32_t mode = pool_mode(pool);
 
 	if (unlikely(mode))

@@ -48,7 +48,7 @@ static void summon(struct chime_pool *pool, bool queued, int64_t deadline)
 		grow(pool, queued, timers);
 }
 
-static bool is_due(struct chime_pool *pool, bool queued, int64_t deadline)
+bool wake_is_due(struct chime_pool *pool, bool queued, int64_t deadline)
 {
 	return queued || (deadline != CHIME_FOREVER && deadline <= pool_now(pool));
 }
@@ -59,7 +59,7 @@ static void signal_beacon(struct chime_pool *pool, bool queued, int64_t deadline
 
 	if (likely(!beacon) || (queued ? TIME_NONE : deadline) >= atomic_load(&beacon->until))
 		return;
-	if (is_due(pool, queued, deadline))
+	if (wake_is_due(pool, queued, deadline))
 		beacon_ring(beacon);
 	else if (!pool->is_manual)
 		beacon_set_by(beacon, deadline);
@@ -102,13 +102,12 @@ void wake_refresh_beacon(struct chime_pool *pool)
 	beacon_clear(beacon);
 	outlook = survey_outlook(&pool->store, SURVEY_UNMARKED);
 	mode = pool_mode(pool);
-	if (mode & MODE_STOP
-		    ? mode & MODE_TERMINATED
-		    : mode & MODE_TERMINATED || is_due(pool, outlook.queued, outlook.wake_at))
+	if (mode & MODE_STOP)
+		outlook = (struct outlook){ .wake_at = CHIME_FOREVER };
+	if (mode & MODE_TERMINATED || wake_is_due(pool, outlook.queued, outlook.wake_at))
 		beacon_ring(beacon);
 	else
-		beacon_reset(beacon,
-			     pool->is_manual || mode & MODE_STOP ? CHIME_FOREVER : outlook.wake_at);
+		beacon_reset(beacon, pool->is_manual ? CHIME_FOREVER : outlook.wake_at);
 }
 
 void wake_everyone(struct chime_pool *pool)

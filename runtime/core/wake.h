@@ -45,6 +45,8 @@ void wake_refresh_beacon(struct chime_pool *pool);
 /* After a change to the pool's mode or sizes. */
 void wake_everyone(struct chime_pool *pool);
 
+bool wake_is_due(struct chime_pool *pool, bool queued, int64_t deadline);
+
 /* Whether @deadline needs a sleeper to wake for it, and none will. */
 bool wake_is_unwatched(struct chime_pool *pool, int64_t deadline);
 

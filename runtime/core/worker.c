@@ -5,8 +5,9 @@
 #include <sys/prctl.h>
 
 #include "core/frame.h"
-#include "core/rest.h"
+#include "core/pace.h"
 #include "core/streak.h"
+#include "core/tenure.h"
 #include "sys/ring.h"
 
 /* Private to its thread. */
@@ -15,11 +16,7 @@ struct worker {
 	struct turns turns;
 	struct streak streak;
 	struct ring ring;
-	int64_t idle_since; /* TIME_NONE while it has work */
-	bool stayed;	    /* it last slept with no keep-alive, because it was needed */
-	bool stays;	    /* it is about to */
-	bool is_grace;	    /* a task has ended since, so it sleeps out one keep-alive */
-	int64_t keep_alive; /* what it is about to sleep by; CHIME_FOREVER if it cannot retire */
+	struct tenure tenure;
 };
 
 /* "PREFIX-N". The kernel keeps 15 bytes, and it is the prefix that gives way. */
@@ -32,83 +29,16 @@ static void name_thread(const char *prefix, uint32_t number)
 	prctl(PR_SET_NAME, name);
 }
 
-/* The last worker stays for anything pending, and the last free one for the timers. */
-static bool is_needed_with(struct chime_pool *pool, uint32_t others)
-{
-	if (!others)
-		return !store_is_empty(&pool->store);
-	return seats_count_free(&pool->idle.seats, 2) < 2 && wake_has_pending_timers(pool) &&
-	       survey_outlook(&pool->store, SURVEY_ALL).first != CHIME_FOREVER;
-}
-
-static bool is_needed(struct crew *crew)
-{
-	return is_needed_with(pool_of_crew(crew), atomic_load(&crew->workers));
-}
-
-static int64_t keep_alive_now(struct crew *crew)
-{
-	return crew_can_shrink(crew) ? atomic_load(&crew->keep_alive) : CHIME_FOREVER;
-}
-
-static bool must_leave(struct chime_pool *pool)
-{
-	return unlikely(pool_mode(pool) & MODE_CLOSING || crew_has_surplus(&pool->crew));
-}
-
-/* Pairs with wake_everyone() and terminate_note_slowly(): they call us, or we see their change. */
-static bool must_stay_up(void *arg)
-{
-	struct worker *worker = arg;
-	struct chime_pool *pool = worker->runner.pool;
-
-	return must_leave(pool) || keep_alive_now(&pool->crew) < worker->keep_alive ||
-	       (worker->stays && !(pool_mode(pool) & MODE_STAYING));
-}
-
-/*
- * A worker that is needed sleeps with no keep-alive, so that an idle pool does not wake. The next
- * task to end wakes it, and starts its keep-alive afresh; so that costs one call a keep-alive.
- */
-static bool worker_stays(struct chime_pool *pool)
-{
-	uint32_t others = atomic_load(&pool->crew.workers) - 1;
-
-	if (!is_needed_with(pool, others))
-		return false;
-	/* Pairs with terminate_note_leaving(). */
-	atomic_fetch_or(&pool->mode, MODE_STAYING);
-	return is_needed_with(pool, others);
-}
-
 /* Returns false if the worker has retired. */
 static bool sleep_or_retire(struct worker *worker)
 {
-	struct chime_pool *pool = worker->runner.pool;
-	int64_t now, limit = CHIME_FOREVER;
+	int64_t limit = tenure_limit(&worker->tenure);
 
-	worker->keep_alive = keep_alive_now(&pool->crew);
-	worker->stays = false;
-	if (worker->keep_alive != CHIME_FOREVER) {
-		now = clock_read(CLOCK_MONOTONIC);
-		if (worker->stayed && !(pool_mode(pool) & MODE_STAYING)) {
-			worker->idle_since = now;
-			worker->is_grace = true;
-		}
-		if (worker->idle_since == TIME_NONE)
-			worker->idle_since = now;
-		limit = time_add(worker->idle_since, worker->keep_alive);
-		if (now >= limit && crew_leave(&pool->crew, worker->runner.seat, true, is_needed))
-			return false;
-		worker->is_grace &= now < limit;
-		worker->stays = !worker->is_grace && worker_stays(pool);
-	}
-	worker->stayed = worker->stays;
-	if (worker->stays)
-		limit = CHIME_FOREVER;
+	if (limit == TIME_NONE)
+		return false;
 	if (worker->streak.trim_at)
 		limit = time_min(limit, worker->streak.trim_at);
-	rest_sleep(&worker->runner, limit, (struct vigil){ must_stay_up, worker });
+	pace_sleep(&worker->runner, limit, (struct vigil){ tenure_has_changed, &worker->tenure });
 	return true;
 }
 
@@ -118,21 +48,21 @@ static void work(struct worker *worker)
 	struct chime_pool *pool = runner->pool;
 
 	while (!pool_is_inherited(pool)) {
-		if (must_leave(pool) && crew_leave(&pool->crew, runner->seat, false, is_needed))
+		if (tenure_is_cut(pool) && tenure_leave(&worker->tenure, false))
 			return;
 		if (unlikely(worker->streak.trim_at))
 			streak_trim(runner, false);
-		if (rest_is_crowded(runner)) {
+		if (pace_is_crowded(runner)) {
 			runner_start_searching(runner);
-			rest_nap(runner);
+			pace_nap(runner);
 			continue;
 		}
 		if (runner_run_one(runner)) {
-			worker->idle_since = TIME_NONE;
+			worker->tenure.idle_since = TIME_NONE;
 			continue;
 		}
 		runner_start_searching(runner);
-		if (!rest_linger(runner) && !sleep_or_retire(worker))
+		if (!pace_linger(runner) && !sleep_or_retire(worker))
 			return;
 	}
 }
@@ -150,7 +80,7 @@ void worker_main(struct crew *crew, struct seat *seat)
 	struct worker worker = {
 		.runner = { .pool = pool, .seat = seat, .turns = &worker.turns, .is_worker = true },
 		.streak = { .window = 1 },
-		.idle_since = TIME_NONE,
+		.tenure = { .pool = pool, .seat = seat, .idle_since = TIME_NONE },
 	};
 
 	if (!pool->is_bounded && !pool->limits_tasks && !pool->is_manual)

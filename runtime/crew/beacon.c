@@ -43,8 +43,7 @@ void beacon_ring(struct beacon *beacon)
 	}
 }
 
-/* Threads may reach the kernel in any order, so each checks afterwards that its time still holds.
- */
+/* Threads may reach the kernel in any order, so each checks afterwards that its time holds. */
 static void set_timer(struct beacon *beacon)
 {
 	int64_t set, until = atomic_load(&beacon->until);

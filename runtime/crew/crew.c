@@ -95,8 +95,7 @@ bool crew_leave(struct crew *crew, struct seat *seat, bool idle_too_long,
 	must = crew->closed || crew_has_surplus(crew);
 	leaves = must || (idle_too_long && crew_can_shrink(crew));
 	if (leaves) {
-		/* Pairs with a scheduling call: it sees one worker fewer, or @is_needed its task.
-		 */
+		/* Pairs with enter_count(): it sees one worker fewer, or @is_needed its task. */
 		atomic_fetch_sub(&crew->workers, 1);
 		racy_point();
 		leaves = must || !is_needed(crew);

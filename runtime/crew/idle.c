@@ -31,8 +31,7 @@ int64_t idle_lie_down(struct idle *idle, struct seat *seat, int64_t first, int64
 	else
 		atomic_store(&idle->until[seat->post], until);
 	racy_point();
-	/* Pairs with idle_is_searching(): a producer that counted on us is seen by our next look.
-	 */
+	/* Pairs with idle_is_searching(): our next look sees any producer that counted on us. */
 	atomic_fetch_sub(&idle->searching, 1);
 	return seat->post == NO_POST ? CHIME_FOREVER : until;
 }

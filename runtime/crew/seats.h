@@ -16,8 +16,7 @@ struct seat {
 	int post;	   /* [occupant] see crew/idle.h */
 	struct crew *crew; /* for a worker, from its starter */
 
-	/* [any] reads; [occupant] writes. It is sure to look for work before it runs any callback.
-	 */
+	/* [any] reads; [occupant] writes. It will look for work before it runs any task. */
 	alignas(CACHE_LINE) _Atomic bool is_free;
 };
 

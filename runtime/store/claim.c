@@ -13,8 +13,7 @@ static bool take(struct slot *slot, struct view view, struct claim *claim)
 {
 	claim->slot = slot;
 	claim->state = with_stage(view.state & ~SLOT_LINKED, STAGE_RUNNING);
-	/* Any change to the deadline also marks the state, and only the holder clears such marks.
-	 */
+	/* A change to the deadline also marks the state, and only the holder clears that. */
 	return slot_change_word(slot, view.state, claim->state);
 }
 

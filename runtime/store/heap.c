@@ -1,122 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-#include "store/heap.h"
-
-#include <errno.h>
-
-/* Fills the unused end of the last node, so that every node has all eight to compare. */
-#define VACANT ((struct entry){ .key = BIT(63) })
-
-/* The first rows share one mapping, which is never given back. */
-#define SMALL_ROWS 5
-#define SMALL_SIZE (2 * PAGES_UNIT)
-
-/* The others give their memory back in blocks of this many entries. */
-#define BLOCK 8192U
-
-static uint32_t row_of(uint32_t place)
-{
-	return place >> HEAP_ROW_SHIFT;
-}
-
-static uint32_t offset_of(uint32_t place)
-{
-	return place & ((1U << HEAP_ROW_SHIFT) - 1);
-}
-
-static uint32_t place_at(uint32_t row, uint32_t offset)
-{
-	return row << HEAP_ROW_SHIFT | offset;
-}
-
-static uint32_t row_length(uint32_t row)
-{
-	return 1U << row * HEAP_ARITY_BITS;
-}
-
-static uint32_t parent_of(uint32_t place)
-{
-	return place_at(row_of(place) - 1, offset_of(place) >> HEAP_ARITY_BITS);
-}
-
-/* The bottom row's children would overflow the offset, but only into a row that never exists. */
-static uint32_t first_child_of(uint32_t place)
-{
-	return place_at(row_of(place) + 1, 0) + (offset_of(place) << HEAP_ARITY_BITS);
-}
-
-static uint32_t place_after(uint32_t place)
-{
-	uint32_t row = row_of(place);
-
-	return offset_of(place) + 1 < row_length(row) ? place + 1 : place_at(row + 1, 0);
-}
-
-static uint32_t place_before(uint32_t place)
-{
-	uint32_t row = row_of(place);
-
-	return offset_of(place) ? place - 1 : place_at(row - 1, row_length(row - 1) - 1);
-}
-
-/* By key, and then by the sign of the tickets' difference. */
-static bool is_before(struct entry a, struct entry b)
-{
-	return a.key < b.key + ((a.tag - b.tag) >> 63);
-}
-
-static OUT_OF_LINE uint32_t first_with_ties(const struct entry *node)
-{
-	uint32_t first = 0;
-
-	for (uint32_t i = 1; i < HEAP_ARITY; i++)
-		if (is_before(node[i], node[first]))
-			first = i;
-	return first;
-}
-
-struct child {
-	uint64_t key;
-	uint32_t at;
-};
-
-/*
- * Keeps the one with the lower key, or returns false if they tie. Which is lower is a coin toss,
- * and on x86-64 compilers branch on it even when told so.
- */
-ALWAYS_INLINE bool keep_lower(struct child *best, struct child other)
-{
-	bool tie;
-
-#ifdef __x86_64__
-	__asm__("cmp %[key], %[other_key]\n\t"
-		"cmovb %[other_key], %[key]\n\t"
-		"cmovb %[other_at], %[at]"
-		: [key] "+&r"(best->key), [at] "+&r"(best->at), "=@cce"(tie)
-		: [other_key] "r"(other.key), [other_at] "r"(other.at));
-#else
-	tie = other.key == best->key;
-	*best = other.key < best->key ? other : *best;
-#endif
-	return likely(!tie);
-}
-
-ALWAYS_INLINE bool lowest_of_four(const struct entry *node, uint32_t from, struct child *best)
-{
-	*best = (struct child){ node[from].key, from };
-	return keep_lower(best, (struct child){ node[from + 1].key, from + 1 }) &&
-	       keep_lower(best, (struct child){ node[from + 2].key, from + 2 }) &&
-	       keep_lower(best, (struct child){ node[from + 3].key, from + 3 });
-}
-
-ALWAYS_INLINE uint32_t first_of_node(const struct entry *node)
-{
-	struct child left, right;
-
-	if (lowest_of_four(node, 0, &left) && lowest_of_four(node, 4, &right) &&
-	    keep_lower(&left, right))
-		return left.at;
-	return first_with_ties(node);
-}
+#include "store/heap_node.h"
+#include "store/heap_place.h"
 
 static uint32_t *place_field(struct directory *directory, const struct entry *entry)
 {
@@ -199,18 +83,6 @@ void heap_replace(struct heap *heap, uint32_t place, struct entry entry)
 		sift_down(heap, place, entry);
 }
 
-/* The block at @emptied is kept for the heap to grow back into, and the one after it goes. */
-static void release_beyond(struct heap *heap, uint32_t emptied)
-{
-	uint32_t next = row_of(emptied) < SMALL_ROWS ? place_at(SMALL_ROWS, 0)
-						     : place_after(emptied + BLOCK - 1);
-
-	if (next <= heap->touched) {
-		pages_release(heap_at(heap, next), BLOCK * sizeof(struct entry));
-		heap->touched = place_before(next);
-	}
-}
-
 static struct entry take_last(struct heap *heap)
 {
 	uint32_t last = heap->last;
@@ -219,8 +91,8 @@ static struct entry take_last(struct heap *heap)
 	*heap_at(heap, last) = VACANT;
 	if (--heap->size) {
 		heap->last = place_before(last);
-		if (unlikely(last % BLOCK == 0))
-			release_beyond(heap, last);
+		if (unlikely(last % HEAP_BLOCK == 0))
+			heap_release_beyond(heap, last);
 	}
 	return entry;
 }
@@ -328,92 +200,4 @@ void heap_finish_slowly(struct heap *heap)
 	for (uint32_t i = 0; i < heap->sinker_count; i++)
 		sift_down(heap, heap->sinkers[i].place, heap->sinkers[i].entry);
 	heap->sinker_count = 0;
-}
-
-/* ---- Walking ---- */
-
-static bool is_within(struct heap *heap, uint32_t place, int64_t bound)
-{
-	return heap->size && place <= heap->last && heap_at(heap, place)->key <= (uint64_t)bound;
-}
-
-/* The first of @place and its later siblings that is within @bound. */
-static uint32_t sibling_within(struct heap *heap, uint32_t place, int64_t bound)
-{
-	do {
-		if (is_within(heap, place, bound))
-			return place;
-	} while (++place % HEAP_ARITY);
-	return HEAP_NOWHERE;
-}
-
-static uint32_t deepest_within(struct heap *heap, uint32_t place, int64_t bound)
-{
-	uint32_t child;
-
-	while ((child = sibling_within(heap, first_child_of(place), bound)) != HEAP_NOWHERE)
-		place = child;
-	return place;
-}
-
-uint32_t heap_walk(struct heap *heap, uint32_t place, int64_t bound)
-{
-	if (place == HEAP_NOWHERE)
-		return is_within(heap, HEAP_TOP, bound) ? deepest_within(heap, HEAP_TOP, bound)
-							: HEAP_NOWHERE;
-	while (place != HEAP_TOP) {
-		uint32_t sibling = (place + 1) % HEAP_ARITY ? sibling_within(heap, place + 1, bound)
-							    : HEAP_NOWHERE;
-
-		if (sibling != HEAP_NOWHERE)
-			return deepest_within(heap, sibling, bound);
-		place = parent_of(place);
-		if (is_within(heap, place, bound))
-			return place;
-	}
-	return HEAP_NOWHERE;
-}
-
-/* ---- Memory ---- */
-
-static size_t row_size(uint32_t row)
-{
-	return sizeof(struct entry) * (row < HEAP_ROWS - 1 ? row_length(row) : CHIME_TASKS_MAX);
-}
-
-static int map_small_rows(struct heap *heap)
-{
-	struct entry *start = pages_map(SMALL_SIZE);
-
-	if (!start)
-		return -ENOMEM;
-	/* Each starts at its own length, which aligns the nodes with the cache's lines. */
-	heap->rows[0] = start;
-	for (uint32_t row = 1; row < SMALL_ROWS; row++)
-		heap->rows[row] = start + row_length(row);
-	return 0;
-}
-
-int heap_reserve(struct heap *heap, uint32_t count)
-{
-	uint32_t room = 0;
-
-	if (!heap->rows[0] && map_small_rows(heap))
-		return -ENOMEM;
-	for (uint32_t row = 0; room < count; room += row_length(row++)) {
-		if (heap->rows[row])
-			continue;
-		heap->rows[row] = pages_map(row_size(row));
-		if (!heap->rows[row])
-			return -ENOMEM;
-	}
-	return 0;
-}
-
-void heap_destroy(struct heap *heap)
-{
-	if (heap->rows[0])
-		pages_unmap(heap->rows[0], SMALL_SIZE);
-	for (uint32_t row = SMALL_ROWS; row < HEAP_ROWS && heap->rows[row]; row++)
-		pages_unmap(heap->rows[row], row_size(row));
 }

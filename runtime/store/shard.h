@@ -28,8 +28,7 @@ struct shard {
 	uint32_t spare_count;		   /* [owner] */
 	struct slot *spares[SHARD_SPARES]; /* [owner] */
 
-	/* The newest slot's number, and above it how many there are. [any] pushes; [token] takes.
-	 */
+	/* The newest slot's number, and above it the count. [any] pushes; [token] takes. */
 	alignas(CACHE_LINE) _Atomic uint64_t inbox;
 	_Atomic uint64_t arrivals; /* likewise, for new queued tasks */
 
@@ -75,8 +74,7 @@ static inline struct shard *shard_of(struct slot *slot)
 /* No timer of the shard is due before this. */
 static inline int64_t shard_earliest(struct shard *shard)
 {
-	/* In this order. Pairs with fold_inbox_min(), which moves the value from one to the other.
-	 */
+	/* In this order. Pairs with fold_inbox_min(), which moves it from one to the other. */
 	int64_t in_inbox = atomic_load(&shard->inbox_min);
 
 	racy_point();

@@ -3,7 +3,7 @@
  * A slot holds one task. Its state and its deadline change together, in one compare-and-swap, which
  * also proves that an id is current. tests/model/slot.pml is the model of these moves:
  *
- *   FREE -> [PREPARING] -> PENDING <-> RUNNING -> [ENDING] -> [ENDED] -> [ORPHAN] -> FREE
+ *   FREE -> [PREPARING] -> PENDING <-> RUNNING -> [ENDING] -> [ENDED] -> [ORPHAN or SPENT] -> FREE
  *                             `--- cancel, drop ---^
  */
 #ifndef CHIME_STORE_SLOT_H

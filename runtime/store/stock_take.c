@@ -1,72 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-#include "store/stock.h"
+/* Taking slots from a stock, and finding it more chunks. */
+#include "store/freemap.h"
 
-#define ALL_FREE UINT64_MAX
 /* One bit for each cache line of slots, and of their 4-byte fields. */
 #define EVERY_2ND (ALL_FREE / 3)
 #define EVERY_16TH (ALL_FREE / 0xffff)
-
-/* A chunk with no more slots in use than this is about to become empty. */
-#define FEW_SLOTS 256
-
-/* A word with fewer free slots than this is passed over, which can waste an eighth of them. */
-#define WORTHWHILE_SLOTS 8
-
-/* For the stats: what a chunk's tasks take up, with their heap entries. */
-#define PLAIN_BYTES (offsetof(struct chunk, behind) + CHUNK_SLOTS * sizeof(struct entry))
-#define EXTRA_BYTES (CHUNK_SLOTS * (sizeof(chime_done_fn) + sizeof(struct extra)))
-
-/* To its present stock, which the caller's may no longer be. Pairs with add_chunk(). */
-static void announce_chunk(struct chunk *chunk)
-{
-	struct stock *stock = atomic_load(&chunk->stock);
-
-	atomic_fetch_or(&stock->free_chunks[chunk->number / 64], BIT(chunk->number % 64));
-}
-
-static void announce_words(struct chunk *chunk, uint64_t words)
-{
-	racy_point();
-	/* Pairs with take_from_any(): it sees these words, or we set the bit after it cleared it.
-	 */
-	if (!atomic_fetch_or(&chunk->free_words, words))
-		announce_chunk(chunk);
-}
-
-/* Taking slots back one by one, as fast as the workers free them, would fight over every line. */
-static bool is_worth_taking(struct stock *stock, uint64_t free)
-{
-	if (unlikely(atomic_load(&stock->is_scarce)))
-		return free;
-	for (int i = 1; i < WORTHWHILE_SLOTS; i++)
-		free &= free - 1;
-	return free;
-}
-
-/* Takes the words from the first on while they are all free, and returns how many it took. */
-static uint32_t hold_whole_words(struct chunk *chunk)
-{
-	uint32_t held = 0;
-	uint64_t expected = ALL_FREE;
-
-	while (held < CHUNK_WORDS &&
-	       atomic_compare_exchange_strong(&chunk->free[held], &expected, 0))
-		held++;
-	racy_point();
-	return held;
-}
-
-/* Makes the first @count words all free. The caller has all their slots. */
-static void free_whole_words(struct chunk *chunk, uint32_t count)
-{
-	if (!count)
-		return;
-	for (uint32_t word = 0; word < count; word++)
-		atomic_store(&chunk->free[word], ALL_FREE);
-	announce_words(chunk, ALL_FREE >> (CHUNK_WORDS - count));
-}
-
-/* ---- Taking ---- */
 
 static uint64_t take_from_word(_Atomic uint64_t *word, bool all)
 {
@@ -77,8 +15,7 @@ static uint64_t take_from_word(_Atomic uint64_t *word, bool all)
 	return all ? seen : seen & -seen;
 }
 
-/* A shard that has outgrown one chunk will fill the next, and one call is cheaper than 44 faults.
- */
+/* A shard that has outgrown one chunk will fill the next, and one call beats 44 faults. */
 static void bring_in(struct stock *stock, struct chunk *chunk)
 {
 	if (!atomic_exchange(&chunk->resident, true) &&
@@ -143,8 +80,7 @@ static bool take_from_any(struct stock *stock, bool all, struct haul *haul)
 	return false;
 }
 
-/* [the index's lock] Takes all the slots of a chunk that is unused since it gave its memory back.
- */
+/* [the index's lock] Takes all the slots of a chunk not used since it gave its memory back. */
 static struct chunk *take_vacated_chunk(struct index *index)
 {
 	for (uint32_t i = 0; i * 64 < atomic_load(&index->count); i++) {
@@ -259,110 +195,4 @@ void stock_note_extras(struct stock *stock, struct chunk *chunk)
 {
 	if (!atomic_load(&chunk->has_extras) && !atomic_exchange(&chunk->has_extras, true))
 		atomic_fetch_add(&stock->bytes, EXTRA_BYTES);
-}
-
-/* ---- Giving back ---- */
-
-/*
- * Zeroed slots all go on from the highest generation among them, which wastes the others' unused
- * ones. So a chunk that is half worn keeps its memory instead.
- */
-static void release_pages(struct chunk *chunk)
-{
-	struct stock *stock = atomic_load(&chunk->stock);
-	uint32_t highest = (uint32_t)atomic_load(&chunk->highest);
-
-	if (highest > GENERATION_MAX / 2)
-		return;
-	chunk->floor = highest;
-	pages_release(chunk, offsetof(struct chunk, shard));
-	if (atomic_exchange(&chunk->resident, false))
-		atomic_fetch_sub(&stock->bytes, PLAIN_BYTES);
-	if (atomic_exchange(&chunk->has_extras, false))
-		atomic_fetch_sub(&stock->bytes, EXTRA_BYTES);
-}
-
-/* Takes every slot first, so that nobody starts to use one meanwhile. */
-static void release_if_empty(struct index *index, struct chunk *chunk)
-{
-	uint32_t held = hold_whole_words(chunk);
-
-	if (held == CHUNK_WORDS)
-		release_pages(chunk);
-	free_whole_words(chunk, held);
-	if (held == CHUNK_WORDS)
-		atomic_fetch_or(&index->vacated[chunk->number / 64], BIT(chunk->number % 64));
-}
-
-/* The chunk that emptied last keeps its memory, lest a steady load thrash. */
-static void put_to_rest(struct stock *stock, struct chunk *chunk)
-{
-	struct chunk *other = atomic_exchange(&stock->resting, chunk);
-
-	if (other && other != chunk)
-		release_if_empty(stock->index, other);
-}
-
-static void check_for_empty(struct stock *stock, struct chunk *chunk)
-{
-	uint32_t used = 0;
-
-	for (uint32_t word = CHUNK_WORDS; word-- && used <= FEW_SLOTS;) {
-		uint64_t free = atomic_load(&chunk->free[word]);
-
-		if (free != ALL_FREE)
-			used += (uint32_t)__builtin_popcountll(~free);
-	}
-	if (used > FEW_SLOTS)
-		return;
-	if (!used)
-		put_to_rest(stock, chunk);
-	else if (chunk != atomic_load(&stock->current) && !atomic_load(&chunk->emptying))
-		atomic_store(&chunk->emptying, true);
-}
-
-/* Not for a chunk or two, which would stay anyway and are not worth a wake-up. */
-static bool put_off_trim(struct stock *stock)
-{
-	if (atomic_load(&stock->bytes) <= 2 * (PLAIN_BYTES + EXTRA_BYTES))
-		return false;
-	if (!atomic_load(&stock->needs_trim))
-		atomic_store(&stock->needs_trim, true);
-	return true;
-}
-
-void stock_give_all(struct stock *stock, struct haul *haul)
-{
-	struct chunk *chunk;
-	uint64_t before;
-	uint32_t word;
-
-	if (!haul->bits)
-		return;
-	chunk = chunk_of(haul->base);
-	word = slot_offset(haul->base) / 64;
-	raise_to(&chunk->highest, haul->generation);
-	/* Pairs with take_from_chunk(). The bits are clear, so adding them sets them. */
-	before = atomic_fetch_add(&chunk->free[word], haul->bits);
-	if (!(atomic_load(&chunk->free_words) & BIT(word)) &&
-	    is_worth_taking(stock, before | haul->bits))
-		announce_words(chunk, BIT(word));
-	if ((before | haul->bits) == ALL_FREE && !(haul->keeps_memory && put_off_trim(stock)))
-		check_for_empty(stock, chunk);
-	haul->bits = 0;
-	haul->generation = 0;
-}
-
-void stock_trim(struct stock *stock)
-{
-	if (!atomic_exchange(&stock->needs_trim, false))
-		return;
-	for (uint32_t i = 0; i * 64 < atomic_load(&stock->index->count); i++) {
-		for (uint64_t bits = atomic_load(&stock->free_chunks[i]); bits; bits &= bits - 1) {
-			struct chunk *chunk = index_chunk(stock->index, i * 64 + lowest_bit(bits));
-
-			if (atomic_load(&chunk->resident))
-				check_for_empty(stock, chunk);
-		}
-	}
 }
