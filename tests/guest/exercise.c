@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "guest.h"
 
-#include <time.h>
-
 static void assert_timer_runs(struct chime_pool *pool, int64_t delay)
 {
 	const int64_t deadline = chime_now(pool) + delay;
@@ -24,27 +22,18 @@ void exercise(struct chime_pool *pool)
 	ASSERT_EQ(chime_cancel(pool, far), 0);
 }
 
-static int64_t cpu_time(void)
-{
-	struct timespec used;
-
-	clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-	return used.tv_sec * CHIME_SEC + used.tv_nsec;
-}
-
-/* A worker that spins instead uses all the CPU time that it gets, or wakes by the thousand. */
+/* A worker that spins instead is always runnable, or else wakes by the thousand. */
 void assert_sleeps_soundly(struct chime_pool *pool)
 {
-	const int64_t delay = 200 * CHIME_MS;
+	const chime_id far = accepted(chime_after(pool, HOUR, do_nothing, NULL));
 	uint64_t wakeups;
-	int64_t used;
 
 	exercise(pool);
+	EVENTUALLY(count_threads_awake() == 1);
+	ASSERT_EQ(chime_cancel(pool, far), 0);
 	wakeups = stats_of(pool).wakeups;
-	used = cpu_time();
-	assert_timer_runs(pool, delay);
+	assert_timer_runs(pool, 100 * CHIME_MS);
 	ASSERT_THAT(stats_of(pool).wakeups - wakeups, <, 50);
-	ASSERT_THAT(cpu_time() - used, <, delay / 2);
 }
 
 int default_workers(void)

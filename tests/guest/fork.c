@@ -159,6 +159,33 @@ Test(forking, a_task_may_return_in_the_child)
 	finish_pool(pool);
 }
 
+static void fork_inside_own_loop(void)
+{
+	for (int by_advance = 0; by_advance <= 1; by_advance++) {
+		struct chime_pool *pool = MANUAL_POOL();
+		_Atomic pid_t child = 0;
+		atomic_int later_runs = 0;
+		int result;
+
+		accepted(chime_submit(pool, fork_and_return, &child));
+		accepted(chime_submit(pool, count_run, &later_runs));
+		result = by_advance ? chime_advance(pool, 1) : chime_run(pool, 0, 0);
+		ASSERT_EQ(later_runs, child != 0);
+		if (!child) {
+			ASSERT_EQ(result, -ECHILD);
+			return;
+		}
+		ASSERT_EQ(result, by_advance ? 0 : 2);
+		await_child(child);
+		finish_pool(pool);
+	}
+}
+
+Test(forking, an_event_loop_stops_in_the_child_of_its_task)
+{
+	in_child(fork_inside_own_loop);
+}
+
 /* Every field is [any]. */
 static struct {
 	atomic_bool stop;

@@ -41,6 +41,7 @@ int64_t read_number(const char *path, const char *label);
 bool write_file(const char *path, const char *text);
 
 int count_threads(void);
+int count_threads_awake(void);
 int count_descriptors(void);
 int count_rings(void);
 int count_ring_mappings(void);

@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -49,6 +50,31 @@ bool write_file(const char *path, const char *text)
 int count_threads(void)
 {
 	return (int)read_number("/proc/self/status", "Threads:");
+}
+
+static bool is_awake(const char *stat_path)
+{
+	FILE *file = fopen(stat_path, "re");
+	char line[256];
+	bool awake;
+
+	if (!file) /* It has exited since. */
+		return false;
+	awake = fgets(line, sizeof(line), file) && strstr(line, ") R ");
+	fclose(file);
+	return awake;
+}
+
+int count_threads_awake(void)
+{
+	int count = 0;
+	glob_t threads;
+
+	ASSERT_EQ(glob("/proc/self/task/*/stat", 0, NULL, &threads), 0);
+	for (size_t i = 0; i < threads.gl_pathc; i++)
+		count += is_awake(threads.gl_pathv[i]);
+	globfree(&threads);
+	return count;
 }
 
 static int count_descriptors_of(const char *kind)

@@ -94,7 +94,7 @@ static void grow_and_work(struct chime_pool *pool)
 	ASSERT_EQ(chime_resize(pool, 4, 4), 0);
 	for (int i = 0; i < 3; i++)
 		use_every_worker(pool, 4);
-	assert_sleeps_soundly(pool);
+	exercise(pool);
 }
 
 static void refuse_later(void)
@@ -103,6 +103,7 @@ static void refuse_later(void)
 
 	refuse(refused_call, refusal);
 	grow_and_work(pool);
+	assert_sleeps_soundly(pool);
 	finish_pool(pool);
 	ASSERT_EQ(count_rings(), 0);
 }
@@ -137,6 +138,7 @@ static void run_out_of_descriptors(void)
 	ASSERT_THAT(default_workers(), >=, 2);
 	ASSERT_EQ(chime_fd(loop), -EMFILE);
 	limit_descriptors(256);
+	assert_sleeps_soundly(pool);
 	ASSERT_EQ(count_rings(), rings);
 	ASSERT_THAT(chime_fd(loop), >=, 0);
 	finish_pool(loop);
