@@ -10,12 +10,10 @@ tree=$BUILD/coverage
 
 (($# == 0)) || die "coverage takes no arguments"
 need_suite
-need gcovr
 # Forked children leave by _exit(), so they write out their counts themselves, by __gcov_dump().
 CC=gcc configure coverage -Dtests=true -Dtorture=true -Db_coverage=true -Doptimization=0 \
 	-Dc_args=-fprofile-update=atomic -Dc_link_args=-Wl,-u,__gcov_dump
 find "$tree" -name '*.gcda' -delete
 run_suite coverage
-on_each_backend "$tree/tests/torture/torture" "$TORTURE_SECONDS"
-gcovr --root . --filter runtime/ --fail-under-line "$LEAST_PERCENT" "$tree" ||
-	die "under $LEAST_PERCENT% of the lines of runtime/ are covered"
+on_each_backend "$tree/tests/torture/torture-chaos" "$TORTURE_SECONDS"
+python3 scripts/summarize_coverage.py "$tree" "$LEAST_PERCENT"
