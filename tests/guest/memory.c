@@ -211,10 +211,13 @@ Test(memory, is_steady_while_pools_come_and_go)
 	ASSERT_EQ(failures, 0);
 }
 
+/* One at a time: the C library would keep a stack for each that was still on its way out. */
 static void use_a_new_worker(struct chime_pool *pool)
 {
+	const int threads = count_threads();
+
 	accepted(chime_submit(pool, do_nothing, NULL));
-	EVENTUALLY(stats_of(pool).workers == 0);
+	EVENTUALLY(stats_of(pool).workers == 0 && count_threads() <= threads);
 }
 
 Test(memory, is_steady_while_workers_come_and_go)
