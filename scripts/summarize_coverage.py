@@ -9,8 +9,10 @@ from pathlib import Path
 
 def read_lines(tree: Path) -> dict[tuple[str, int], bool]:
     """Whether each line ran. An object that never ran has notes but no counts, and counts too."""
-    notes = [str(path.resolve()) for path in tree.rglob("*runtime_*.gcno")]
-    command = ["gcov", "--json-format", "--stdout", *notes]
+    # Meson's list, since the tree also keeps the notes of sources that are gone.
+    steps = json.loads((tree / "compile_commands.json").read_text(encoding="utf-8"))
+    objects = [tree / step["output"] for step in steps if "/runtime/" in step["file"]]
+    command = ["gcov", "--json-format", "--stdout", *(str(o) for o in objects if o.exists())]
     reports = subprocess.run(command, capture_output=True, check=True, text=True).stdout
     ran: dict[tuple[str, int], bool] = {}
     for report in map(json.loads, reports.splitlines()):
