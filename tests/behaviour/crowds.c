@@ -132,6 +132,24 @@ Test(crowds, an_event_loop_runs_them_in_order_and_none_early)
 	assert_crowd_ran_in_order();
 }
 
+/* Or they would all come to the top at once, and bury a timer that is due. */
+Test(crowds, postponed_timers_are_tidied_before_their_old_deadline)
+{
+	struct chime_pool *pool = bare_pool();
+
+	seen.pool = pool;
+	for (int i = 0; i < CROWD; i++)
+		members[i].id = accepted(chime_at(pool, CHIME_SEC, do_nothing, NULL));
+	for (int i = 0; i < CROWD; i++)
+		move(&members[i], HOUR);
+	advance(pool, CHIME_SEC - 1);
+	for (int turns = 0; chime_next_deadline(pool) <= CHIME_SEC; turns++) {
+		ASSERT_THAT(turns, <, CROWD);
+		ASSERT_EQ(chime_run(pool, 0, 0), 0);
+	}
+	finish_pool(pool);
+}
+
 /* Tidying that has begun must end when no deadline is left, or the loop would spin for ever. */
 Test(crowds, an_event_loop_falls_silent_when_the_last_postponed_timers_are_parked)
 {

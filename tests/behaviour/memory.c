@@ -91,3 +91,16 @@ Test(memory, released_outcomes_give_it_back)
 	ASSERT_THAT(stats_of(pool).bytes, <, peak / 4);
 	finish_pool(pool);
 }
+
+Test(memory, ids_stay_stale_after_it_has_been_given_back_and_taken_again)
+{
+	struct chime_pool *pool = bare_pool();
+
+	schedule_many(pool, HOUR);
+	cancel_many(pool);
+	for (int i = 0; i < MANY; i++)
+		accepted(chime_after(pool, HOUR, do_nothing, NULL));
+	for (int i = 0; i < MANY; i++)
+		ASSERT_EQ(chime_cancel(pool, ids[i]), -ENOENT);
+	finish_pool(pool);
+}

@@ -45,3 +45,13 @@ criterion_tests += executable(
   link_args: '-Wl,--wrap=clock_gettime',
   dependencies: [chime_static_dep, support_dep],
 )
+
+criterion_tests += executable(
+  'stalls',
+  ['stalls.c', 'calls.c', 'fixtures.c', 'threads.c', runtime_sources],
+  # --wrap does not work on bytecode.
+  c_args: [runtime_args, '-DCHIME_CHAOS', '-fno-lto'],
+  link_args: '-Wl,--wrap=filing_take_arrivals',
+  include_directories: runtime_include,
+  dependencies: [runtime_deps, support_dep],
+)
