@@ -8,16 +8,6 @@ SUITE(create);
 
 #define ASSERT_REFUSED(...) ASSERT_EQ(try_create((struct chime_config){ __VA_ARGS__ }), -EINVAL)
 
-static int try_create(struct chime_config config)
-{
-	struct chime_pool *pool = NULL;
-	const int err = chime_create(&config, &pool);
-
-	if (!err)
-		finish_pool(pool);
-	return err;
-}
-
 /* Asserts that the pool runs @width stuck tasks at once, and no more. Finishes the pool. */
 static void assert_width(struct chime_pool *pool, int width)
 {

@@ -6,16 +6,6 @@
 
 SUITE(bounds);
 
-static int try_create(struct chime_config config)
-{
-	struct chime_pool *pool = NULL;
-	const int err = chime_create(&config, &pool);
-
-	if (!err)
-		finish_pool(pool);
-	return err;
-}
-
 Test(bounds, too_many_workers_is_einval)
 {
 	struct chime_pool *pool = POOL(.core_workers = 1, .max_workers = CHIME_WORKERS_MAX);

@@ -80,3 +80,13 @@ int count_run(void *arg)
 	atomic_fetch_add((atomic_int *)arg, 1);
 	return 0;
 }
+
+int try_create(struct chime_config config)
+{
+	struct chime_pool *pool = NULL;
+	const int err = chime_create(&config, &pool);
+
+	if (!err)
+		finish_pool(pool);
+	return err;
+}

@@ -89,6 +89,9 @@ enum chime_backend backend_under_test(void);
 /* Shuts down now, waits, asserts that every accepted task is counted as ended, and destroys. */
 void finish_pool(struct chime_pool *pool);
 
+/* What chime_create() returns. A pool that it makes is finished at once. */
+int try_create(struct chime_config config);
+
 /* Each makes the call and asserts that it succeeded. */
 chime_id accepted(chime_id id);
 struct chime_stats stats_of(struct chime_pool *pool);
