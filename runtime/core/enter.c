@@ -17,15 +17,11 @@ int enter_withdraw(struct chime_pool *pool, struct slot *slot, bool is_spare, in
 /* If none can start, one that exists will do: the last cannot retire now. */
 int enter_start_worker(struct chime_pool *pool)
 {
-	struct chime_stats crew;
 	int result = crew_start(&pool->crew, &pool->crew.floor, false);
 
 	if (result > 0)
 		event_signal(&pool->gate.room);
-	if (result >= 0)
-		return 0;
-	crew_count(&pool->crew, &crew);
-	return crew.workers ? 0 : result;
+	return result >= 0 || crew_size(&pool->crew) ? 0 : result;
 }
 
 void enter_fill_extra(struct chime_pool *pool, struct slot *slot, struct chime_task task,

@@ -8,53 +8,71 @@ static int64_t queued_in(uint64_t load)
 	return (int64_t)(load % LOAD_BUSY);
 }
 
-/* A surplus worker is about to retire, and so is not free. */
-static int64_t free_workers(struct chime_pool *pool, uint64_t load)
+/* A surplus worker is about to retire, and so does not count. */
+static int64_t workers_to_count_on(struct chime_pool *pool)
 {
-	int64_t workers = time_min(atomic_load(&pool->crew.workers), atomic_load(&pool->crew.max));
+	return time_min(atomic_load(&pool->crew.workers), atomic_load(&pool->crew.max));
+}
 
+static int64_t free_of(int64_t workers, uint64_t load)
+{
 	return time_max(workers - (int64_t)(load / LOAD_BUSY), 0);
 }
 
 /* How many of the queued tasks have no worker for them; or, below zero, the reverse. */
-static int64_t waiting(struct chime_pool *pool, uint64_t load)
+static int64_t waiting(int64_t workers, uint64_t load)
 {
-	return queued_in(load) - free_workers(pool, load);
+	return queued_in(load) - free_of(workers, load);
 }
 
 uint32_t gate_free_workers(struct chime_pool *pool)
 {
-	return (uint32_t)free_workers(pool, atomic_load(&pool->gate.load));
+	return (uint32_t)free_of(workers_to_count_on(pool), atomic_load(&pool->gate.load));
 }
 
 bool gate_is_overfull(struct chime_pool *pool)
 {
 	return pool->is_bounded &&
-	       waiting(pool, atomic_load(&pool->gate.load)) > pool->config.queue_capacity;
+	       waiting(workers_to_count_on(pool), atomic_load(&pool->gate.load)) >
+		       pool->config.queue_capacity;
 }
 
-static bool take_place(struct chime_pool *pool, int64_t capacity)
+static bool take_place(struct chime_pool *pool, int64_t workers, int64_t capacity)
 {
 	uint64_t load = atomic_load(&pool->gate.load);
 
-	while (waiting(pool, load) < capacity)
+	while (waiting(workers, load) < capacity)
 		if (atomic_compare_exchange_weak(&pool->gate.load, &load, load + LOAD_QUEUED))
 			return true;
 	return false;
 }
 
-/* Starts workers up to @limit until there is a place. Another thread may get to each one first. */
+/*
+ * Starts workers up to @limit until there is a place; another thread may get to each one first.
+ * Both questions go by one reading of their number, or a worker that retired in between would be
+ * neither free nor replaceable.
+ */
 static bool take_place_or_grow(struct chime_pool *pool, int64_t capacity, _Atomic uint32_t *limit,
 			       struct admission *admission)
 {
-	while (!take_place(pool, capacity)) {
-		if (!crew_is_below(&pool->crew, limit) ||
-		    crew_start(&pool->crew, limit, false) <= 0)
-			return take_place(pool, capacity);
-		admission->started_worker = true;
-		event_signal(&pool->gate.room);
+	for (;;) {
+		int64_t workers = workers_to_count_on(pool);
+		int started;
+
+		racy_point();
+		if (take_place(pool, workers, capacity))
+			return true;
+		if (workers >= atomic_load(limit))
+			return false;
+		started = crew_start(&pool->crew, limit, false);
+		admission->has_no_worker = started < 0 && !crew_size(&pool->crew);
+		if (started < 0)
+			return take_place(pool, crew_size(&pool->crew), capacity);
+		if (started) {
+			admission->started_worker = true;
+			event_signal(&pool->gate.room);
+		}
 	}
-	return true;
 }
 
 bool gate_try_queue(struct chime_pool *pool, struct admission *admission)
@@ -88,12 +106,13 @@ struct blocked {
 	struct admission *admission;
 };
 
-static bool has_place_or_is_shut(void *arg)
+static bool is_done_waiting(void *arg)
 {
 	struct blocked *blocked = arg;
 
 	return pool_mode(blocked->pool) & MODE_SHUT ||
-	       gate_try_queue(blocked->pool, blocked->admission);
+	       gate_try_queue(blocked->pool, blocked->admission) ||
+	       blocked->admission->has_no_worker;
 }
 
 /* A blocked caller is not yet a task, and so does not count toward .max_tasks meanwhile. */
@@ -104,7 +123,7 @@ static bool block(struct chime_pool *pool, struct admission *admission)
 	gate_release_task(pool);
 	/* Either could be waiting for itself. */
 	if (!frame_is_worker_of(pool) && !frame_holds_a_place(pool))
-		event_wait(&pool->gate.room, has_place_or_is_shut, &blocked,
+		event_wait(&pool->gate.room, is_done_waiting, &blocked,
 			   limit_after(pool->config.block_timeout));
 	if (admission->verdict != VERDICT_QUEUE)
 		return false;

@@ -27,6 +27,7 @@ enum verdict {
 struct admission {
 	enum verdict verdict;
 	bool started_worker;
+	bool has_no_worker; /* and none would start, so there is nothing to wait for */
 };
 
 /* Takes what a new task needs, or returns -EAGAIN or -ESHUTDOWN. May wait, or start workers. */

@@ -130,6 +130,14 @@ void crew_hand_in(struct crew *crew)
 		pthread_join(previous, NULL);
 }
 
+uint32_t crew_size(struct crew *crew)
+{
+	struct chime_stats stats;
+
+	crew_count(crew, &stats);
+	return stats.workers;
+}
+
 void crew_count(struct crew *crew, struct chime_stats *stats)
 {
 	pthread_mutex_lock(&crew->lock);

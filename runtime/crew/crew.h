@@ -84,6 +84,9 @@ static inline bool crew_let_go(struct crew *crew)
 /* For a worker, before crew_let_go(): has itself joined, by the next to exit or crew_destroy(). */
 void crew_hand_in(struct crew *crew);
 
+/* Exact: it leaves no worker out that is only considering whether to retire. */
+uint32_t crew_size(struct crew *crew);
+
 void crew_count(struct crew *crew, struct chime_stats *stats);
 
 #pragma GCC visibility pop

@@ -119,6 +119,24 @@ STALL_TEST(a_retiring_worker_passes_on_the_task_that_counted_on_it)
 	finish_pool(pool);
 }
 
+STALL_TEST(a_hand_off_is_accepted_though_the_free_worker_retires_meanwhile)
+{
+	struct chime_pool *pool =
+		POOL(.max_workers = 1, .queue_capacity = CHIME_ZERO, .flags = CHIME_PRESTART);
+	atomic_int runs = 0;
+	struct call call =
+		CALL(CALL_SCHEDULE, .pool = pool, .task = { .run = count_run, .arg = &runs });
+
+	stall_at(point);
+	start_call(&call);
+	await_stall();
+	ASSERT_EQ(chime_set_keep_alive(pool, 1, true), 0);
+	resume();
+	accepted(finish_call(&call));
+	EVENTUALLY(runs);
+	finish_pool(pool);
+}
+
 static void start_far_timer(struct call *call, struct chime_pool *pool, int point)
 {
 	*call = CALL(CALL_SCHEDULE, .pool = pool, .task = { .run = do_nothing, .delay = 2 * HOUR });

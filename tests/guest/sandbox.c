@@ -160,9 +160,14 @@ static void have_no_worker(void)
 {
 	const struct chime_config prestarted = { .flags = CHIME_PRESTART };
 	struct chime_pool *pool = POOL(.max_workers = 2), *unmade;
+	struct chime_pool *blocking =
+		POOL(.queue_capacity = CHIME_ZERO, .on_full = CHIME_FULL_BLOCK);
 	struct record task = { 0 };
 
 	refuse_threads();
+	/* It must not wait for room that no worker will ever make. */
+	ASSERT_EQ(TRY_SCHEDULE(blocking, RECORDED(&task)), -EAGAIN);
+	finish_pool(blocking);
 	ASSERT_EQ(TRY_SCHEDULE(pool, RECORDED(&task)), -EAGAIN);
 	ASSERT_EQ(TRY_SCHEDULE(pool, RECORDED(&task), .delay = HOUR), -EAGAIN);
 	ASSERT_EQ(stats_of(pool).workers, 0);
