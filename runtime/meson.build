@@ -41,6 +41,7 @@ runtime_sources = files(
   'store/heap_rows.c',
   'store/heap_walk.c',
   'store/index.c',
+  'store/latch.c',
   'store/shard.c',
   'store/stock_give.c',
   'store/stock_take.c',

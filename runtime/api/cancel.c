@@ -9,27 +9,53 @@
 static bool can_vanish(uint64_t state)
 {
 	return (state & (SLOT_STAGE | SLOT_QUEUED | SLOT_DONE | SLOT_EXTRA | SLOT_KEEP |
-			 SLOT_WAITED)) == STAGE_PENDING;
+			 SLOT_WAITED | SLOT_LATCHED)) == STAGE_PENDING;
+}
+
+ALWAYS_INLINE void count_vanished(struct chime_pool *pool, struct shard *shard)
+{
+	racy_point();
+	atomic_fetch_add(&shard->tally.vanished, 1);
+	terminate_note_leaving(pool);
 }
 
 /* Ends such a timer in one step. */
-ALWAYS_INLINE bool vanish(struct chime_pool *pool, struct slot *slot, struct view view)
+ALWAYS_INLINE bool vanish(struct chime_pool *pool, struct slot *slot, uint64_t state)
 {
 	struct shard *shard = shard_of(slot);
-	bool spare = end_can_spare(slot, view.state);
+	bool spare = end_can_spare(slot, state);
 
-	if (unlikely(!slot_change_word(slot, view.state,
-				       likely(spare) ? with_stage(view.state, STAGE_FREE)
-						     : state_when_gone(view.state))))
+	if (unlikely(!slot_change_word(slot, state,
+				       likely(spare) ? with_stage(state, STAGE_FREE)
+						     : state_when_gone(state))))
 		return false;
 	gate_release_task(pool);
 	if (likely(spare))
 		end_keep_spare(pool, shard, slot);
 	else
-		end_return_slot(pool, slot, view.state);
-	racy_point();
-	atomic_fetch_add(&shard->tally.vanished, 1);
-	terminate_note_leaving(pool);
+		end_return_slot(pool, slot, state);
+	count_vanished(pool, shard);
+	return true;
+}
+
+/* The same, without a wait for the slot. */
+static OUT_OF_LINE bool vanish_by_latch(struct chime_pool *pool, struct slot *slot, chime_id id)
+{
+	struct shard *shard;
+	uint64_t word;
+
+	__builtin_prefetch(slot, 1);
+	word = atomic_load(latch_word(slot));
+	/* In this order: the chunk keeps its home for as long as the latch holds. */
+	if (!latch_holds(word, latch_shift(slot), id_generation(id)) ||
+	    !end_keeps_spares_of(chunk_of(slot)))
+		return false;
+	shard = shard_of(slot);
+	if (!latch_trip(slot, word))
+		return false;
+	gate_release_task(pool);
+	end_keep_tripped(pool, shard, slot);
+	count_vanished(pool, shard);
 	return true;
 }
 
@@ -45,7 +71,7 @@ static bool ask_to_stop(struct chime_pool *pool, struct slot *slot, chime_id id,
 static OUT_OF_LINE int cancel_slowly(struct chime_pool *pool, struct slot *slot, chime_id id)
 {
 	for (;;) {
-		struct view view = slot_read(slot);
+		struct view view = slot_read_unlatched(slot);
 		enum stage stage = stage_of(view.state);
 
 		if (!state_holds(view.state, id) || stage == STAGE_ENDED)
@@ -62,15 +88,16 @@ static OUT_OF_LINE int cancel_slowly(struct chime_pool *pool, struct slot *slot,
 ALWAYS_INLINE int cancel(struct chime_pool *pool, chime_id id)
 {
 	struct slot *slot = index_find(&pool->store.index, id);
-	struct view view;
+	uint64_t state;
 
 	if (unlikely(!slot))
 		return -ENOENT;
 	/* The next timer will probably take over this slot, and so write this too. */
 	__builtin_prefetch(&slot_field(slot, ticket), 1);
-	view = slot_read(slot);
-	if (likely(state_holds(view.state, id) && can_vanish(view.state)) &&
-	    vanish(pool, slot, view))
+	if (unlikely(chunk_has_latches(chunk_of(slot))) && vanish_by_latch(pool, slot, id))
+		return 0;
+	state = atomic_load(&slot->state);
+	if (likely(state_holds(state, id) && can_vanish(state)) && vanish(pool, slot, state))
 		return 0;
 	return cancel_slowly(pool, slot, id);
 }

@@ -15,13 +15,13 @@ static int find(struct chime_pool *pool, chime_id id, struct slot **slot)
 	return *slot ? 0 : -ENOENT;
 }
 
-/* Both halves from one state of the task, without a write. */
+/* Both halves from one state of the task. */
 static struct view read_steadily(struct slot *slot)
 {
 	struct view view;
 
 	do
-		view = slot_read(slot);
+		view = slot_read_unlatched(slot);
 	while (atomic_load(&slot->state) != view.state);
 	return view;
 }

@@ -116,7 +116,7 @@ static OUT_OF_LINE int reset_slowly(struct reset reset)
 	int result;
 
 	do {
-		struct view view = slot_read(reset.slot);
+		struct view view = slot_read_unlatched(reset.slot);
 		enum stage stage = stage_of(view.state);
 
 		if (!state_holds(view.state, reset.id) || stage >= STAGE_ENDING ||
@@ -166,7 +166,7 @@ int chime_reset(struct chime_pool *pool, chime_id id, int64_t delay)
 	__builtin_prefetch(reset.slot, 1);
 	__builtin_prefetch(&chunk_of(reset.slot)->shard);
 	reset.deadline = time_add(clock_read(pool->clock), delay);
-	view = slot_read(reset.slot);
+	view = slot_read_unlatched(reset.slot);
 	if (likely(state_holds(view.state, id)) &&
 	    likely((view.state & (SLOT_STAGE | SLOT_QUEUED | SLOT_EXTRA)) == STAGE_PENDING) &&
 	    likely(reset_pending(&reset, view) != AGAIN))

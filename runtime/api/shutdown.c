@@ -60,7 +60,7 @@ static void drop_if_doomed(struct purge *purge, struct slot *slot)
 	struct held held;
 
 	do {
-		view = slot_read(slot);
+		view = slot_read_unlatched(slot);
 		if (stage_of(view.state) != STAGE_PENDING ||
 		    !doom_applies(pool, purge->mode, slot, view))
 			return;

@@ -26,7 +26,7 @@ void doom_check(struct chime_pool *pool, struct slot *slot, chime_id id)
 	struct view view;
 
 	do
-		view = slot_read(slot);
+		view = slot_read_unlatched(slot);
 	while (state_holds(view.state, id) && stage_of(view.state) == STAGE_PENDING &&
 	       doom_applies(pool, pool_mode(pool), slot, view) &&
 	       !end_pending(pool, slot, view, CHIME_DROPPED));

@@ -39,17 +39,23 @@ static uint32_t send_back(struct shard *shard, struct slot *slot, uint64_t befor
 	return 0;
 }
 
+static void send_spare_back(struct shard *shard, struct slot *slot)
+{
+	struct view view;
+
+	do
+		view = slot_read_unlatched(slot);
+	while (!slot_change_state(slot, view, state_when_gone(view.state)));
+	send_back(shard, slot, view.state);
+}
+
 static uint32_t send_spares_back(struct shard *shard)
 {
-	while (shard->spare_count) {
-		struct slot *slot = shard->spares[--shard->spare_count];
-		struct view view;
-
-		do
-			view = slot_read(slot);
-		while (!slot_change_state(slot, view, state_when_gone(view.state)));
-		send_back(shard, slot, view.state);
-	}
+	while (shard->spare_count)
+		send_spare_back(shard, shard->spares[--shard->spare_count]);
+	if (shard->tripped)
+		send_spare_back(shard, shard->tripped);
+	shard->tripped = NULL;
 	return inbox_length(shard);
 }
 

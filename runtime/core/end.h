@@ -66,14 +66,17 @@ static inline uint64_t state_when_gone(uint64_t state)
 /* Follows the change from @before to state_when_gone(). */
 void end_return_slot(struct chime_pool *pool, struct slot *slot, uint64_t before);
 
+static inline bool end_keeps_spares_of(struct chunk *chunk)
+{
+	return atomic_load_explicit(&chunk->owner, memory_order_relaxed) == thread_number_if_any &&
+	       !atomic_load_explicit(&chunk->emptying, memory_order_relaxed);
+}
+
 /* Whether this thread may keep the slot, filed as it is, for its own next timer. */
 static inline bool end_can_spare(struct slot *slot, uint64_t state)
 {
-	struct chunk *chunk = chunk_of(slot);
-
-	return atomic_load_explicit(&chunk->owner, memory_order_relaxed) == thread_number_if_any &&
-	       !(state & SLOT_QUEUED) && generation_of(state) != GENERATION_MAX &&
-	       !atomic_load_explicit(&chunk->emptying, memory_order_relaxed);
+	return end_keeps_spares_of(chunk_of(slot)) && !(state & SLOT_QUEUED) &&
+	       generation_of(state) != GENERATION_MAX;
 }
 
 /* For the shard's owner. */
@@ -85,6 +88,18 @@ static inline void end_keep_spare(struct chime_pool *pool, struct shard *shard, 
 	if (unlikely(shard->spare_count == SHARD_SPARES))
 		end_flush_spares(pool, shard);
 	shard->spares[shard->spare_count++] = slot;
+}
+
+/* Follows latch_trip(). The slot that was tripped before this one is in the cache by now. */
+static inline void end_keep_tripped(struct chime_pool *pool, struct shard *shard, struct slot *slot)
+{
+	struct slot *before = shard->tripped;
+
+	shard->tripped = slot;
+	if (before) {
+		latch_undo(before);
+		end_keep_spare(pool, shard, before);
+	}
 }
 
 #pragma GCC visibility pop

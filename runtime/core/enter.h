@@ -35,6 +35,12 @@ static inline bool task_needs_extra(const struct chime_task *task)
 	       (task->slack && task_is_timer(task));
 }
 
+/* Whether a cancel has nothing to call or to keep. */
+static inline bool task_can_vanish(const struct chime_task *task)
+{
+	return !task->done && !(task->flags & CHIME_KEEP) && !task_needs_extra(task);
+}
+
 ALWAYS_INLINE int enter_take_slot(struct entrant *entrant, bool may_be_spare)
 {
 	struct shard *shard = entrant->shard;
@@ -103,7 +109,11 @@ ALWAYS_INLINE uint64_t enter_accept(struct chime_pool *pool, struct entrant *ent
 	last = generation_of(atomic_load_explicit(&slot->state, memory_order_relaxed));
 	if (!entrant->is_spare && !last)
 		last = chunk_of(slot)->floor;
-	state |= (uint64_t)(last + 1) << SLOT_GENERATION_SHIFT;
+	if (entrant->is_spare && unlikely(chunk_has_latches(chunk_of(slot))) &&
+	    task_can_vanish(task))
+		state |= latch_set(slot, last + 1);
+	else
+		state |= (uint64_t)(last + 1) << SLOT_GENERATION_SHIFT;
 
 	tally_accept(&entrant->shard->tally, entrant->as_owner, entrant->is_queued);
 	atomic_store_explicit(&slot_field(slot, ticket), (uint32_t)entrant->ticket,

@@ -20,6 +20,8 @@
 #define CHUNK_SIZE ((size_t)512 << 10)
 #define CHUNKS_MAX (1U << (SLOT_NUMBER_BITS - CHUNK_BITS))
 
+#define LATCHES_A_WORD 8
+
 /* Tickets give the order of arming within a shard. They wrap, and are compared by difference. */
 #define TICKET_BITS 38
 
@@ -44,14 +46,18 @@ struct chunk {
 	_Atomic(struct stock *) stock;			   /* [home] the shard's */
 	_Atomic uint32_t owner;				   /* [home] the shard's */
 	uint32_t number;				   /* [fixed] */
-	uint32_t floor;		 /* [stock] the highest generation of the slots that were zeroed */
-	_Atomic bool emptying;	 /* [stock] so few are in use that none should linger */
-	_Atomic bool resident;	 /* [stock] its slots take up memory */
-	_Atomic bool has_extras; /* [stock] and so do the fields that only some tasks use */
+	uint32_t floor;		  /* [stock] the highest generation of the slots that were zeroed */
+	_Atomic bool emptying;	  /* [stock] so few are in use that none should linger */
+	_Atomic bool resident;	  /* [stock] its slots take up memory */
+	_Atomic bool has_extras;  /* [stock] and so do the fields that only some tasks use */
+	_Atomic bool has_latches; /* [stock] they are worth setting, and worth a look; a hint */
 
 	alignas(CACHE_LINE) _Atomic uint64_t free_words; /* [stock] which words below have a bit */
 	_Atomic uint64_t highest; /* [stock] generation of any slot that has been given back */
 	alignas(CACHE_LINE) _Atomic uint64_t free[CHUNK_WORDS]; /* [stock] a bit for each slot */
+
+	/* [any] See store/latch.h. Here, most share a page with the fields that a cancel reads. */
+	alignas(CACHE_LINE) _Atomic uint64_t latches[CHUNK_SLOTS / LATCHES_A_WORD];
 };
 
 _Static_assert(sizeof(struct chunk) <= CHUNK_SIZE, "a chunk fits its mapping");

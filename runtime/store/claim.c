@@ -144,7 +144,7 @@ static struct slot *exact_top(struct shard *shard, struct view *view, int *budge
 	for (; shard->heap.size && *budget > 0; --*budget) {
 		struct slot *slot = top_slot(shard);
 
-		*view = slot_read(slot);
+		*view = slot_read_unlatched(slot);
 		if (likely(entry_is_exact(view->state)))
 			return slot;
 		filing_correct(shard, slot, HEAP_TOP);

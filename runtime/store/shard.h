@@ -13,6 +13,7 @@
 #ifndef CHIME_STORE_SHARD_H
 #define CHIME_STORE_SHARD_H
 
+#include "store/latch.h"
 #include "store/queue.h"
 #include "store/stock.h"
 #include "store/tally.h"
@@ -25,7 +26,8 @@
 /* A group of fields for each kind of writer, and no two groups in one cache line. */
 struct shard {
 	/* Cancelled timers, still filed, for the owner's next timers to take over. */
-	uint32_t spare_count;		   /* [owner] */
+	uint32_t spare_count; /* [owner] */
+	struct slot *tripped; /* [owner] the next one, on its way into the cache; or NULL */
 	struct slot *spares[SHARD_SPARES]; /* [owner] */
 
 	/* The newest slot's number, and above it the count. [any] pushes; [token] takes. */

@@ -44,13 +44,14 @@ enum stage {
 #define SLOT_DONE BIT(8)     /* has a .done */
 #define SLOT_EXTRA BIT(9)    /* its struct extra is in use */
 #define SLOT_KEEP BIT(10)
-#define SLOT_STOP BIT(11)   /* cancelled while preparing or running */
-#define SLOT_WAITED BIT(12) /* someone sleeps until this word changes */
-#define SLOT_AGAIN BIT(13)  /* reset during this run; the deadline is the next run's */
-#define SLOT_TICKET_SHIFT 14
+#define SLOT_STOP BIT(11)    /* cancelled while preparing or running */
+#define SLOT_WAITED BIT(12)  /* someone sleeps until this word changes */
+#define SLOT_AGAIN BIT(13)   /* reset during this run; the deadline is the next run's */
+#define SLOT_LATCHED BIT(14) /* pending, unless its latch says otherwise; see store/latch.h */
+#define SLOT_TICKET_SHIFT 15
 #define SLOT_TICKET (UINT64_C(0x3f) << SLOT_TICKET_SHIFT) /* the top of its ticket */
-#define SLOT_STAMP_SHIFT 20
-#define SLOT_STAMP (UINT64_C(0xfff) << SLOT_STAMP_SHIFT) /* see stamp_bound() */
+#define SLOT_STAMP_SHIFT 21
+#define SLOT_STAMP (UINT64_C(0x7ff) << SLOT_STAMP_SHIFT) /* see stamp_bound() */
 #define SLOT_GENERATION_SHIFT 32
 
 /* What describes the slot's place in its shard, and so outlasts its task. */
@@ -134,11 +135,16 @@ static inline chime_id id_from(uint64_t state, uint32_t number)
 	return (chime_id)generation_of(state) << SLOT_NUMBER_BITS | number;
 }
 
+/* Beyond any slot's, if @id is negative. */
+static inline uint64_t id_generation(chime_id id)
+{
+	return (uint64_t)id >> SLOT_NUMBER_BITS;
+}
+
 /* Whether the task that @id names is in this state, and so not gone. */
 static inline bool state_holds(uint64_t state, chime_id id)
 {
-	return generation_of(state) == (uint64_t)id >> SLOT_NUMBER_BITS &&
-	       stage_of(state) >= STAGE_PREPARING;
+	return generation_of(state) == id_generation(id) && stage_of(state) >= STAGE_PREPARING;
 }
 
 static inline bool state_is_queued(uint64_t state)

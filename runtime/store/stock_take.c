@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Taking slots from a stock, and finding it more chunks. */
 #include "store/freemap.h"
+#include "store/latch.h"
 
 /* One bit for each cache line of slots, and of their 4-byte fields. */
 #define EVERY_2ND (ALL_FREE / 3)
@@ -15,11 +16,16 @@ static uint64_t take_from_word(_Atomic uint64_t *word, bool all)
 	return all ? seen : seen & -seen;
 }
 
-/* A shard that has outgrown one chunk will fill the next, and one call beats 44 faults. */
 static void bring_in(struct stock *stock, struct chunk *chunk)
 {
-	if (!atomic_exchange(&chunk->resident, true) &&
-	    atomic_fetch_add(&stock->bytes, PLAIN_BYTES) >= PLAIN_BYTES)
+	uint64_t bytes;
+
+	if (atomic_exchange(&chunk->resident, true))
+		return;
+	bytes = atomic_fetch_add(&stock->bytes, PLAIN_BYTES) + PLAIN_BYTES;
+	atomic_store(&chunk->has_latches, bytes > CHIME_UNLATCHED_CHUNKS * PLAIN_BYTES);
+	/* A shard that has outgrown one chunk will fill the next, and one call beats 44 faults. */
+	if (bytes > PLAIN_BYTES)
 		pages_populate(chunk, offsetof(struct chunk, behind));
 }
 
