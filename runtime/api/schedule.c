@@ -70,6 +70,13 @@ static OUT_OF_LINE chime_id schedule(struct chime_pool *pool, struct chime_task 
 	return id > 0 ? id : refuse(pool, entrant.shard, id);
 }
 
+static OUT_OF_LINE chime_id schedule_short(struct chime_pool *pool, int64_t delay, chime_fn run,
+					   void *arg, uint32_t flags)
+{
+	return schedule(pool, (struct chime_task){
+				      .run = run, .arg = arg, .delay = delay, .flags = flags });
+}
+
 /*
  * The short forms compile the same steps for the usual case alone: a plain pool that is simply
  * running, and a thread with a shard of its own. This is that shard, or NULL in any other case.
@@ -94,6 +101,8 @@ ALWAYS_INLINE chime_id arm_as_owner(struct chime_pool *pool, struct shard *shard
 static OUT_OF_LINE chime_id arm_fresh(struct chime_pool *pool, struct shard *shard,
 				      int64_t deadline, chime_fn run, void *arg)
 {
+	if (enter_wants_tripped(shard))
+		return schedule_short(pool, deadline, run, arg, CHIME_ABSOLUTE);
 	return arm_as_owner(pool, shard, deadline, run, arg, false);
 }
 
@@ -104,13 +113,6 @@ ALWAYS_INLINE chime_id arm(struct chime_pool *pool, struct shard *shard, int64_t
 	if (!shard->spare_count)
 		return arm_fresh(pool, shard, deadline, run, arg);
 	return arm_as_owner(pool, shard, deadline, run, arg, true);
-}
-
-static OUT_OF_LINE chime_id schedule_short(struct chime_pool *pool, int64_t delay, chime_fn run,
-					   void *arg, uint32_t flags)
-{
-	return schedule(pool, (struct chime_task){
-				      .run = run, .arg = arg, .delay = delay, .flags = flags });
 }
 
 chime_id chime_schedule_sized(struct chime_pool *pool, const struct chime_task *task, size_t size)

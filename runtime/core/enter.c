@@ -1,6 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 #include "core/enter.h"
 
+/* The batch, if there is one to be had, lets the next tripped slot take its time again. */
+void enter_recall_tripped(struct shard *shard)
+{
+	stock_refill(&shard->stock);
+	latch_undo(shard->tripped);
+	shard->spares[shard->spare_count++] = shard->tripped;
+	shard->tripped = NULL;
+}
+
 int enter_withdraw(struct chime_pool *pool, struct slot *slot, bool is_spare, int err)
 {
 	struct shard *shard = shard_of(slot);

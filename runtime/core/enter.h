@@ -41,13 +41,24 @@ static inline bool task_can_vanish(const struct chime_task *task)
 	return !task->done && !(task->flags & CHIME_KEEP) && !task_needs_extra(task);
 }
 
+/* Each new batch of slots calls the tripped one back, lest it keep its chunk in memory for ever. */
+static inline bool enter_wants_tripped(struct shard *shard)
+{
+	return !shard->spare_count && unlikely(!shard->stock.batch.bits) && shard->tripped;
+}
+
+void enter_recall_tripped(struct shard *shard);
+
 ALWAYS_INLINE int enter_take_slot(struct entrant *entrant, bool may_be_spare)
 {
 	struct shard *shard = entrant->shard;
 	struct slot *slot;
 	int err;
 
-	entrant->is_spare = may_be_spare && entrant->as_owner && shard->spare_count;
+	may_be_spare = may_be_spare && entrant->as_owner;
+	if (may_be_spare && enter_wants_tripped(shard))
+		enter_recall_tripped(shard);
+	entrant->is_spare = may_be_spare && shard->spare_count;
 	if (entrant->is_spare) {
 		entrant->slot = shard->spares[--shard->spare_count];
 		return 0;

@@ -23,11 +23,11 @@ uint64_t latch_set(struct slot *slot, uint32_t generation)
 	uint64_t seen = atomic_load(latch_word(slot)), word;
 	uint32_t base = latch_base(seen);
 
+	/* A slot's last task must retire it, which a trip would not. */
+	if (unlikely(generation == GENERATION_MAX || base + LATCH_LEAD >= GENERATION_MAX))
+		return (uint64_t)generation << SLOT_GENERATION_SHIFT;
 	if (generation < base + LATCH_LEAD)
 		generation = base + LATCH_LEAD;
-	/* Such a slot must retire, which a spare never does. */
-	if (unlikely(generation == GENERATION_MAX))
-		return (uint64_t)generation << SLOT_GENERATION_SHIFT;
 	if (generation - base > LATCH_MAX - LATCH_SET)
 		base = generation - LATCH_LEAD;
 	do {

@@ -6,7 +6,7 @@
  * While a pending timer has SLOT_LATCHED, its latch has the last word on it. The owner cancels it
  * by tripping the latch, and comes back for the slot later. Whoever wants anything else of the task
  * calls slot_read_unlatched(), which opens the latch or finds it tripped, and makes the slot say
- * so. Filing need not: the entry of a cancelled timer does no harm. tests/model/slot.pml is the
+ * so. Filing need not: the entry of a cancelled timer does no harm. tests/model/latch.pml is the
  * model.
  *
  *   OPEN, TRIPPED --- the owner arms ---> set --- the owner cancels ---> TRIPPED
@@ -77,7 +77,7 @@ static inline bool chunk_has_latches(struct chunk *chunk)
 
 /*
  * For the owner, before it makes a spare pending. Returns the start of the new task's state: a
- * generation of at least @generation, and SLOT_LATCHED unless that is the slot's last.
+ * generation of at least @generation, and SLOT_LATCHED unless the slot is worn out.
  */
 uint64_t latch_set(struct slot *slot, uint32_t generation);
 
