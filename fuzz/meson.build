@@ -1,6 +1,11 @@
 # Each harness has its seeds in corpus/NAME.
 foreach name : ['backend', 'calls', 'cgroup', 'config', 'heap', 'index']
-  harness = static_library(name, name + '.c', dependencies: [model_dep, chime_static_dep])
+  harness = static_library(
+    name,
+    [name + '.c', name == 'calls' ? latch_knob_source : []],
+    c_args: name == 'calls' ? latch_knob_args : [],
+    dependencies: [model_dep, chime_static_dep],
+  )
 
   if get_option('fuzz')
     executable('fuzz-' + name, link_whole: harness, link_args: '-fsanitize=fuzzer')
@@ -9,7 +14,7 @@ foreach name : ['backend', 'calls', 'cgroup', 'config', 'heap', 'index']
   if get_option('tests')
     test(
       'replay-' + name,
-      executable('replay-' + name, 'replay.c', link_with: harness, dependencies: model_dep),
+      executable('replay-' + name, 'replay.c', link_whole: harness, dependencies: model_dep),
       args: meson.current_source_dir() / 'corpus' / name,
       suite: 'corpus',
       timeout: 300,

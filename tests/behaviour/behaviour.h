@@ -28,6 +28,7 @@ enum verb {
 	CALL_CANCEL,
 	CALL_CANCEL_SYNC,
 	CALL_RESET,
+	CALL_QUERY, /* its result is the state */
 	CALL_WAIT,
 	CALL_RELEASE,
 	CALL_SELF,

@@ -1,6 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 #include "behaviour.h"
 
+static int query(struct call *call)
+{
+	struct chime_status status;
+	const int err = chime_query(call->pool, call->id, &status);
+
+	return err ? err : (int)status.state;
+}
+
 static int64_t dispatch(struct call *call)
 {
 	switch (call->verb) {
@@ -12,6 +20,8 @@ static int64_t dispatch(struct call *call)
 		return chime_cancel_sync(call->pool, call->id);
 	case CALL_RESET:
 		return chime_reset(call->pool, call->id, call->time);
+	case CALL_QUERY:
+		return query(call);
 	case CALL_WAIT:
 		return chime_wait(call->pool, call->id, call->time, &call->task_result);
 	case CALL_RELEASE:

@@ -13,6 +13,7 @@ criterion_tests += executable(
     'fixtures.c',
     'growth.c',
     'hooks.c',
+    'large.c',
     'memory.c',
     'on_full.c',
     'order.c',
@@ -48,9 +49,9 @@ criterion_tests += executable(
 
 criterion_tests += executable(
   'stalls',
-  ['stalls.c', 'calls.c', 'fixtures.c', 'threads.c', runtime_sources],
+  ['stalls.c', 'stalls_latched.c', 'calls.c', 'fixtures.c', 'threads.c', runtime_sources],
   # --wrap does not work on bytecode.
-  c_args: [runtime_args, '-DCHIME_CHAOS', '-fno-lto'],
+  c_args: [runtime_args, latch_knob_args, '-DCHIME_CHAOS', '-fno-lto'],
   link_args: '-Wl,--wrap=filing_take_arrivals',
   include_directories: runtime_include,
   dependencies: [runtime_deps, support_dep],

@@ -3,7 +3,7 @@
  * Races whose windows are too narrow to meet by chance. Each scene is played once for every racy
  * point that another thread passes, with that thread held there while the test makes its move.
  */
-#include "behaviour.h"
+#include "stalls.h"
 
 #include <poll.h>
 
@@ -35,28 +35,26 @@ void __wrap_filing_take_arrivals(struct shard *shard)
 	chime_chaos();
 }
 
-static void stall_at(int point)
+void stall_at(int point)
 {
 	await_quiet();
 	stall = (struct gate){ 0 };
 	points_left = point;
 }
 
-/* Returns once a thread is held, or all have come to rest short of the point. */
-static void await_stall(void)
+void await_stall(void)
 {
 	await_quiet();
 	points_left = 0;
 }
 
-/* Lets the others do what they can without the held thread first. */
-static void resume(void)
+void resume(void)
 {
 	await_quiet();
 	gate_open(&stall);
 }
 
-static void at_each_point(void (*scene)(int point))
+void at_each_point(void (*scene)(int point))
 {
 	int point = 0;
 
@@ -66,14 +64,6 @@ static void at_each_point(void (*scene)(int point))
 	while (stall.arrived);
 	ASSERT_THAT(point, >, 1);
 }
-
-#define STALL_TEST(name)                                                                           \
-	static void name(int point);                                                               \
-	Test(stalls, name)                                                                         \
-	{                                                                                          \
-		at_each_point(name);                                                               \
-	}                                                                                          \
-	static void name(int point)
 
 static void assert_a_task_runs_despite_the_stall(struct chime_pool *pool)
 {
@@ -96,17 +86,17 @@ static void meet_a_worker_on_its_round(int point, enum chime_clock clock)
 	finish_pool(pool);
 }
 
-STALL_TEST(a_task_reaches_the_only_worker_anywhere_between_two_sleeps)
+STALL_TEST(stalls, a_task_reaches_the_only_worker_anywhere_between_two_sleeps)
 {
 	meet_a_worker_on_its_round(point, CHIME_CLOCK_MONOTONIC);
 }
 
-STALL_TEST(a_task_reaches_a_worker_that_sleeps_by_the_boot_clock)
+STALL_TEST(stalls, a_task_reaches_a_worker_that_sleeps_by_the_boot_clock)
 {
 	meet_a_worker_on_its_round(point, CHIME_CLOCK_BOOTTIME);
 }
 
-STALL_TEST(a_retiring_worker_passes_on_the_task_that_counted_on_it)
+STALL_TEST(stalls, a_retiring_worker_passes_on_the_task_that_counted_on_it)
 {
 	struct chime_pool *pool = POOL(.core_workers = 2, .max_workers = 2);
 	struct gate gate = { 0 };
@@ -119,7 +109,7 @@ STALL_TEST(a_retiring_worker_passes_on_the_task_that_counted_on_it)
 	finish_pool(pool);
 }
 
-STALL_TEST(a_hand_off_is_accepted_though_the_free_worker_retires_meanwhile)
+STALL_TEST(stalls, a_hand_off_is_accepted_though_the_free_worker_retires_meanwhile)
 {
 	struct chime_pool *pool =
 		POOL(.max_workers = 1, .queue_capacity = CHIME_ZERO, .flags = CHIME_PRESTART);
@@ -152,7 +142,7 @@ static void start_tidying(struct call *call, struct chime_pool *pool, int point)
 	start_far_timer(call, pool, point);
 }
 
-STALL_TEST(a_producer_that_tidies_calls_back_the_worker_that_it_kept_out)
+STALL_TEST(stalls, a_producer_that_tidies_calls_back_the_worker_that_it_kept_out)
 {
 	struct chime_pool *pool = POOL(.max_workers = 1, .shards = 1);
 	struct record filed = { 0 };
@@ -169,7 +159,7 @@ STALL_TEST(a_producer_that_tidies_calls_back_the_worker_that_it_kept_out)
 	finish_pool(pool);
 }
 
-STALL_TEST(the_next_deadline_is_never_late_while_timers_are_being_filed)
+STALL_TEST(stalls, the_next_deadline_is_never_late_while_timers_are_being_filed)
 {
 	struct chime_pool *pool = MANUAL_POOL(.shards = 1);
 	struct call call;
@@ -182,7 +172,7 @@ STALL_TEST(the_next_deadline_is_never_late_while_timers_are_being_filed)
 	finish_pool(pool);
 }
 
-STALL_TEST(a_slow_producer_does_not_put_off_the_descriptor)
+STALL_TEST(stalls, a_slow_producer_does_not_put_off_the_descriptor)
 {
 	struct chime_pool *pool = POOL(.max_workers = CHIME_ZERO, .shards = 1);
 	struct pollfd fd = { .fd = chime_fd(pool), .events = POLLIN };
@@ -226,7 +216,7 @@ static bool is_slot_used_again(struct chime_pool *pool, chime_id id)
 }
 
 /* Only .decorate can tell another thread the id so early. */
-STALL_TEST(a_task_cancelled_on_its_way_to_the_queue_gives_its_slot_back)
+STALL_TEST(stalls, a_task_cancelled_on_its_way_to_the_queue_gives_its_slot_back)
 {
 	_Atomic chime_id noted = 0;
 	struct chime_pool *pool = MANUAL_POOL(.shards = 1, .decorate = note_id, .context = &noted);

@@ -2,11 +2,17 @@
 /* Built with so few generations that slots wear out at once. An id must still name one task. */
 #include "guest.h"
 
+#include "knobs/knobs.h"
+
 #include <stdlib.h>
 
 #define TASKS 300000
 
 SUITE(generations);
+
+/* With three bits the first latch would take a slot's last generation, so none is ever set. */
+#define FEWEST_BITS 3
+#define LATCHED_BITS 5
 
 static chime_id ids[TASKS];
 
@@ -23,6 +29,8 @@ static void assert_unique_and_stale(struct chime_pool *pool)
 	const int later = 1000;
 
 	qsort(ids, TASKS, sizeof(ids[0]), compare_ids);
+	/* The state word has room for more, so a slot that failed to retire would not repeat. */
+	ASSERT_THAT(ids[TASKS - 1] / CHIME_TASKS_MAX, <, 1 << generation_bits);
 	for (int i = 1; i < TASKS; i++)
 		ASSERT_THAT(ids[i - 1], <, ids[i]);
 	for (int i = 0; i < later; i++)
@@ -35,10 +43,12 @@ static void assert_unique_and_stale(struct chime_pool *pool)
 	finish_pool(pool);
 }
 
-static void cancel_in_bursts(int burst)
+static void cancel_in_bursts(int burst, unsigned int bits)
 {
-	struct chime_pool *pool = MANUAL_POOL();
+	struct chime_pool *pool;
 
+	generation_bits = bits;
+	pool = MANUAL_POOL();
 	for (int start = 0; start < TASKS; start += burst) {
 		for (int i = start; i < start + burst; i++)
 			ids[i] = accepted(chime_after(pool, HOUR, do_nothing, NULL));
@@ -50,22 +60,57 @@ static void cancel_in_bursts(int burst)
 
 Test(generations, run_out_one_slot_at_a_time)
 {
-	cancel_in_bursts(1);
+	cancel_in_bursts(1, FEWEST_BITS);
 }
 
 /* Between bursts the chunks give their pages back, and with them each slot's generation. */
 Test(generations, run_out_in_chunks_that_are_emptied)
 {
-	cancel_in_bursts(TASKS / 15);
+	cancel_in_bursts(TASKS / 15, FEWEST_BITS);
 }
 
 Test(generations, run_out_while_workers_free_the_slots)
 {
-	struct chime_pool *pool =
-		POOL(.max_workers = 2, .queue_capacity = 1000, .on_full = CHIME_FULL_BLOCK);
+	struct chime_pool *pool;
 
+	generation_bits = FEWEST_BITS;
+	pool = POOL(.max_workers = 2, .queue_capacity = 1000, .on_full = CHIME_FULL_BLOCK);
 	for (int i = 0; i < TASKS; i++)
 		ids[i] = accepted(chime_submit(pool, do_nothing, NULL));
 	EVENTUALLY(stats_of(pool).completed == TASKS);
+	assert_unique_and_stale(pool);
+}
+
+Test(generations, run_out_as_a_slot_skips_ahead_for_its_first_latch)
+{
+	unlatched_chunks = 0;
+	cancel_in_bursts(1, FEWEST_BITS);
+}
+
+Test(generations, run_out_under_latches)
+{
+	unlatched_chunks = 0;
+	cancel_in_bursts(3, LATCHED_BITS);
+}
+
+/* Latches outlast their chunk's pages, and the chunk may come back with them or without. */
+Test(generations, run_out_under_latches_in_chunks_that_are_emptied)
+{
+	const int burst = TASKS / 30;
+	struct chime_pool *pool;
+
+	unlatched_chunks = 1;
+	generation_bits = LATCHED_BITS;
+	pool = MANUAL_POOL();
+	for (chime_id *old = ids; old < ids + TASKS; old += 2 * (ptrdiff_t)burst) {
+		for (int i = 0; i < burst; i++)
+			old[i] = accepted(chime_after(pool, HOUR, do_nothing, NULL));
+		for (int i = 0; i < burst; i++) {
+			ASSERT_EQ(chime_cancel(pool, old[i]), 0);
+			old[burst + i] = accepted(chime_after(pool, HOUR, do_nothing, NULL));
+		}
+		for (int i = 0; i < burst; i++)
+			ASSERT_EQ(chime_cancel(pool, old[burst + i]), 0);
+	}
 	assert_unique_and_stale(pool);
 }

@@ -264,3 +264,28 @@ Test(memory, that_runs_out_is_enomem_and_accepted_tasks_go_on)
 {
 	in_child(run_out_of_address_space);
 }
+
+/* So many that the last have latches, and a cancel of one does not free its slot at once. */
+static void cancel_and_arm_with_no_address_space(void)
+{
+	struct chime_pool *pool = MANUAL_POOL();
+	const rlim_t bytes = mapped_bytes() + 16 * MIB;
+	chime_id id, last = 0;
+
+	ASSERT_EQ(setrlimit(RLIMIT_AS, &(struct rlimit){ bytes, bytes }), 0);
+	while ((id = chime_after(pool, HOUR, do_nothing, NULL)) > 0)
+		last = id;
+	ASSERT_EQ(id, -ENOMEM);
+	for (int i = 0; i < 4; i++) {
+		ASSERT_EQ(chime_cancel(pool, last), 0);
+		last = i % 2 ? accepted(chime_after(pool, HOUR, do_nothing, NULL))
+			     : SCHEDULE(pool, .run = do_nothing, .delay = HOUR);
+		ASSERT_EQ(chime_after(pool, HOUR, do_nothing, NULL), -ENOMEM);
+	}
+	finish_pool(pool);
+}
+
+Test(memory, that_has_run_out_has_room_for_one_timer_after_each_cancel)
+{
+	in_child(cancel_and_arm_with_no_address_space);
+}

@@ -31,7 +31,7 @@ criterion_tests += executable(
 criterion_tests += executable(
   'generations',
   ['generations.c', runtime_sources],
-  c_args: [runtime_args, '-DCHIME_GENERATION_BITS=3'],
+  c_args: [runtime_args, latch_knob_args, '-DCHIME_GENERATION_BITS=generation_bits'],
   include_directories: runtime_include,
   dependencies: [runtime_deps, support_dep],
 )

@@ -1,3 +1,7 @@
+if not is_variable('latch_knob_args')
+  subdir('../knobs')
+endif
+
 # The model, which the fuzzers link too.
 model_dep = declare_dependency(
   link_with: static_library(
@@ -31,4 +35,19 @@ if get_option('tests')
       env: {'CHIME_BACKEND': backend},
     )
   endforeach
+
+  # Latches have nothing to do with how workers sleep, so one back end will do.
+  test(
+    'property-latched',
+    executable(
+      'property-latched',
+      ['main.c', latch_knob_source],
+      c_args: '-DCHIME_UNLATCHED_CHUNKS=0',
+      dependencies: [model_dep, chime_static_dep],
+    ),
+    args: ['1500', '3001'],
+    suite: 'futex',
+    timeout: 300,
+    env: {'CHIME_BACKEND': 'futex'},
+  )
 endif

@@ -1,3 +1,7 @@
+if not is_variable('latch_knob_args')
+  subdir('../knobs')
+endif
+
 torture_sources = files(
   'audit.c',
   'callbacks.c',
@@ -14,12 +18,13 @@ torture_sources = files(
 
 torture = executable('torture', torture_sources, dependencies: chime_static_dep)
 
-# The same objects, on a runtime that dawdles at its racy points, and whose slots wear out.
+# The same objects, on a runtime that dawdles at its racy points, whose slots wear out, and whose
+# small pools can have latches.
 executable(
   'torture-chaos',
   runtime_sources,
   objects: torture.extract_all_objects(recursive: false),
-  c_args: [runtime_args, '-DCHIME_CHAOS', '-DCHIME_GENERATION_BITS=8'],
+  c_args: [runtime_args, latch_knob_args, '-DCHIME_CHAOS', '-DCHIME_GENERATION_BITS=8'],
   include_directories: runtime_include,
   dependencies: runtime_deps,
 )

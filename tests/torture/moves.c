@@ -52,6 +52,25 @@ static void move_call_and_wait(void)
 		move_wait(job, CHIME_FOREVER);
 }
 
+/* As a server's timeouts: plain timers that take over each other's slots, and so get latches. */
+static void move_churn(void)
+{
+	for (int64_t left = 2 + below(6); left > 0; left--) {
+		struct job *job = job_new(ONE_SHOT);
+
+		if (!job)
+			return;
+		job->spec = (struct chime_task){
+			.run = on_run, .arg = job, .delay = job->spec.delay, .flags = CHIME_TIMER
+		};
+		if (job_schedule(job) < 0 || left == 1)
+			return;
+		if (one_in(4))
+			dawdle();
+		move_cancel(job, false);
+	}
+}
+
 static void move_stop_sleeper(void)
 {
 	struct job *job = job_new(SLEEPER);
@@ -275,6 +294,8 @@ void make_move(void)
 		(one_in(2) ? move_stats : move_tune)();
 	else if (!nesting && one_in(20))
 		PICK(waiting)();
+	else if (!nesting && one_in(16))
+		move_churn();
 	else if (job && one_in(2))
 		PICK(on_job)(job);
 	else

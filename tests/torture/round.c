@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../knobs/knobs.h"
 #include "torture.h"
 
 #define MAX_CALLERS 12
@@ -194,6 +195,8 @@ int64_t round_play(unsigned int seed)
 {
 	static const int64_t nears[] = { 2 * CHIME_US, 50 * CHIME_US, 200 * CHIME_US, CHIME_MS };
 	static const int chaos_odds[] = { 3, 10, 50, 300 };
+	/* Only the chaos build heeds it. With 1, a crowd's shard has chunks of both kinds. */
+	static const unsigned long unlatched[] = { NO_LATCHES, NO_LATCHES, 1, 0, 0, 0 };
 	int err;
 
 	random_seed(seed);
@@ -206,6 +209,7 @@ int64_t round_play(unsigned int seed)
 	this_round.has_priorities = one_in(3);
 	chaos_set_odds(PICK(chaos_odds));
 	pick_config(&this_round.config);
+	unlatched_chunks = PICK(unlatched);
 	err = chime_create(&this_round.config, &this_round.pool);
 	if (err == -EOPNOTSUPP)
 		return err;

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+/* Holding another thread at one of its racy points (stalls.c). */
+#ifndef STALLS_H
+#define STALLS_H
+
+#include "behaviour.h"
+
+/* Holds the other thread that comes to the @point-th racy point from now. */
+void stall_at(int point);
+
+/* Returns once a thread is held, or all have come to rest short of the point. */
+void await_stall(void);
+
+/* Lets the others do what they can without the held thread first. */
+void resume(void);
+
+void at_each_point(void (*scene)(int point));
+
+#define STALL_TEST(suite, name)                                                                    \
+	static void name(int point);                                                               \
+	Test(suite, name)                                                                          \
+	{                                                                                          \
+		at_each_point(name);                                                               \
+	}                                                                                          \
+	static void name(int point)
+
+#endif
