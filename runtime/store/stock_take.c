@@ -166,9 +166,13 @@ static int take(struct stock *stock, bool all, struct haul *haul)
 /* The workers had these lines last. Fetched together, they cost one wait rather than one each. */
 static void prefetch_haul(const struct haul *haul)
 {
-	for (uint64_t bits = haul->bits & EVERY_2ND; bits; bits &= bits - 1)
+	uint64_t any = haul->bits | haul->bits >> 1;
+
+	for (uint64_t bits = any & EVERY_2ND; bits; bits &= bits - 1)
 		__builtin_prefetch(haul->base + lowest_bit(bits), 1);
-	for (uint64_t bits = haul->bits & EVERY_16TH; bits; bits &= bits - 1) {
+	for (uint32_t span = 2; span < 16; span *= 2)
+		any |= any >> span;
+	for (uint64_t bits = any & EVERY_16TH; bits; bits &= bits - 1) {
 		struct slot *slot = haul->base + lowest_bit(bits);
 
 		__builtin_prefetch(&slot_field(slot, ticket), 1);
