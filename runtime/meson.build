@@ -51,6 +51,7 @@ runtime_sources = files(
   'store/tally.c',
   'sys/alarm.c',
   'sys/cpus.c',
+  'sys/fence.c',
   'sys/fork.c',
   'sys/futex.c',
   'sys/pages.c',

@@ -12,10 +12,19 @@ static bool can_vanish(uint64_t state)
 			 SLOT_WAITED | SLOT_LATCHED)) == STAGE_PENDING;
 }
 
-ALWAYS_INLINE void count_vanished(struct chime_pool *pool, struct shard *shard)
+ALWAYS_INLINE void count_vanished(struct chime_pool *pool, struct shard *shard, bool as_owner)
 {
 	racy_point();
-	atomic_fetch_add(&shard->tally.vanished, 1);
+	if (likely(as_owner && pool->has_fences)) {
+		tally_vanish_lightly(&shard->tally);
+		/* Pairs with the flushes in shut_down() and ask_for_call(). */
+		if (likely(!pool_mode(pool)))
+			return;
+		/* Other tasks may be leaving too, and the last must see every count. */
+		tally_confirm_vanished(&shard->tally);
+	} else {
+		atomic_fetch_add(&shard->tally.vanished, 1);
+	}
 	terminate_note_leaving(pool);
 }
 
@@ -34,7 +43,7 @@ ALWAYS_INLINE bool vanish(struct chime_pool *pool, struct slot *slot, uint64_t s
 		end_keep_spare(pool, shard, slot);
 	else
 		end_return_slot(pool, slot, state);
-	count_vanished(pool, shard);
+	count_vanished(pool, shard, spare);
 	return true;
 }
 
@@ -55,7 +64,7 @@ static OUT_OF_LINE bool vanish_by_latch(struct chime_pool *pool, struct slot *sl
 		return false;
 	gate_release_task(pool);
 	end_keep_tripped(pool, shard, slot);
-	count_vanished(pool, shard);
+	count_vanished(pool, shard, true);
 	return true;
 }
 

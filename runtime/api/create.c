@@ -41,6 +41,7 @@ static void configure(struct chime_pool *pool, const struct chime_config *config
 	pool->limits_tasks = config->max_tasks != CONFIG_NO_LIMIT;
 	pool->is_plain = !pool->is_bounded && !pool->limits_tasks && !config->decorate;
 	pool->may_spin = cpus > 1;
+	pool->has_fences = fence_register();
 	/* So that servers which start together do not draw the same jitter. */
 	pool->seed = (uint32_t)clock_read(CLOCK_REALTIME) ^ (uint32_t)((uintptr_t)pool >> 12);
 

@@ -80,8 +80,9 @@ ALWAYS_INLINE int enter_count(struct chime_pool *pool, struct entrant *entrant, 
 {
 	int err = 0;
 
-	/* Pairs with store_is_empty(), in terminate_if_empty() and crew_leave(). */
-	entrant->ticket = tally_enter(&entrant->shard->tally);
+	/* Pairs with terminate_if_empty(), and with is_needed() in core/tenure.c. */
+	entrant->ticket =
+		tally_enter(&entrant->shard->tally, entrant->as_owner && pool->has_fences);
 	racy_point();
 	if (unlikely(pool_mode(pool) & MODE_SHUT))
 		err = -ESHUTDOWN;

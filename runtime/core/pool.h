@@ -55,6 +55,7 @@ struct chime_pool {
 	bool is_bounded, limits_tasks;	 /* [fixed] by .queue_capacity, by .max_tasks */
 	bool is_plain;			 /* [fixed] neither, nor .decorate */
 	bool may_spin;			 /* [fixed] there is more than one CPU */
+	bool has_fences;		 /* [fixed] so owners count lightly: see store/tally.h */
 	uint32_t seed;			 /* [fixed] for jitter */
 	_Atomic(struct beacon *) beacon; /* [any] set by the first chime_fd() */
 	struct chime_config config;	 /* [fixed] with the defaults and the zeros written out */
@@ -94,6 +95,13 @@ static inline int pool_check(struct chime_pool *pool)
 static inline uint32_t pool_mode(struct chime_pool *pool)
 {
 	return atomic_load(&pool->mode);
+}
+
+/* Pairs with the light fences in store/tally.h: we see an owner's count, or it sees our change. */
+static inline void pool_flush_counts(struct chime_pool *pool)
+{
+	if (pool->has_fences)
+		fence_heavy();
 }
 
 static inline int64_t pool_now(struct chime_pool *pool)

@@ -14,7 +14,11 @@ static bool is_needed_with(struct chime_pool *pool, uint32_t others)
 
 static bool is_needed(struct crew *crew)
 {
-	return is_needed_with(pool_of_crew(crew), atomic_load(&crew->workers));
+	struct chime_pool *pool = pool_of_crew(crew);
+
+	/* Pairs with enter_count(). */
+	pool_flush_counts(pool);
+	return is_needed_with(pool, atomic_load(&crew->workers));
 }
 
 static int64_t keep_alive_now(struct crew *crew)
@@ -32,6 +36,17 @@ bool tenure_has_changed(void *tenure)
 	       (own->stays && !(pool_mode(pool) & MODE_STAYING));
 }
 
+/* One flush serves for as long as the bit stays set. Under the lock, none sees it set before that.
+ */
+static void ask_for_call(struct chime_pool *pool)
+{
+	pthread_mutex_lock(&pool->crew.lock);
+	/* Pairs with terminate_note_leaving(), and with count_vanished() in api/cancel.c. */
+	if (!(atomic_fetch_or(&pool->mode, MODE_STAYING) & MODE_STAYING))
+		pool_flush_counts(pool);
+	pthread_mutex_unlock(&pool->crew.lock);
+}
+
 /*
  * A worker that is needed sleeps with no keep-alive, so that an idle pool does not wake. The next
  * task to end wakes it, and starts its keep-alive afresh; so that costs one call a keep-alive.
@@ -42,8 +57,7 @@ static bool must_stay(struct chime_pool *pool)
 
 	if (!is_needed_with(pool, others))
 		return false;
-	/* Pairs with terminate_note_leaving(). */
-	atomic_fetch_or(&pool->mode, MODE_STAYING);
+	ask_for_call(pool);
 	return is_needed_with(pool, others);
 }
 

@@ -36,6 +36,10 @@ void terminate_if_empty(struct chime_pool *pool)
 {
 	if (!store_is_empty(&pool->store))
 		return;
+	/* Pairs with enter_count(). The look above only spares most calls this cost. */
+	pool_flush_counts(pool);
+	if (!store_is_empty(&pool->store))
+		return;
 	racy_point();
 	crew_close(&pool->crew);
 	if (atomic_fetch_or(&pool->mode, MODE_CLOSING) & MODE_CLOSING)

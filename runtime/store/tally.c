@@ -15,7 +15,7 @@ static uint64_t add_ends(struct tally *tally, struct chime_stats *stats)
 {
 	uint64_t *const totals[] = { &stats->completed, &stats->failed, &stats->cancelled,
 				     &stats->dropped };
-	uint64_t all = atomic_load(&tally->vanished);
+	uint64_t all = tally_vanished(tally);
 
 	stats->cancelled += all;
 	for (int i = 0; i < 4; i++) {

@@ -1,11 +1,17 @@
 /* SPDX-License-Identifier: MIT */
-/* A shard's counts of its tasks, grouped by who writes them.  */
+/*
+ * A shard's counts of its tasks, grouped by who writes them.
+ *
+ * A task is counted in or out, and then the pool's mode is read; whoever changes the mode then
+ * reads the counts. The owner does its side "lightly", with a plain store and a light fence, so the
+ * other side needs pool_flush_counts(). tests/model/counts.pml is the model.
+ */
 #ifndef CHIME_STORE_TALLY_H
 #define CHIME_STORE_TALLY_H
 
 #include <chime.h>
 
-#include "sys/base.h"
+#include "sys/fence.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -16,11 +22,13 @@
 struct tally {
 	/* By the threads that schedule and cancel. */
 	alignas(CACHE_LINE) _Atomic uint64_t entered; /* [any] before the pool's phase is checked */
-	_Atomic uint64_t retickets;		      /* [any] resets that took a new ticket */
-	_Atomic uint64_t by_owner[2];		      /* [owner] accepted timers, queued tasks */
-	_Atomic uint64_t by_guests[2];		      /* [any] likewise */
+	_Atomic uint64_t entered_lightly; /* [any] reads; [owner] writes; not in the above */
+	_Atomic uint64_t retickets;	  /* [any] resets that took a new ticket */
+	_Atomic uint64_t by_owner[2];	  /* [owner] accepted timers, queued tasks */
+	_Atomic uint64_t by_guests[2];	  /* [any] likewise */
 	_Atomic uint64_t vanished; /* [any] cancelled and gone in one step; in no count below */
-	_Atomic uint64_t rejected; /* [any] */
+	_Atomic uint64_t vanished_lightly; /* [any] reads; [owner] writes; not in the above */
+	_Atomic uint64_t rejected;	   /* [any] */
 
 	/* By the threads that run and end tasks. */
 	alignas(CACHE_LINE) _Atomic uint64_t left; /* [any] of those entered: ended, or refused */
@@ -37,25 +45,51 @@ struct tally {
 	_Atomic uint64_t lateness[CHIME_LATENESS_BUCKETS];   /* likewise; counts the timer runs */
 };
 
-/* The next ticket. Its two parts spare a scheduling call a second locked instruction. */
+static inline uint64_t tally_entered(struct tally *tally)
+{
+	return atomic_load(&tally->entered) + atomic_load(&tally->entered_lightly);
+}
+
+static inline uint64_t tally_vanished(struct tally *tally)
+{
+	return atomic_load(&tally->vanished) + atomic_load(&tally->vanished_lightly);
+}
+
+/* The next ticket. It is a sum, so that a scheduling call adds to one count and not to two. */
 static inline uint64_t tally_ticket(struct tally *tally)
 {
-	return atomic_load(&tally->entered) + atomic_load(&tally->retickets);
+	return tally_entered(tally) + atomic_load(&tally->retickets);
 }
 
 /* Counts a task in, and returns its ticket. */
-static inline uint64_t tally_enter(struct tally *tally)
+static inline uint64_t tally_enter(struct tally *tally, bool lightly)
 {
-	uint64_t entered = atomic_fetch_add(&tally->entered, 1);
+	uint64_t ticket;
 
-	return entered + atomic_load_explicit(&tally->retickets, memory_order_relaxed);
+	if (unlikely(!lightly))
+		return atomic_fetch_add(&tally->entered, 1) + atomic_load(&tally->entered_lightly) +
+		       atomic_load(&tally->retickets);
+	ticket = tally_ticket(tally);
+	count_alone(&tally->entered_lightly, 1);
+	fence_light();
+	return ticket;
 }
 
 static inline uint64_t tally_reticket(struct tally *tally)
 {
-	uint64_t retickets = atomic_fetch_add(&tally->retickets, 1);
+	return atomic_fetch_add(&tally->retickets, 1) + tally_entered(tally);
+}
 
-	return retickets + atomic_load_explicit(&tally->entered, memory_order_relaxed);
+static inline void tally_vanish_lightly(struct tally *tally)
+{
+	count_alone(&tally->vanished_lightly, 1);
+	fence_light();
+}
+
+/* For the owner. Makes its last such count as good as a locked one, for every thread. */
+static inline void tally_confirm_vanished(struct tally *tally)
+{
+	atomic_fetch_add(&tally->vanished_lightly, 0);
 }
 
 static inline void tally_accept(struct tally *tally, bool as_owner, bool queued)
@@ -87,10 +121,10 @@ static inline uint64_t tally_runs(struct tally *tally)
 /* Whether all that entered had left, at some moment during the call. */
 static inline bool tally_is_settled(struct tally *tally)
 {
-	uint64_t left = atomic_load(&tally->left) + atomic_load(&tally->vanished) +
+	uint64_t left = atomic_load(&tally->left) + tally_vanished(tally) +
 			atomic_load(&tally->streaks) / STREAK_COMPLETED;
 
-	return left == atomic_load(&tally->entered);
+	return left == tally_entered(tally);
 }
 
 /* Adds the shard's part to @stats. While tasks move, .pending may be too high but never too low. */

@@ -47,6 +47,8 @@ criterion_tests += executable(
   dependencies: [chime_static_dep, support_dep],
 )
 
+criterion_tests += executable('fences', 'fences.c', dependencies: [chime_static_dep, support_dep])
+
 criterion_tests += executable(
   'stalls',
   ['stalls.c', 'stalls_latched.c', 'calls.c', 'fixtures.c', 'threads.c', runtime_sources],

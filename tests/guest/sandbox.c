@@ -119,6 +119,22 @@ Test(sandbox, workers_carry_on_when_their_rings_are_refused)
 	with_refusal(refuse_later, SYS_io_uring_enter, EPERM);
 }
 
+static void work_without_membarrier(void)
+{
+	struct chime_pool *pool;
+
+	refuse(SYS_membarrier, EPERM);
+	pool = POOL(.max_workers = 2);
+	exercise(pool);
+	finish_pool(pool);
+}
+
+/* A small pool, for which liburcu needs no grace period. */
+Test(sandbox, a_pool_is_made_where_membarrier_is_refused)
+{
+	in_child(work_without_membarrier);
+}
+
 static void limit_descriptors(rlim_t count)
 {
 	struct rlimit limit;
