@@ -131,7 +131,8 @@ static void shut_down(struct purge *purge)
 		purge_in_order(purge);
 	purge_all(purge);
 	/* Pairs with count_vanished() in api/cancel.c. */
-	pool_flush_counts(pool);
+	if (!(pool_mode(pool) & MODE_CLOSING))
+		pool_flush_counts(pool);
 	terminate_if_empty(pool);
 	/* Pairs with chime_destroy(). Waking reads nothing at the address, which may be freed. */
 	if (atomic_fetch_sub(&pool->shutting, 1) == 1)

@@ -15,10 +15,18 @@ static bool is_needed_with(struct chime_pool *pool, uint32_t others)
 static bool is_needed(struct crew *crew)
 {
 	struct chime_pool *pool = pool_of_crew(crew);
+	uint32_t others = atomic_load(&crew->workers);
 
 	/* Pairs with enter_count(). */
-	pool_flush_counts(pool);
-	return is_needed_with(pool, atomic_load(&crew->workers));
+	if (!others)
+		pool_flush_counts(pool);
+	return is_needed_with(pool, others);
+}
+
+/* Spares a worker that is kept past its keep-alive a flush at each sleep. must_stay() follows. */
+static bool seems_needed(struct chime_pool *pool)
+{
+	return is_needed_with(pool, atomic_load(&pool->crew.workers) - 1);
 }
 
 static int64_t keep_alive_now(struct crew *crew)
@@ -80,7 +88,7 @@ int64_t tenure_limit(struct tenure *tenure)
 	if (was_released || tenure->idle_since == TIME_NONE)
 		tenure->idle_since = now;
 	limit = time_add(tenure->idle_since, tenure->keep_alive);
-	if (now >= limit && tenure_leave(tenure, true))
+	if (now >= limit && !seems_needed(pool) && tenure_leave(tenure, true))
 		return TIME_NONE;
 	tenure->in_grace = (tenure->in_grace || was_released) && now < limit;
 	tenure->stays = !tenure->in_grace && must_stay(pool);

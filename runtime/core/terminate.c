@@ -34,7 +34,7 @@ void terminate_let_go(struct chime_pool *pool)
 /* A call that enters after its shard was seen empty is sure to see the mode, and to withdraw. */
 void terminate_if_empty(struct chime_pool *pool)
 {
-	if (!store_is_empty(&pool->store))
+	if (pool_mode(pool) & MODE_CLOSING || !store_is_empty(&pool->store))
 		return;
 	/* Pairs with enter_count(). The look above only spares most calls this cost. */
 	pool_flush_counts(pool);

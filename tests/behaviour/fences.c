@@ -118,6 +118,22 @@ Test(fences, a_worker_that_stays_does_not_fence_at_each_sleep)
 	finish_pool(pool);
 }
 
+Test(fences, nor_does_one_that_is_past_its_keep_alive)
+{
+	struct chime_pool *pool = pool_with_a_passing_worker(1);
+	const chime_id id = arm_far(pool);
+
+	/* Each earlier deadline wakes it, and gives it nothing to run. */
+	for (int i = 1; i <= 20; i++) {
+		const int64_t deadline = chime_now(pool) + HOUR - CHIME_SEC * 60 * i;
+
+		ASSERT_EQ(chime_reset_at(pool, id, deadline), 0);
+		EVENTUALLY(idle_watch(&pool->idle) <= deadline);
+	}
+	ASSERT_THAT(atomic_load(&heavy_fences), <=, 2);
+	finish_pool(pool);
+}
+
 Test(fences, without_them_owners_count_as_guests_do)
 {
 	struct chime_pool *pool;
