@@ -109,9 +109,7 @@ void end_complete(struct chime_pool *pool, const struct held *held, struct outco
 		end_keep_spare(pool, shard, slot);
 	else if (stage_of(ended.state) != STAGE_ENDED)
 		end_return_slot(pool, slot, view.state);
-	racy_point();
-	atomic_fetch_add(&shard->tally.left, 1);
-	terminate_note_leaving(pool);
+	end_count_out(pool, shard);
 }
 
 void end_task(struct chime_pool *pool, const struct held *held, struct outcome outcome)

@@ -47,7 +47,15 @@ static inline void end_count(struct chime_pool *pool, const struct held *held,
 void end_call_done(struct chime_pool *pool, const struct held *held, struct outcome outcome);
 void end_complete(struct chime_pool *pool, const struct held *held, struct outcome outcome);
 
-/* All three. */
+/* The last that is done for a task. The pool may close from here on. */
+static inline void end_count_out(struct chime_pool *pool, struct shard *shard)
+{
+	racy_point();
+	atomic_fetch_add(&shard->tally.left, 1);
+	terminate_note_leaving(pool);
+}
+
+/* end_count(), end_call_done() and end_complete(). */
 void end_task(struct chime_pool *pool, const struct held *held, struct outcome outcome);
 
 /* Seizes a pending task and ends it. Fails if @view is out of date. */

@@ -18,8 +18,7 @@ int enter_withdraw(struct chime_pool *pool, struct slot *slot, bool is_spare, in
 		end_keep_spare(pool, shard, slot);
 	else
 		stock_give(&shard->stock, slot, atomic_load(&slot->state));
-	atomic_fetch_add(&shard->tally.left, 1);
-	terminate_note_leaving(pool);
+	end_count_out(pool, shard);
 	return err;
 }
 

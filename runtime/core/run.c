@@ -3,6 +3,9 @@
 
 #include "core/doom.h"
 
+/* A task with none of these has no sequel, nobody to tell and no links to undo. */
+#define NOT_PLAIN (SLOT_EXTRA | SLOT_DONE | SLOT_KEEP | SLOT_WAITED | SLOT_LINKED | SLOT_IN_INBOX)
+
 /* The run that is to follow. */
 struct sequel {
 	int64_t deadline; /* TIME_NONE if none is */
@@ -105,6 +108,23 @@ static void count_run(struct slot *slot, uint64_t state, int result)
 	}
 }
 
+/* The same steps as in run_finish(), in fewer and cheaper locked instructions. */
+static void finish_plainly(struct run *run, uint64_t state, struct outcome outcome)
+{
+	struct slot *slot = run->held->slot;
+	struct shard *shard = shard_of(slot);
+
+	gate_release_task(run->pool);
+	atomic_fetch_add(&shard->tally.plain_runs, 1);
+	runner_release(run->runner);
+	if (unlikely(!slot_change_word(slot, state, state_when_gone(state)))) {
+		end_complete(run->pool, run->held, outcome);
+		return;
+	}
+	stock_give(&shard->stock, slot, state);
+	end_count_out(run->pool, shard);
+}
+
 void run_finish(struct run *run)
 {
 	struct held *held = run->held;
@@ -112,6 +132,10 @@ void run_finish(struct run *run)
 	struct outcome outcome = { run->result, run->result < 0 ? CHIME_FAILED : CHIME_COMPLETED,
 				   true };
 
+	if (likely(run->result >= 0 && !(state & NOT_PLAIN))) {
+		finish_plainly(run, state, outcome);
+		return;
+	}
 	count_run(held->slot, state, run->result);
 	/* With neither, no other thread can change how it ends, and none can see it ending. */
 	if (state & (SLOT_EXTRA | SLOT_DONE) && go_on(run, &outcome))

@@ -47,17 +47,18 @@ static uint64_t add_timer_runs(struct tally *tally, struct chime_stats *stats)
 void tally_add_to(struct tally *tally, struct chime_stats *stats)
 {
 	uint64_t streaks = atomic_load(&tally->streaks), quick = streaks / STREAK_COMPLETED;
-	uint64_t ended = quick + add_ends(tally, stats);
+	uint64_t completed = quick + atomic_load(&tally->plain_runs);
+	uint64_t ended = completed + add_ends(tally, stats);
 	uint64_t claimed = atomic_load(&tally->claimed_queued) + atomic_load(&tally->off_streak) +
 			   quick + streaks % STREAK_COMPLETED;
 	uint64_t started = claimed + atomic_load(&tally->ran_here) + add_timer_runs(tally, stats);
 	uint64_t failed_runs = atomic_load(&tally->failed_runs);
-	uint64_t runs = quick + atomic_load(&tally->runs);
+	uint64_t runs = completed + atomic_load(&tally->runs);
 	uint64_t unqueued = claimed + atomic_load(&tally->unqueued);
 	uint64_t queued = accepted(tally, true), all = queued + accepted(tally, false);
 	uint64_t running = minus(started, runs);
 
-	stats->completed += quick;
+	stats->completed += completed;
 	stats->accepted += all;
 	stats->rejected += atomic_load(&tally->rejected);
 	stats->running += running;

@@ -34,8 +34,9 @@ struct tally {
 	alignas(CACHE_LINE) _Atomic uint64_t left; /* [any] of those entered: ended, or refused */
 	_Atomic uint64_t ends[4];		   /* [any] from CHIME_COMPLETED on, before .done */
 	_Atomic uint64_t runs, failed_runs, skipped_periods; /* [any] */
-	_Atomic uint64_t unqueued; /* [any] queued tasks that stopped pending, unclaimed */
-	_Atomic uint64_t ran_here; /* [any] of those, the ones that their caller started */
+	_Atomic uint64_t plain_runs; /* [any] that completed their task; not in .runs or .ends */
+	_Atomic uint64_t unqueued;   /* [any] queued tasks that stopped pending, unclaimed */
+	_Atomic uint64_t ran_here;   /* [any] of those, the ones that their caller started */
 
 	_Atomic uint64_t streaks;    /* [any] a sum of the STREAK_ values; in no count above */
 	_Atomic uint64_t off_streak; /* [any] claimed in a streak, but ended the long way */
@@ -115,7 +116,8 @@ static inline void tally_lateness(struct tally *tally, int64_t lateness)
 
 static inline uint64_t tally_runs(struct tally *tally)
 {
-	return atomic_load(&tally->runs) + atomic_load(&tally->streaks) / STREAK_COMPLETED;
+	return atomic_load(&tally->runs) + atomic_load(&tally->plain_runs) +
+	       atomic_load(&tally->streaks) / STREAK_COMPLETED;
 }
 
 /* Whether all that entered had left, at some moment during the call. */
