@@ -130,6 +130,10 @@ chime_static_dep = declare_dependency(
   dependencies: runtime_deps,
 )
 
+if get_option('tests') or get_option('torture') or get_option('fuzz')
+  subdir('tests/knobs')
+endif
+
 if get_option('tests')
   subdir('tests')
 endif

@@ -1,5 +1,4 @@
 subdir('support')
-subdir('knobs')
 
 # Each folder adds its Criterion executables, which depend on support_dep, to this list.
 criterion_tests = []

@@ -1,7 +1,3 @@
-if not is_variable('latch_knob_args')
-  subdir('../knobs')
-endif
-
 # The model, which the fuzzers link too.
 model_dep = declare_dependency(
   link_with: static_library(

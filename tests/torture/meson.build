@@ -1,7 +1,3 @@
-if not is_variable('latch_knob_args')
-  subdir('../knobs')
-endif
-
 torture_sources = files(
   'audit.c',
   'callbacks.c',
