@@ -202,6 +202,7 @@ static void expire_many(uint32_t many, unsigned int put_back_in_four)
 			heap_replace_top(&heap, array_insert(scattered_key(), number));
 			check_top();
 		} else {
+			heap_prefetch_pop(&heap);
 			heap_pop(&heap);
 			forget(count - 1);
 		}

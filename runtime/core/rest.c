@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "core/rest.h"
 
+#include "core/head_start.h"
 #include "sys/probe.h"
 
 struct outlook rest_look(struct runner *runner)
@@ -33,21 +34,42 @@ static bool is_asleep(struct seat *seat)
 	return atomic_load_explicit(&seat->park.word, memory_order_relaxed) == SEAT_ASLEEP;
 }
 
-/* Sleeps until .spin before the deadline, and spins from there. */
-static void wait_until(struct runner *runner, int64_t deadline, int64_t limit)
+/* Waking too soon is like waking for no reason: the runner finds nothing due, and lies down. */
+static void park_with_head_start(struct runner *runner, int64_t wake_at, int64_t limit)
 {
-	struct chime_pool *pool = runner->pool;
-	int64_t spin_from, now;
+	int64_t delay;
 
-	if (deadline == CHIME_FOREVER) {
-		rest_park(runner, SEAT_ASLEEP, deadline, limit);
-		return;
+	rest_park(runner, SEAT_ASLEEP, wake_at, limit);
+	delay = pool_now(runner->pool) - wake_at;
+	if (delay >= 0 && is_asleep(runner->seat))
+		runner->head_start = head_start_after(runner->head_start, delay);
+}
+
+static bool must_spin(struct runner *runner, int64_t spin_from, int64_t deadline)
+{
+	int64_t now;
+
+	if (spin_from == deadline || !is_asleep(runner->seat))
+		return false;
+	now = pool_now(runner->pool);
+	return now >= spin_from && now < deadline;
+}
+
+/* Sleeps until .spin before the deadline, or its head start if that is more, and then spins. */
+static void wait_until(struct runner *runner, int64_t deadline, struct bedtime bedtime)
+{
+	int64_t spin_from = time_max(deadline - runner->pool->config.spin, 0);
+	int64_t early = deadline - runner->head_start, now = pool_now(runner->pool);
+
+	if (now < spin_from) {
+		if (now < early && !bedtime.not_before)
+			park_with_head_start(runner, time_min(early, spin_from), bedtime.limit);
+		else
+			rest_park(runner, SEAT_ASLEEP, spin_from, bedtime.limit);
+		if (must_spin(runner, spin_from, deadline))
+			runner_warm_up(runner);
 	}
-	spin_from = time_max(deadline - pool->config.spin, 0);
-	if (pool_now(pool) < spin_from)
-		rest_park(runner, SEAT_ASLEEP, spin_from, limit);
-	while (pool->config.spin && is_asleep(runner->seat) &&
-	       (now = pool_now(pool)) >= spin_from && now < deadline && !limit_passed(limit))
+	while (must_spin(runner, spin_from, deadline) && !limit_passed(bedtime.limit))
 		cpu_relax();
 }
 
@@ -76,7 +98,11 @@ void rest_sleep(struct runner *runner, struct bedtime bedtime, struct vigil vigi
 	int64_t until = idle_lie_down(idle, runner->seat, bedtime.first, bedtime.second);
 
 	racy_point();
-	if (may_sleep(runner) && !vigil.must_stay_up(vigil.arg))
-		wait_until(runner, time_max(until, bedtime.not_before), bedtime.limit);
+	if (may_sleep(runner) && !vigil.must_stay_up(vigil.arg)) {
+		if (until == CHIME_FOREVER)
+			rest_park(runner, SEAT_ASLEEP, until, bedtime.limit);
+		else
+			wait_until(runner, time_max(until, bedtime.not_before), bedtime);
+	}
 	idle_get_up(idle, runner->seat);
 }

@@ -176,3 +176,18 @@ void runner_settle(struct runner *runner)
 		settled = shard;
 	}
 }
+
+/* The runner still counts as asleep, so it holds the token as a producer would. */
+void runner_warm_up(struct runner *runner)
+{
+	struct chime_pool *pool = runner->pool;
+	struct shard *shard = survey_outlook(&pool->store, SURVEY_ALL).earliest;
+
+	if (!shard || !token_try(&shard->token, 0))
+		return;
+	claim_warm_up(shard);
+	wake_do_duty(pool, filing_release(shard));
+	__builtin_prefetch(&shard->tally.lateness_sum, 1);
+	__builtin_prefetch(&pool->idle.until, 1);
+	__builtin_prefetch(&pool->idle.searching, 1);
+}

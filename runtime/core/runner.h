@@ -46,6 +46,7 @@ struct runner {
 	int64_t last_wake_at;	  /* the earliest deadline when it last lay down */
 	uint32_t hurried;	  /* how often in a row that had just moved closer */
 	int64_t hurried_at;
+	int64_t head_start; /* see core/head_start.h */
 };
 
 static inline void runner_start_searching(struct runner *runner)
@@ -97,6 +98,9 @@ int runner_run_batch(struct runner *runner, int limit);
 
 /* Clears the earliest deadlines of timers that were cancelled or postponed. */
 void runner_settle(struct runner *runner);
+
+/* Fetches what claiming the earliest timer will need, as a sleep leaves the caches cold. */
+void runner_warm_up(struct runner *runner);
 
 #pragma GCC visibility pop
 

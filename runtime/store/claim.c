@@ -4,6 +4,9 @@
 /* The most entries that are corrected in one hold of the token. */
 #define CORRECTIONS 1024
 
+/* And just before a deadline, which may be another shard's. */
+#define CORRECTIONS_IN_HASTE 8
+
 static bool is_too_new(struct shard *shard, uint64_t cutoff, uint64_t ticket)
 {
 	return tickets_between(cutoff, ticket) < tally_ticket(&shard->tally) - cutoff;
@@ -236,6 +239,18 @@ struct slot *claim_peek_timer(struct shard *shard)
 void claim_settle(struct shard *shard)
 {
 	settle(shard, CORRECTIONS);
+}
+
+void claim_warm_up(struct shard *shard)
+{
+	struct slot *top = settle(shard, CORRECTIONS_IN_HASTE);
+
+	if (!top)
+		return;
+	__builtin_prefetch(top, 1);
+	rcu_enter();
+	heap_prefetch_pop(&shard->heap);
+	rcu_leave(shard->index);
 }
 
 /* ---- For chime_run() ---- */

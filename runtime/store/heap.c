@@ -195,6 +195,21 @@ void heap_pop(struct heap *heap)
 		heap_replace_top(heap, filler);
 }
 
+void heap_prefetch_pop(struct heap *heap)
+{
+	struct entry *filler = heap_at(heap, heap->last);
+	uint32_t children = first_child_of(HEAP_TOP);
+
+	__builtin_prefetch(filler, 1);
+	__builtin_prefetch(place_field(index_directory(heap->index), filler), 1);
+	for (uint32_t row = 0; row < HEAP_DEEP_ROW && children <= heap->last; row++) {
+		uint32_t place = children + first_of_node(heap_at(heap, children));
+
+		__builtin_prefetch(heap_at(heap, place), 1);
+		children = first_child_of(place);
+	}
+}
+
 void heap_finish_slowly(struct heap *heap)
 {
 	for (uint32_t i = 0; i < heap->sinker_count; i++)

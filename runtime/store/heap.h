@@ -105,6 +105,9 @@ void heap_remove(struct heap *heap, uint32_t place);
 void heap_pop(struct heap *heap);
 void heap_replace_top(struct heap *heap, struct entry entry);
 
+/* Fetches the upper rows' part of the next pop. Not for an empty heap; needs no heap_finish(). */
+void heap_prefetch_pop(struct heap *heap);
+
 void heap_finish_slowly(struct heap *heap);
 
 static inline void heap_finish(struct heap *heap)

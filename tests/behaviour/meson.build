@@ -51,10 +51,18 @@ criterion_tests += executable('fences', 'fences.c', dependencies: [chime_static_
 
 criterion_tests += executable(
   'stalls',
-  ['stalls.c', 'stalls_latched.c', 'calls.c', 'fixtures.c', 'threads.c', runtime_sources],
+  [
+    'stalls.c',
+    'stalls_latched.c',
+    'head_start.c',
+    'calls.c',
+    'fixtures.c',
+    'threads.c',
+    runtime_sources,
+  ],
   # --wrap does not work on bytecode.
   c_args: [runtime_args, latch_knob_args, '-DCHIME_CHAOS', '-fno-lto'],
-  link_args: '-Wl,--wrap=filing_take_arrivals',
+  link_args: '-Wl,--wrap=filing_take_arrivals,--wrap=claim_warm_up',
   include_directories: runtime_include,
   dependencies: [runtime_deps, support_dep],
 )

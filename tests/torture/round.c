@@ -41,7 +41,7 @@ static void pick_workers(struct chime_config *config)
 	config->core_workers = core ? core : CHIME_ZERO;
 	config->keep_alive = PICK(keep_alives);
 	config->flags = below(CHIME_QUEUE_FIRST << 1);
-	config->spin = one_in(8) ? 20 * CHIME_US : 0;
+	config->spin = one_in(4) ? (1 + below(300)) * CHIME_US : 0;
 }
 
 static void pick_queue(struct chime_config *config)
