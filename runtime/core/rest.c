@@ -67,7 +67,7 @@ static void wait_until(struct runner *runner, int64_t deadline, struct bedtime b
 		else
 			rest_park(runner, SEAT_ASLEEP, spin_from, bedtime.limit);
 		if (must_spin(runner, spin_from, deadline))
-			runner_warm_up(runner);
+			runner_warm_up(runner, deadline);
 	}
 	while (must_spin(runner, spin_from, deadline) && !limit_passed(bedtime.limit))
 		cpu_relax();

@@ -178,14 +178,16 @@ void runner_settle(struct runner *runner)
 }
 
 /* The runner still counts as asleep, so it holds the token as a producer would. */
-void runner_warm_up(struct runner *runner)
+void runner_warm_up(struct runner *runner, int64_t deadline)
 {
 	struct chime_pool *pool = runner->pool;
-	struct shard *shard = survey_outlook(&pool->store, SURVEY_ALL).earliest;
+	struct outlook outlook = survey_outlook(&pool->store, SURVEY_ALL);
+	struct shard *shard = outlook.earliest;
 
-	if (!shard || !token_try(&shard->token, 0))
+	/* An earlier timer is another runner's, which must keep those lines. */
+	if (!shard || outlook.first != deadline || !token_try(&shard->token, 0))
 		return;
-	claim_warm_up(shard);
+	claim_warm_up(shard, deadline);
 	wake_do_duty(pool, filing_release(shard));
 	__builtin_prefetch(&shard->tally.lateness_sum, 1);
 	__builtin_prefetch(&pool->idle.until, 1);

@@ -99,8 +99,8 @@ int runner_run_batch(struct runner *runner, int limit);
 /* Clears the earliest deadlines of timers that were cancelled or postponed. */
 void runner_settle(struct runner *runner);
 
-/* Fetches what claiming the earliest timer will need, as a sleep leaves the caches cold. */
-void runner_warm_up(struct runner *runner);
+/* Fetches what claiming the timer due at @deadline will need, as a sleep leaves the caches cold. */
+void runner_warm_up(struct runner *runner, int64_t deadline);
 
 #pragma GCC visibility pop
 

@@ -4,9 +4,6 @@
 /* The most entries that are corrected in one hold of the token. */
 #define CORRECTIONS 1024
 
-/* And just before a deadline, which may be another shard's. */
-#define CORRECTIONS_IN_HASTE 8
-
 static bool is_too_new(struct shard *shard, uint64_t cutoff, uint64_t ticket)
 {
 	return tickets_between(cutoff, ticket) < tally_ticket(&shard->tally) - cutoff;
@@ -241,14 +238,16 @@ void claim_settle(struct shard *shard)
 	settle(shard, CORRECTIONS);
 }
 
-void claim_warm_up(struct shard *shard)
+/* It corrects no entry: a stale one must come due, for claim_timer() to correct a whole run. */
+void claim_warm_up(struct shard *shard, int64_t limit)
 {
-	struct slot *top = settle(shard, CORRECTIONS_IN_HASTE);
-
-	if (!top)
+	if (atomic_load(&shard->inbox_min) <= limit)
+		filing_drain(shard);
+	if (!shard->heap.size)
 		return;
-	__builtin_prefetch(top, 1);
 	rcu_enter();
+	__builtin_prefetch(top_slot(shard), 1);
+	__builtin_prefetch(&chunk_of(top_slot(shard))->shard);
 	heap_prefetch_pop(&shard->heap);
 	rcu_leave(shard->index);
 }

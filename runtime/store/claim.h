@@ -39,8 +39,8 @@ struct slot *claim_peek_timer(struct shard *shard);
 /* Does a bounded amount of work toward a published deadline that is exact. */
 void claim_settle(struct shard *shard);
 
-/* Brings what the next claim_timer() will touch into the cache. */
-void claim_warm_up(struct shard *shard);
+/* Brings what claim_timer() will touch, for the same @limit, into the cache. */
+void claim_warm_up(struct shard *shard, int64_t limit);
 
 /* Without the token, as chime_run() starts: what has been scheduled so far is not too new. */
 void claim_move_cutoff(struct shard *shard);

@@ -62,7 +62,7 @@ criterion_tests += executable(
   ],
   # --wrap does not work on bytecode.
   c_args: [runtime_args, latch_knob_args, '-DCHIME_CHAOS', '-fno-lto'],
-  link_args: '-Wl,--wrap=filing_take_arrivals,--wrap=claim_warm_up',
+  link_args: '-Wl,--wrap=filing_take_arrivals,--wrap=claim_warm_up,--wrap=park_wait',
   include_directories: runtime_include,
   dependencies: [runtime_deps, support_dep],
 )

@@ -80,9 +80,10 @@ Test(sleeping, timers_later_than_the_earliest_wake_nobody)
 }
 
 /* Wake-ups while a thousand deadlines pass that @verb has made void. */
-static uint64_t wakeups_for_void_deadlines(enum verb verb)
+static uint64_t wakeups_for_void_deadlines(enum verb verb, int64_t spin)
 {
-	struct chime_pool *pool = POOL(.max_workers = 1);
+	struct chime_pool *pool = POOL(.max_workers = 1, .spin = spin);
+	const int64_t lead = spin ? WATCH / 4 : 1; /* so that a sleep comes before the first spin */
 	struct gate gate = { 0 };
 	struct record last = { 0 };
 	chime_id ids[1000];
@@ -91,14 +92,14 @@ static uint64_t wakeups_for_void_deadlines(enum verb verb)
 	/* The worker is held, so that none can expire however slow this thread is. */
 	occupy_workers(pool, &gate, 1);
 	for (int i = 0; i < COUNT_OF(ids); i++)
-		ids[i] = accepted(chime_after(pool, WATCH / 1000 * (i + 1), do_nothing, NULL));
+		ids[i] = accepted(chime_after(pool, lead + WATCH / 1000 * i, do_nothing, NULL));
 	for (int i = 0; i < COUNT_OF(ids); i++) {
 		struct call call = CALL(verb, .pool = pool, .id = ids[i], .time = HOUR);
 
 		make_call(&call);
 		ASSERT_EQ(call.result, 0);
 	}
-	SCHEDULE(pool, RECORDED(&last), .delay = WATCH);
+	SCHEDULE(pool, RECORDED(&last), .delay = lead + WATCH);
 	gate_open(&gate);
 	AWAIT_END(&last, CHIME_COMPLETED, 1);
 	wakeups = stats_of(pool).wakeups;
@@ -108,12 +109,14 @@ static uint64_t wakeups_for_void_deadlines(enum verb verb)
 
 Test(sleeping, a_thousand_cancelled_deadlines_cost_a_few_wakeups)
 {
-	ASSERT_THAT(wakeups_for_void_deadlines(CALL_CANCEL), <=, 20);
+	ASSERT_THAT(wakeups_for_void_deadlines(CALL_CANCEL, 0), <=, 20);
+	ASSERT_THAT(wakeups_for_void_deadlines(CALL_CANCEL, 200 * CHIME_US), <=, 20);
 }
 
 Test(sleeping, a_thousand_postponed_deadlines_cost_a_few_wakeups)
 {
-	ASSERT_THAT(wakeups_for_void_deadlines(CALL_RESET), <=, 20);
+	ASSERT_THAT(wakeups_for_void_deadlines(CALL_RESET, 0), <=, 20);
+	ASSERT_THAT(wakeups_for_void_deadlines(CALL_RESET, 200 * CHIME_US), <=, 20);
 }
 
 Test(sleeping, slack_merges_the_wakeups_of_nearby_timers)
