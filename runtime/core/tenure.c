@@ -44,7 +44,9 @@ bool tenure_has_changed(void *tenure)
 	       (own->stays && !(pool_mode(pool) & MODE_STAYING));
 }
 
-/* One flush serves for as long as the bit stays set. Under the lock, none sees it set before that.
+/*
+ * One flush serves for as long as the bit stays set. The lock keeps another worker from finding the
+ * bit set, and so skipping the flush, before that flush has ended.
  */
 static void ask_for_call(struct chime_pool *pool)
 {
