@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # build.sh PEER: installs what the peer needs, leaves its driver in $BUILD/bench/bin, and prints
-# its version. Run it from the top of the checkout.
+# its version. build.sh baseline COMMIT: the same for chime at that commit, given by its hash.
+# Run it from the top of the checkout.
 # shellcheck source=scripts/lib.sh
 source scripts/lib.sh
 
@@ -43,21 +44,45 @@ debian_jdk17() {
 	echo "/usr/lib/jvm/java-17-openjdk-$(dpkg --print-architecture)"
 }
 
-# A release build, installed as users install it. The archive is linked, as for libev and libevent.
-build_chime() {
-	local prefix=$out/prefix chime
+# has_slack INCLUDE_FOLDER: whether that chime.h has the pool's .slack, which 0.1.0 lacks.
+has_slack() {
+	gcc -fsyntax-only -include "$1/chime.h" -xc - 2>/dev/null \
+		<<<'struct chime_config config = { .slack = 1 };'
+}
+
+# chime_drivers SOURCE FOLDER SUFFIX: builds the library in SOURCE under $BUILD/FOLDER, and links
+# this checkout's drivers to it. It is a release build, installed as users install it. The archive
+# is linked, as for libev and libevent.
+chime_drivers() {
+	local prefix chime driver
+	prefix=$(realpath "$BUILD/$2")/prefix
 	need_toolchain
-	configure bench/library --buildtype=release -Dc_args=-g --prefix="$prefix" --libdir=lib
-	compile bench/library
-	meson install --quiet --no-rebuild -C "$out/library"
+	configure "$2/library" "$1" --buildtype=release -Dc_args=-g --prefix="$prefix" --libdir=lib
+	compile "$2/library"
+	meson install --quiet --no-rebuild -C "$BUILD/$2/library"
 	read -ra chime < <(pkg-config --libs liburing liburcu-bp)
 	chime=(-I"$prefix/include" "$prefix/lib/libchime.a" "${chime[@]}")
-	gcc "${cflags[@]}" "${harness[@]}" bench/c/chime.c "${chime[@]}" -o "$out/bin/chime"
-	gcc "${cflags[@]}" "${harness[@]}" bench/c/chime.c "${chime[@]}" -o "$out/bin/chime-spin" \
-		-DSPIN=50000
+	driver=(gcc "${cflags[@]}" "${harness[@]}" bench/c/chime.c "${chime[@]}")
+	"${driver[@]}" -o "$out/bin/chime$3"
+	"${driver[@]}" -o "$out/bin/chime-spin$3" -DSPIN=50000
+	rm -f "$out/bin/chime-slack$3"
+	if has_slack "$prefix/include"; then
+		"${driver[@]}" -o "$out/bin/chime-slack$3" -DSLACK=1000000
+	fi
 	gcc "${cflags[@]}" bench/patterns/*.c bench/c/measure.c "${chime[@]}" \
-		-o "$out/bin/chime-patterns"
-	version=$("$out/bin/chime-patterns" version)
+		-o "$out/bin/chime-patterns$3"
+	version=$("$out/bin/chime-patterns$3" version)
+}
+
+build_chime() {
+	chime_drivers . bench ""
+}
+
+build_baseline() {
+	local folder=bench/baseline/$1
+	mkdir -p "$BUILD/$folder/source"
+	git archive "$1" | tar -xC "$BUILD/$folder/source"
+	chime_drivers "$BUILD/$folder/source" "$folder" -baseline
 }
 
 build_libev() {
@@ -123,5 +148,5 @@ build_tokio() {
 }
 
 declare -F "build_${1:-}" >/dev/null || die "there is no peer '${1:-}'"
-"build_$1" >&2
+"build_$1" "${@:2}" >&2
 echo "$version"

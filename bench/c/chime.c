@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* chime. Built with -DSPIN=ns, its workers spin that long before each deadline. */
+/*
+ * chime. Built with -DSPIN=ns, its workers spin that long before each deadline. Built with
+ * -DSLACK=ns, the pool has that slack; only that build names the field, which 0.1.0 lacks.
+ */
 #include <chime.h>
 
 #include "peer.h"
@@ -22,6 +25,9 @@ static void start(int workers)
 				       .flags = CHIME_PRESTART,
 				       .spin = SPIN };
 
+#ifdef SLACK
+	config.slack = SLACK;
+#endif
 	require(!chime_create(&config, &pool), "cannot create the pool");
 }
 

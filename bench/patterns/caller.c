@@ -58,11 +58,13 @@ static void *call_in_a_loop(void *arg)
 	struct caller *caller = arg;
 
 	caller->ids = allocate(caller->count, sizeof(*caller->ids));
+	caller->now = chime_now(pool);
 	for (int i = 0; i < caller->count; i++)
 		caller->ids[i] = caller_arm(caller);
 	pthread_barrier_wait(&all_armed);
 	while (!callers_should_stop()) {
 		caller->timing = atomic_load_explicit(&stage, memory_order_relaxed) == TIMED;
+		caller->now = chime_now(pool);
 		caller->pattern->batch(caller);
 	}
 	free(caller->ids);

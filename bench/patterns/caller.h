@@ -28,9 +28,10 @@ struct caller {
 	int count;			    /* [fixed] how many timers it keeps pending */
 	chime_id *ids;			    /* [own] */
 	uint64_t seed;			    /* [own] */
-	int64_t last_deadline;		    /* [own] */
-	bool timing;			    /* [own] */
-	struct histogram calls;		    /* [own] */
+	int64_t now;		/* [own] read once a batch, as an event loop does once a turn */
+	int64_t last_deadline;	/* [own] */
+	bool timing;		/* [own] */
+	struct histogram calls; /* [own] */
 };
 
 /* These go round each single call. */

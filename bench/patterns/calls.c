@@ -15,6 +15,11 @@ static chime_id arm_plain(struct caller *caller)
 	return chime_after(pool, far_delay(caller), count_run, NULL);
 }
 
+static chime_id arm_at(struct caller *caller)
+{
+	return chime_at(pool, caller->now + far_delay(caller), count_run, NULL);
+}
+
 /* From 8 seconds to over 4 hours, as many in each doubling. */
 static chime_id arm_spread(struct caller *caller)
 {
@@ -85,6 +90,19 @@ static void reset_batch(struct caller *caller)
 	counter_add(&caller->operations, BATCH);
 }
 
+static void reset_at_batch(struct caller *caller)
+{
+	for (int i = 0; i < BATCH; i++) {
+		chime_id id = *caller_random_id(caller);
+		int64_t began = call_begins(caller);
+		int err = chime_reset_at(pool, id, caller->now + FAR + SEC);
+
+		call_ended(caller, began);
+		require(!err, "chime_reset_at failed");
+	}
+	counter_add(&caller->operations, BATCH);
+}
+
 /* Batches of ids on their way from the thread that only arms to the one that only cancels. */
 #define RING_BATCHES 16
 static struct {
@@ -130,12 +148,14 @@ static void handoff_batch(struct caller *caller)
 
 static const struct call_pattern patterns[] = {
 	{ "plain", arm_plain, replace_batch, false },
+	{ "at", arm_at, replace_batch, false },
 	{ "spread", arm_spread, replace_batch, true },
 	{ "descending", arm_descending, replace_batch, false },
 	{ "expiring", arm_expiring, replace_batch, true },
 	{ "done", arm_with_done, replace_batch, false },
 	{ "periodic", arm_periodic, replace_batch, false },
 	{ "reset", arm_plain, reset_batch, false },
+	{ "reset-at", arm_plain, reset_at_batch, false },
 	{ "handoff", arm_plain, handoff_batch, false },
 };
 

@@ -23,6 +23,7 @@ void histogram_add(struct histogram *histogram, int64_t duration)
 {
 	histogram->buckets[bucket_of(duration)]++;
 	histogram->count++;
+	histogram->sum += duration;
 	if (duration > histogram->max)
 		histogram->max = duration;
 }
@@ -32,6 +33,7 @@ void histogram_merge(struct histogram *into, const struct histogram *from)
 	for (int i = 0; i < HISTOGRAM_BUCKETS; i++)
 		into->buckets[i] += from->buckets[i];
 	into->count += from->count;
+	into->sum += from->sum;
 	if (from->max > into->max)
 		into->max = from->max;
 }
@@ -43,7 +45,7 @@ static double quantile(const struct histogram *histogram, int per_mille)
 
 	while (left > histogram->buckets[bucket])
 		left -= histogram->buckets[bucket++];
-	return (double)highest_in(bucket);
+	return (double)(highest_in(bucket) < histogram->max ? highest_in(bucket) : histogram->max);
 }
 
 void histogram_report(const struct histogram *histogram)

@@ -10,7 +10,7 @@
 #define HISTOGRAM_BUCKETS (64 << HISTOGRAM_BITS)
 
 struct histogram {
-	int64_t count, max;
+	int64_t count, sum, max;
 	int64_t buckets[HISTOGRAM_BUCKETS];
 };
 

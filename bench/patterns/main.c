@@ -5,9 +5,25 @@
 #include "patterns.h"
 
 #define USAGE                                                                                      \
-	"usage: version | PATTERN PENDING THREADS\n"                                               \
-	"calls:  plain spread descending expiring done periodic reset handoff (2 threads)\n"       \
-	"expiry: one-shot-runs periodic-runs undisturbed postponed (1 thread)"
+	"usage: version | PATTERN COUNT THREADS\n"                                                 \
+	"any threads: plain at spread descending expiring done periodic reset reset-at\n"          \
+	"             empty-shards\n"                                                              \
+	"2 threads:   handoff\n"                                                                   \
+	"1 thread:    one-shot-runs periodic-runs timer-chain task-chain one-deadline\n"           \
+	"             undisturbed undisturbed-busy postponed postponed-2ms postponed-2ms-busy\n"   \
+	"             short-among-long"
+
+static const struct {
+	const char *name;
+	void (*run)(int count);
+} one_thread_patterns[] = {
+	{ "one-shot-runs", one_shot_runs },	  { "periodic-runs", periodic_runs },
+	{ "timer-chain", timer_chain },		  { "task-chain", task_chain },
+	{ "one-deadline", one_deadline },	  { "undisturbed", undisturbed },
+	{ "undisturbed-busy", undisturbed_busy }, { "postponed", postponed },
+	{ "postponed-2ms", postponed_2ms },	  { "postponed-2ms-busy", postponed_2ms_busy },
+	{ "short-among-long", short_among_long },
+};
 
 struct chime_pool *pool;
 
@@ -24,6 +40,27 @@ chime_id accepted(chime_id id)
 	return id;
 }
 
+void await_runs(int64_t total)
+{
+	for (int64_t limit = now_ns() + 20 * SEC; callbacks_total() < total; sleep_ns(MS))
+		require(now_ns() < limit, "callbacks are missing");
+}
+
+static void create_pool(int shards)
+{
+	struct chime_config config = { .core_workers = workers_wanted(),
+				       .shards = shards,
+				       .flags = CHIME_PRESTART };
+
+	require(!chime_create(&config, &pool), "cannot create the pool");
+}
+
+void recreate_pool(int shards)
+{
+	chime_destroy(pool);
+	create_pool(shards);
+}
+
 static void print_version(void)
 {
 	struct chime_stats stats;
@@ -33,18 +70,31 @@ static void print_version(void)
 	       stats.backend == CHIME_BACKEND_URING ? "io_uring" : "futex");
 }
 
-static bool run_pattern(const char *name, int pending, int threads)
+static bool run_one_thread_pattern(const char *name, int count)
 {
-	return run_call_pattern(name, pending, threads) ||
-	       (threads == 1 && run_expiry_pattern(name, pending));
+	for (size_t i = 0; i < sizeof(one_thread_patterns) / sizeof(*one_thread_patterns); i++) {
+		if (!strcmp(name, one_thread_patterns[i].name)) {
+			one_thread_patterns[i].run(count);
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool run_pattern(const char *name, int count, int threads)
+{
+	if (!strcmp(name, "empty-shards")) {
+		empty_shards(count, threads);
+		return true;
+	}
+	return run_call_pattern(name, count, threads) ||
+	       (threads == 1 && run_one_thread_pattern(name, count));
 }
 
 int main(int argc, char **argv)
 {
-	struct chime_config config = { .core_workers = workers_wanted(), .flags = CHIME_PRESTART };
-
-	callbacks_init(config.core_workers);
-	require(!chime_create(&config, &pool), "cannot create the pool");
+	callbacks_init(workers_wanted());
+	create_pool(0);
 	if (argc == 2 && !strcmp(argv[1], "version"))
 		print_version();
 	else

@@ -16,8 +16,38 @@ int count_run(void *arg);
 /* Ends the program if @id is an error. */
 chime_id accepted(chime_id id);
 
-/* Each runs the pattern of that name, or returns false if it has none. */
+/* Sleeps until count_run() has been called @total times since the program started. */
+void await_runs(int64_t total);
+
+/* Replaces the pool with one that has @shards shards. It must not have run a task. */
+void recreate_pool(int shards);
+
+/* calls.c: runs the pattern of that name, or returns false if it has none. */
 bool run_call_pattern(const char *name, int pending, int threads);
-bool run_expiry_pattern(const char *name, int pending);
+
+/* runs.c */
+void one_shot_runs(int count);
+void periodic_runs(int count);
+
+/* chain.c */
+void timer_chain(int links);
+void task_chain(int links);
+
+/* one_deadline.c */
+void one_deadline(int count);
+
+/* postponed.c */
+void undisturbed(int count);
+void undisturbed_busy(int count);
+void postponed(int count);
+void postponed_2ms(int count);
+void postponed_2ms_busy(int count);
+
+/* short.c */
+void short_timers(void);
+void short_among_long(int count);
+
+/* empty_shards.c */
+void empty_shards(int priorities, int threads);
 
 #endif

@@ -9,7 +9,7 @@ import drivers
 import machine
 import tables
 from results import Results
-from rows import DEFAULT_PEERS, NAMES, PATTERN_DRIVER, PATTERNS, PEERS, peer_rows
+from rows import DEFAULT_PEERS, NAMES, PATTERN_DRIVER, PATTERNS, PEERS, baseline_of, peer_rows
 
 
 class UsageError(Exception):
@@ -66,6 +66,7 @@ def command_line() -> argparse.ArgumentParser:
         help="rows by their first words, as in 'churn 1000,fire,spread'; "
         "'compared' and 'patterns' stand for the two tables (default: both)",
     )
+    add("--baseline", metavar="REV", help="also measure the library at this git revision")
     add("--rounds", type=positive, default=1, metavar="N", help="take the median of N (default: 1)")
     add(
         "--threads",
@@ -98,20 +99,38 @@ def choose(options: argparse.Namespace) -> set[str]:
     return chosen
 
 
+def with_baseline(driver: str, results: Results) -> list[str]:
+    """Leaves out a driver that was not built: that of a library with no .slack."""
+    both = [driver, baseline_of(driver)] if results.baseline else [driver]
+    return [each for each in both if drivers.exists(each)]
+
+
 def plan(chosen: set[str], results: Results) -> list[tuple[str, str]]:
     """The workload and driver of each run in a round."""
     runs = []
     for row in peer_rows(results.threads):
         if row.workload in chosen:
-            runs += [(row.workload, driver) for driver in [row.driver, *results.peers()]]
+            ours = with_baseline(row.driver, results)
+            runs += [(row.workload, driver) for driver in [*ours, *results.peers()]]
     for pattern in PATTERNS:
         if pattern.workload in chosen:
-            runs += [(pattern.plain, PATTERN_DRIVER), (pattern.workload, PATTERN_DRIVER)]
+            ours = with_baseline(PATTERN_DRIVER, results)
+            runs += [(pattern.plain, PATTERN_DRIVER), *((pattern.workload, each) for each in ours)]
     return list(dict.fromkeys(runs))
+
+
+def build_baseline(revision: str, results: Results) -> None:
+    try:
+        results.baseline_version = drivers.build_baseline(revision)
+    except drivers.DriverError as error:
+        raise UsageError(f"baseline {revision}: {error}") from error
+    results.baseline = revision
 
 
 def build(options: argparse.Namespace, chosen: set[str]) -> Results:
     results = Results(machine.describe(), options.rounds, options.workers, options.threads)
+    if options.baseline:
+        build_baseline(options.baseline, results)
     compared = any(row.workload in chosen for row in peer_rows(options.threads))
     peers = (PEERS if options.all else options.peers) if compared else []
     for peer in dict.fromkeys(["chime", *peers]):

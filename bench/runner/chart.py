@@ -1,14 +1,25 @@
 """Draws chime against the best peer of each row, as SVG."""
 
+import textwrap
 from html import escape
 
 from results import Results
-from rows import PEERS, Row
-from tables import hardware, number, times
+from rows import PEERS, SLACK_DRIVER, SPIN_DRIVER, Row
+from tables import PRECISION_LEGEND, hardware, number, times
 
-WIDTH, MARGIN, TOP, ROW_HEIGHT = 860, 24, 76, 44
-BARS_LEFT, BAR_LENGTH, BAR_HEIGHT = 360, 240, 15
+WIDTH, MARGIN, TOP, LINE_HEIGHT, GROUP_GAP = 900, 24, 76, 18, 14
+BARS_LEFT, BAR_LENGTH, BAR_HEIGHT = 340, 220, 15
 INK, FAINT, OURS, THEIRS, LOSS = "#1f2328", "#59636e", "#0969da", "#afb8c1", "#bc4c00"
+# The name and colour of each of chime's bars.
+STYLES = {
+    "chime": ("chime", OURS),
+    SLACK_DRIVER: ("chime, 1 ms slack", "#54aeff"),
+    SPIN_DRIVER: ("chime, 50 µs spin", "#8250df"),
+}
+WHO_COUNTS = (
+    "libev has one thread, is made to read the clock on each arm, and counts only for expiry. "
+    "Netty does not count for memory, nor for expiry without slack."
+)
 
 
 def text(x: float, y: float, words: str, colour: str = INK, size: int = 13, more: str = "") -> str:
@@ -22,38 +33,58 @@ def bar(y: float, share: float, colour: str, label: str) -> list[str]:
     return [f'<rect {box} fill="{colour}"/>', text(BARS_LEFT + length + 6, y + 12, label, FAINT, 12)]
 
 
-def draw_row(results: Results, row: Row, y: float) -> list[str]:
-    """Nothing, for a row that is not charted or lacks a figure."""
-    ours, rival = results.figure(row, row.driver), results.rival(row)
-    if not (row.caption and ours and rival):
-        return []
-    theirs, peer = rival
-    longest, unit = max(ours, theirs), row.unit.replace("us", "µs")
-    ratio = times(theirs / ours).replace("x", "×")
-    colour = OURS if ours <= theirs else LOSS
+def verdict(y: float, ratio: float, peer: str) -> list[str]:
+    colour, bold = OURS if ratio >= 1 else LOSS, 'font-weight="bold" text-anchor="end"'
     return [
-        text(MARGIN, y + 21, row.caption),
-        *bar(y, ours / longest, OURS, f"chime {number(ours)} {unit}"),
-        *bar(y + BAR_HEIGHT + 2, theirs / longest, THEIRS, f"{PEERS[peer]} {number(theirs)}"),
-        text(WIDTH - MARGIN, y + 22, ratio, colour, 16, 'font-weight="bold" text-anchor="end"'),
+        text(WIDTH - 110, y + 13, times(ratio).replace("x", "×"), colour, 14, bold),
+        text(WIDTH - 104, y + 13, f"vs {PEERS[peer]}", FAINT, 12),
     ]
+
+
+def groups(results: Results) -> dict[str, list[Row]]:
+    """The rows that have both figures, by caption: a workload's settings share one scale."""
+    found: dict[str, list[Row]] = {}
+    for row in results.rows():
+        if results.ratio(row):
+            found.setdefault(row.caption, []).append(row)
+    return found
+
+
+def draw_group(results: Results, rows: list[Row], y: int) -> tuple[list[str], int]:
+    """A bar for each of chime's settings, then one for each rival; and the y below them."""
+    pairs = [(row, results.figure(row, row.driver) or 0, results.rival(row)) for row in rows]
+    rivals = dict.fromkeys(rival for _, _, rival in pairs if rival)
+    bars = [(ours, *STYLES[row.driver]) for row, ours, _ in pairs]
+    bars += [(theirs, PEERS[peer], THEIRS) for theirs, peer in rivals]
+    longest = max(figure for figure, _, _ in bars)
+    unit = rows[0].unit.split()[-1].replace("us", "µs")
+    shapes = [text(MARGIN, y + 12, rows[0].caption)]
+    for i, (figure, name, colour) in enumerate(bars):
+        label = f"{name}: {number(figure)} {unit}"
+        shapes += bar(y + i * LINE_HEIGHT, figure / longest, colour, label)
+    for i, (_, ours, rival) in enumerate(pairs):
+        if rival:
+            shapes += verdict(y + i * LINE_HEIGHT, rival[0] / ours, rival[1])
+    return shapes, y + len(bars) * LINE_HEIGHT + GROUP_GAP
+
+
+def notes(results: Results) -> list[str]:
+    peers = "Peers: " + ", ".join(PEERS[peer] for peer in results.peers()) + "."
+    paragraphs = (peers, WHO_COUNTS, PRECISION_LEGEND)
+    return [line for paragraph in paragraphs for line in textwrap.wrap(paragraph, 130)]
 
 
 def draw(results: Results) -> str:
     title = "chime against the best peer in each workload"
-    subtitle = "Shorter is better; each pair of bars has its own scale. " + hardware(results) + "."
+    subtitle = "Shorter is better; each group of bars has its own scale. " + hardware(results) + "."
     shapes = [text(MARGIN, 34, title, INK, 18, 'font-weight="bold"'), text(MARGIN, 56, subtitle, FAINT)]
     y = TOP
-    for row in results.rows():
-        if drawn := draw_row(results, row, y):
-            shapes += drawn
-            y += ROW_HEIGHT
-    for note in (
-        "Peers: " + ", ".join(PEERS[peer] for peer in results.peers()) + ".",
-        "libev (one thread) counts only for expiry; Netty (1 ms ticks) not for expiry or memory.",
-    ):
+    for rows in groups(results).values():
+        drawn, y = draw_group(results, rows, y)
+        shapes += drawn
+    for note in notes(results):
         shapes.append(text(MARGIN, y + 12, note, FAINT, 12))
-        y += 18
+        y += LINE_HEIGHT
     height = y + 14
     return "\n".join(
         [

@@ -23,13 +23,28 @@ def folder() -> Path:
     return Path(os.environ["CHIME_BUILD"], "bench", "bin")
 
 
-def build(peer: str) -> str:
+def exists(driver: str) -> bool:
+    return (folder() / driver).exists()
+
+
+def build(peer: str, *arguments: str) -> str:
     """Returns the peer's version."""
     progress(f"== Building {peer}")
-    done = subprocess.run(["bench/build.sh", peer], stdout=subprocess.PIPE, text=True, check=False)
+    command = ["bench/build.sh", peer, *arguments]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode:
         raise DriverError("it could not be built")
     return done.stdout.strip()
+
+
+def build_baseline(revision: str) -> str:
+    """Returns the library's version at that git revision, and the commit."""
+    command = ["git", "rev-parse", "-q", "--verify", "--short", f"{revision}^{{commit}}"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    if done.returncode:
+        raise DriverError("git knows no such commit")
+    commit = done.stdout.strip()
+    return f"{build('baseline', commit)}, at commit {commit}"
 
 
 def run(driver: str, workload: str, workers: int) -> dict[str, float]:

@@ -1,11 +1,11 @@
-"""What a run found, how it is stored, and how it compares with the targets."""
+"""What a run found, how it is stored, and how chime compares with its peers."""
 
 import json
 import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from rows import PATTERN_DRIVER, PATTERNS, PEERS, AtMost, Below, Pattern, Row, Target, peer_rows
+from rows import PATTERN_DRIVER, PATTERNS, PEERS, Pattern, Row, peer_rows
 
 
 @dataclass
@@ -16,6 +16,8 @@ class Results:
     threads: list[int]
     versions: dict[str, str] = field(default_factory=dict)  # of the peers that were built
     skipped: dict[str, str] = field(default_factory=dict)  # peer: why
+    baseline: str = ""  # the revision that --baseline named
+    baseline_version: str = ""
     # samples[workload][driver][metric] has one value for each round.
     samples: dict[str, dict[str, dict[str, list[float]]]] = field(default_factory=dict)
     failures: dict[str, dict[str, str]] = field(default_factory=dict)  # [workload][driver]: why
@@ -48,10 +50,7 @@ class Results:
 
     def rival(self, row: Row) -> tuple[float, str] | None:
         """The figure and name of the best peer that counts in this row."""
-        if isinstance(row.must, Below):
-            counting = [row.must.peer]
-        else:
-            counting = [peer for peer in self.peers() if peer not in row.aside]
+        counting = [peer for peer in self.peers() if peer not in row.aside]
         figures = [(self.figure(row, peer), peer) for peer in counting]
         return min(((figure, peer) for figure, peer in figures if figure is not None), default=None)
 
@@ -59,16 +58,3 @@ class Results:
         """How many times better chime is than its rival."""
         ours, rival = self.figure(row, row.driver), self.rival(row)
         return rival[0] / ours if ours and rival else None
-
-    def meets(self, row: Row, target: Target) -> bool | None:
-        """None if a figure that it takes to tell is missing."""
-        ours = self.figure(row, row.driver)
-        if ours is None:
-            return None
-        if isinstance(target, AtMost):
-            return ours <= target.limit
-        if isinstance(target, Below):
-            theirs = self.figure(row, target.peer)
-            return None if theirs is None else ours <= theirs
-        ratio = self.ratio(row)
-        return None if ratio is None else ratio >= target.ratio

@@ -3,9 +3,7 @@
 import textwrap
 
 from results import Results
-from rows import NAMES, PATTERN_DRIVER, PATTERN_LIMIT, PEERS, AtMost, Below, Pattern, Row, Target
-
-VERDICTS = {True: ": met", False: ": MISSED", None: ""}
+from rows import NAMES, PATTERN_DRIVER, PEERS, Pattern, Row, baseline_of
 
 
 def number(value: float | None) -> str:
@@ -17,6 +15,8 @@ def number(value: float | None) -> str:
 def times(ratio: float | None) -> str:
     if ratio is None:
         return "-"
+    if ratio >= 100:
+        return f"{ratio:.0f}x"
     return f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.1f}x"
 
 
@@ -34,54 +34,55 @@ def markdown(lines: list[list[str]], numeric: range) -> str:
     )
 
 
-def target_cell(results: Results, row: Row, target: Target | None) -> str:
-    if target is None:
-        return ""
-    if isinstance(target, AtMost):
-        wanted = f"{target.limit:g} or less"
-    elif isinstance(target, Below):
-        wanted = f"beat {PEERS[target.peer]}"
-    else:
-        wanted = f"{target.ratio:g}x"
-    return wanted + VERDICTS[results.meets(row, target)]
-
-
-def figure_cell(results: Results, row: Row, driver: str) -> str:
-    if results.failed(row.workload, driver):
+def cell(results: Results, workload: str, driver: str, metric: str) -> str:
+    if results.failed(workload, driver):
         return "FAILED"
+    return number(results.median(workload, driver, metric))
+
+
+def our_headings(results: Results) -> list[str]:
+    return ["chime", results.baseline] if results.baseline else ["chime"]
+
+
+def our_cells(results: Results, workload: str, driver: str, metric: str) -> list[str]:
+    drivers = [driver, baseline_of(driver)] if results.baseline else [driver]
+    return [cell(results, workload, each, metric) for each in drivers]
+
+
+def peer_cell(results: Results, row: Row, peer: str) -> str:
     rival = results.rival(row)
-    text = number(results.figure(row, driver))
-    return f"**{text}**" if rival and rival[1] == driver else text
+    text = cell(results, row.workload, peer, row.metric)
+    return f"**{text}**" if rival and rival[1] == peer else text
 
 
 def peer_table(results: Results) -> str:
     peers = results.peers()
-    lines = [["Workload", "chime", *(PEERS[peer] for peer in peers), "Ratio", "Must", "Goal"]]
+    lines = [["Workload", *our_headings(results), *(PEERS[peer] for peer in peers), "Ratio"]]
     for row in results.rows():
-        figures = [figure_cell(results, row, driver) for driver in [row.driver, *peers]]
-        targets = [target_cell(results, row, target) for target in (row.must, row.goal)]
-        lines.append([row.label, *figures, times(results.ratio(row)), *targets])
-    return markdown(lines, range(1, len(peers) + 3))
+        ours = our_cells(results, row.workload, row.driver, row.metric)
+        theirs = [peer_cell(results, row, peer) for peer in peers]
+        lines.append([row.label, *ours, *theirs, times(results.ratio(row))])
+    return markdown(lines, range(1, len(lines[0])))
 
 
-def comparison(results: Results, pattern: Pattern, metric: str) -> tuple[list[str], float | None]:
-    """The cells for a figure, its plain case and their ratio; and that ratio."""
+def pattern_cells(results: Results, pattern: Pattern, metric: str) -> list[str]:
     workloads = (pattern.workload, pattern.plain)
     ours, plain = (results.median(workload, PATTERN_DRIVER, metric) for workload in workloads)
-    ratio = ours / plain if ours and plain else None
-    failed = any(results.failed(workload, PATTERN_DRIVER) for workload in workloads)
-    return [number(ours), number(plain), "FAILED" if failed else times(ratio)], ratio
+    return [
+        *our_cells(results, pattern.workload, PATTERN_DRIVER, metric),
+        cell(results, pattern.plain, PATTERN_DRIVER, metric),
+        times(ours / plain if ours and plain else None),
+    ]
 
 
 def pattern_table(results: Results) -> str:
-    figures = ["Mean, ns", "Plain", "Ratio", "99.9%, ns", "Plain", "Ratio"]
-    lines = [["Pattern", "Workload", *figures, "Limit on the mean"]]
+    """A line for each figure. A pattern's first line names it, and its second the plain case."""
+    lines = [["Pattern", "Workload", "Figure, ns", *our_headings(results), "Plain", "Ratio"]]
     for pattern in results.patterns():
-        mean, ratio = comparison(results, pattern, "mean_ns")
-        tail, _ = comparison(results, pattern, "p999_ns")
-        verdict = VERDICTS[None if ratio is None else ratio <= PATTERN_LIMIT]
-        lines.append([pattern.caption, pattern.workload, *mean, *tail, f"{PATTERN_LIMIT}x{verdict}"])
-    return markdown(lines, range(2, 8))
+        titles = iter([[pattern.caption, pattern.workload], ["", f"({pattern.plain})"]])
+        for metric, name in pattern.figures:
+            lines.append([*next(titles, ["", ""]), name, *pattern_cells(results, pattern, metric)])
+    return markdown(lines, range(3, len(lines[0])))
 
 
 def hardware(results: Results) -> str:
@@ -97,6 +98,7 @@ def conditions(results: Results) -> list[str]:
         f"{rounds} with {results.workers} workers on {hardware(results)} "
         f"({details.format_map(results.machine)}).",
         f"Versions: {'; '.join(versions)}.",
+        *([f"Baseline: chime {results.baseline_version}."] if results.baseline else []),
         *([f"Not run: {', '.join(absent)}."] if absent else []),
         *(f"Skipped {PEERS[peer]}: {why}." for peer, why in results.skipped.items()),
         *(
@@ -109,13 +111,23 @@ def conditions(results: Results) -> list[str]:
 
 PEER_LEGEND = (
     "Lower figures are better. The ratio is the bold figure over chime's: that of the best peer "
-    "that ran and counts in the row. libev has one thread and no locks, and counts only in `fire`. "
-    "Netty keeps time to the millisecond, and does not count in `fire` or `mem`."
+    "that ran and counts in the row. Under 1x, chime loses. 'With slack' sets the pool's `.slack` "
+    "to 1 ms, and 'with spin' its `.spin` to 50 us; the peers run as in the other rows. libev has "
+    "one thread and no locks, and counts only in `fire`. It is made to read the clock on each arm, "
+    "as the others do; a libev program usually takes its loop's cached time. Netty does not count "
+    "in `mem`, nor in `fire` without slack."
+)
+PRECISION_LEGEND = (
+    "Precision: chime and the JDKs keep time to the nanosecond, and Asio and libevent to the "
+    "microsecond. Go and libev keep finer deadlines, but sleep in whole milliseconds. Netty and "
+    "Tokio round deadlines up to the millisecond. With slack, chime may start a timer 1 ms later."
 )
 PATTERN_LEGEND = (
-    "chime alone; a workload is a name, the timers pending and the threads. The mean is that of a "
-    "cancel and an arm together, unless the row names another. The 99.9th percentile is that of a "
-    "single call, with one reading of the clock; in the row on lateness, it is of the lateness."
+    "chime alone. A workload is a name, a count (mostly of the timers pending) and the threads; "
+    "its plain case is in brackets. The ratio is chime's figure over the plain case's, so lower is "
+    "better. 'Mean' is that of a cancel and an arm together, or of a reset. The 99.9th percentile "
+    "of a call or a link includes one reading of the clock. 'Late' is the time from a deadline to "
+    "the start of the run; where timers are postponed, it is that of other timers."
 )
 
 
@@ -123,6 +135,7 @@ def report(results: Results) -> str:
     parts = []
     if results.rows():
         parts += [peer_table(results), textwrap.fill(PEER_LEGEND, 100)]
+        parts.append(textwrap.fill(PRECISION_LEGEND, 100))
     if results.patterns():
         parts += [pattern_table(results), textwrap.fill(PATTERN_LEGEND, 100)]
     parts.append("\n".join(textwrap.fill(line, 100) for line in conditions(results)))
