@@ -1,27 +1,35 @@
 /*
- * Counts that a shard's owner writes with no barrier, against those who decide by them:
- * store/tally.h, core/{enter.h,terminate.c,tenure.c} and api/{cancel,shutdown}.c.
+ * The counts of tasks in and out, and cached slots that stay counted in: store/{counts.h,slab.c},
+ * core/{submit.h,end.c,terminate.c,keep_alive.c} and api/shutdown.c.
  *
- * Each owner arms one timer, which is never due, and may cancel it. The pool must not close, nor its
- * last worker retire, on a timer that is accepted. Once none is left, it must do so.
+ * Each owner arms timers that are never due, and may cancel them. The pool must not close, nor its
+ * last worker retire, on a timer that is accepted. Once none is left, it must do so. Each owner has
+ * a shard with one slot, and a cache for it.
  *
- *   OWNERS   1 or 2
- *   LEAVERS  1: another thread looks at the counts once the pool is shut
- *   SHUTS    1: a thread shuts the pool down; 0: it has one worker, which may retire
+ *   OWNERS  1 or 2
+ *   ROUNDS  how many timers the first owner arms, one after another; the second arms one
+ *   SHUTS   1: a thread shuts the pool down; 0: it has one worker, which may retire
+ *   DROPS   1: the shutdown drops timers; 0: it leaves them to run
+ *   GUESTS  1: another thread is refused in the first shard
  */
 #ifndef OWNERS
 #define OWNERS 1
 #endif
-#ifndef LEAVERS
-#define LEAVERS 0
+#ifndef ROUNDS
+#define ROUNDS 2
 #endif
 #ifndef SHUTS
 #define SHUTS 1
 #endif
+#ifndef DROPS
+#define DROPS 0
+#endif
+#ifndef GUESTS
+#define GUESTS 0
+#endif
 
-#define ENTERED(shard) (1 + shard)
-#define VANISHED(shard) (3 + shard)
-#define WORDS 4
+#define IN_CACHE(shard) (1 + (shard))
+#define WORDS 2
 #define THREADS OWNERS
 #include "memory.pml"
 
@@ -29,140 +37,231 @@
 #define CLOSING 2
 #define STAYING 4
 
-byte mode, left[2], workers = 1;
-bool is_called;
-byte pending; /* what the callers have seen */
+#define GONE 0
+#define CACHED 1
+#define PENDING 2
+#define ENDING 3
 
-/* membarrier(2): each thread passes a barrier at some moment of the call, not all at once. */
-inline pool_flush_counts() {
-	!held_word[0];
-	!held_word[OWNERS - 1]
-}
+byte mode, stage[2], tasks_in[2], tasks_out[2];
+byte cursor; /* the shards before it have been seen settled since the shutdown */
+byte workers = 1;
+bool is_woken;
 
-/* An owner gets here only after a barrier, so its own counts are in memory. */
+#define is_live(shard) (stage[shard] == PENDING || stage[shard] == ENDING)
+#define has_tasks (is_live(0) || is_live(1))
+
 inline check_shard(shard) {
-	out = left[shard];
-	out = out + memory[VANISHED(shard)];
-	d_step { is_empty = is_empty && out == memory[ENTERED(shard)]; out = 0 }
+#ifdef BROKEN_READ_ORDER
+	count = tasks_in[shard];
+	d_step { is_empty = count <= tasks_out[shard]; count = 0 }
+#else
+	count = tasks_out[shard];
+	d_step { is_empty = count == tasks_in[shard]; count = 0 }
+#endif
 }
 
 inline store_is_empty() {
-	is_empty = true;
 	check_shard(0);
 #if OWNERS == 2
-	check_shard(1)
+	if
+	:: is_empty -> check_shard(1)
+	:: else
+	fi
 #endif
 }
 
+/* The cursor is stored plainly, so it may also go back. */
 inline terminate_if_empty() {
-	store_is_empty();
-#ifndef BROKEN_CLOSING
+	next = cursor;
+	do
+	:: next < OWNERS ->
+		check_shard(next);
+		if
+		:: d_step { is_empty; is_empty = false; next++; cursor = next }
+		:: else -> break
+		fi
+	:: else -> d_step { assert(!has_tasks); mode = mode | CLOSING }; break
+	od;
+	next = 0
+}
+
+inline wake_if_staying() {
 	if
-	:: is_empty -> pool_flush_counts(); store_is_empty()
-	:: else
-	fi;
-#endif
-	if
-	:: is_empty -> d_step { assert(!pending); mode = mode | CLOSING }
+	:: mode & STAYING -> mode = mode & ~STAYING; is_woken = true
 	:: else
 	fi
 }
 
-inline terminate_note_leaving() {
+inline count_out(shard) {
+	tasks_out[shard]++;
+#if SHUTS
 	if
-	:: d_step { mode & STAYING; mode = mode & ~STAYING }; is_called = true
 	:: mode & SHUT -> terminate_if_empty()
 	:: else
 	fi
+#else
+	wake_if_staying()
+#endif
 }
 
-/* enter_count(), the swap that makes the timer pending, and count_vanished() */
-active [OWNERS] proctype owner() {
-	byte out;
-	bool is_empty;
+inline revoke(shard) {
+	if
+	:: memory[IN_CACHE(shard)] ->
+		if
+		:: d_step { stage[shard] == CACHED; stage[shard] = GONE }; count_out(shard)
+		:: else
+		fi
+	:: else
+	fi
+}
 
-	store_release(ENTERED(thread), 1);
-	if
-	:: mode & SHUT -> d_step { barrier; left[thread]++ }; terminate_note_leaving(); goto done
-	:: else
-	fi;
-	if
-	:: !workers -> d_step { barrier; workers = 1 }
-	:: else
-	fi;
-	d_step { barrier; pending++; assert(!(mode & CLOSING)) };
-	if
-	:: goto done
-	:: pending--
-	fi;
-	store_release(VANISHED(thread), 1);
-	if
-	:: mode ->
-#ifndef BROKEN_CONFIRM
-		barrier;
+inline revoke_all() {
+	revoke(0);
+#if OWNERS == 2
+	revoke(1)
 #endif
-		terminate_note_leaving()
+}
+
+inline drop(shard) {
+	if
+	:: d_step { DROPS && stage[shard] == PENDING; stage[shard] = GONE }; count_out(shard)
+	:: else
+	fi
+}
+
+inline count_in() {
+#ifndef BROKEN_COUNT_LATE
+	d_step { barrier; tasks_in[thread]++ };
+#endif
+	if
+#ifdef BROKEN_COUNT_LATE
+	:: mode & SHUT -> goto done
+	:: else -> d_step { barrier; tasks_in[thread]++ }
+#else
+	:: mode & SHUT -> count_out(thread); goto done
+	:: else
+#endif
+	fi;
+#if !SHUTS
+	if
+	:: !workers -> workers = 1
+	:: else
+	fi
+#endif
+}
+
+/* A revoked slot stays in its owner's hands. */
+inline arm() {
+	if
+	:: mode & SHUT -> goto done
 	:: else
 	fi;
-done:	skip
+	store_release(IN_CACHE(thread), false);
+	if
+	:: d_step { barrier && stage[thread] == CACHED; stage[thread] = PENDING }
+	:: barrier && stage[thread] != CACHED ->
+		count_in();
+		d_step { assert(!(mode & CLOSING)); stage[thread] = PENDING }
+	fi;
+#ifndef BROKEN_SECOND_CHECK
+	if
+	:: mode & SHUT -> drop(thread)
+	:: else
+	fi
+#endif
+}
+
+inline end_into_cache() {
+#ifdef BROKEN_CACHE_ORDER
+	stage[thread] = CACHED;
+	store_release(IN_CACHE(thread), true);
+#else
+	store_release(IN_CACHE(thread), true);
+	d_step { barrier; stage[thread] = CACHED };
+#endif
+#if !SHUTS && !defined(BROKEN_CACHE_MODE)
+	wake_if_staying()
+#elif !defined(BROKEN_CACHE_MODE)
+	if
+	:: mode & SHUT -> revoke(thread)
+	:: else
+	fi
+#endif
+}
+
+#define CHECKERS_VARIABLES byte count, next; bool is_empty
+
+active [OWNERS] proctype owner() {
+	CHECKERS_VARIABLES;
+	byte rounds = (thread == 0 -> ROUNDS : 1);
+
+	do
+	:: d_step { rounds; rounds-- };
+		arm();
+		if
+		:: d_step { stage[thread] == PENDING; stage[thread] = ENDING };
+			if
+			:: end_into_cache()
+			:: stage[thread] = GONE; count_out(thread) /* the cache is full */
+			fi
+		:: break
+		fi
+	:: else -> break
+	od;
+done:	rounds = 0
 }
 
 #if SHUTS
+active [GUESTS] proctype guest() {
+	CHECKERS_VARIABLES;
+
+	d_step { mode & SHUT; tasks_in[0]++ };
+	count_out(0)
+}
+
 active proctype shutter() {
-	byte out;
-	bool is_empty;
+	CHECKERS_VARIABLES;
 
 	mode = mode | SHUT;
-#ifndef BROKEN_SHUTDOWN
-	pool_flush_counts();
+#ifndef BROKEN_REVOKE
+	revoke_all();
 #endif
+	drop(0);
+	drop(1);
 	terminate_if_empty();
 	timeout;
-	assert(pending || mode & CLOSING)
-}
-
-/* The end of some other task, on a thread that has seen the mode. */
-active [LEAVERS] proctype leaver() {
-	byte out;
-	bool is_empty;
-
-	mode & SHUT;
-	terminate_if_empty()
+	assert(has_tasks && !DROPS || mode & CLOSING)
 }
 #else
-/* tenure_limit(), for the last worker. A worker that is started after it has left is not followed. */
+/* The last worker, past its keep-alive. One that is started after it has left is not followed. */
 active proctype worker() {
-	byte out;
-	bool is_empty;
+	CHECKERS_VARIABLES;
 
 	do
-	:: store_is_empty();
+	:: revoke_all();
+		store_is_empty();
 		if
 		:: !is_empty ->
-			if
-			:: d_step { !(mode & STAYING); mode = mode | STAYING };
-#ifndef BROKEN_STAYING
-				pool_flush_counts()
+			mode = mode | STAYING;
+#ifndef BROKEN_SECOND_REVOKE
+			revoke_all();
 #endif
-			:: else
-			fi;
 			store_is_empty()
 		:: else
 		fi;
 		if
 		:: !is_empty ->
 			if
-			:: is_called -> is_called = false
-			:: timeout -> assert(pending); break
+			:: is_woken -> is_woken = false
+			:: timeout -> assert(has_tasks); break
 			fi
 		:: else ->
 			workers--;
 #ifndef BROKEN_RETIREMENT
-			pool_flush_counts();
-#endif
 			store_is_empty();
+#endif
 			if
-			:: is_empty -> timeout; assert(!pending || workers); break
+			:: is_empty -> timeout; assert(!has_tasks || workers); break
 			:: else -> workers = 1
 			fi
 		fi

@@ -9,7 +9,7 @@ byte memory[WORDS + 1];
 byte held_word[THREADS], held_value[THREADS];
 
 #define thread (_pid - THREADS)
-#define load(word) (held_word[thread] == word -> held_value[thread] : memory[word])
+#define load(word) (held_word[thread] == (word) -> held_value[thread] : memory[word])
 
 /* The guard of every locked instruction: this thread's stores have all arrived. */
 #define barrier (!held_word[thread])
@@ -29,4 +29,5 @@ end:	do
 	od
 }
 
-#define min(a, b) (a < b -> a : b)
+#define min(a, b) ((a) < (b) -> (a) : (b))
+#define max(a, b) ((a) > (b) -> (a) : (b))
