@@ -1,6 +1,6 @@
 /*
  * Far timers: one shard's tree of lower bounds, its refill, and its earliest time.
- * store/{bounds,timers}.c.
+ * store/{bounds,refill,timers}.c, and the two words of store/event_tree.h.
  *
  * Producers arm and reset two timers, while the lock's holder refills, claims and unlocks in any
  * order, with any horizon. No timer may be lost from the tree. A reader of the shard's earliest
@@ -70,36 +70,41 @@ byte entry[2] = NO_ENTRY, far = FOREVER;
 /* What the callers have seen */
 byte promised[2] = FOREVER; /* the deadline, from the call's return until the claim */
 byte expected[2] = FOREVER; /* the latest that each promise has been during the read */
-bool is_overtaking;	    /* an earlier timer was promised when this claim began */
+byte owed[2] = FOREVER;	    /* likewise during the claim */
 
 inline relax(n, to) {
 	promised[n] = max(promised[n], to);
 	expected[n] = max(expected[n], to);
-	is_overtaking = false
+	owed[n] = max(owed[n], to)
 }
 
 /* A load, and a swap if that is later. Bounds only fall in between, or else are cleared. */
-inline lower(word, to) {
+inline bound_lower(word, to) {
 	if
 	:: bound(word) > to -> d_step { barrier; memory[word] = max(memory[word], FOREVER - to) }
 	:: else
 	fi
 }
 
-inline lower_path(n, to) {
+inline bounds_lower(n, to) {
+	bound_lower(LEAF(n), to);
+	bound_lower(NODE, to)
+}
+
+inline timers_announce(n, to) {
 #if defined(BROKEN_ROOT_FIRST)
-	lower(INCOMING, to); lower(NODE, to); lower(LEAF(n), to)
+	bound_lower(INCOMING, to); bound_lower(NODE, to); bound_lower(LEAF(n), to)
 #elif defined(BROKEN_STOP_EARLY)
 	if
-	:: bound(LEAF(n)) > to -> lower(LEAF(n), to); lower(NODE, to); lower(INCOMING, to)
+	:: bound(LEAF(n)) > to -> bounds_lower(n, to); bound_lower(INCOMING, to)
 	:: else
 	fi
 #else
-	lower(LEAF(n), to); lower(NODE, to); lower(INCOMING, to)
+	bounds_lower(n, to); bound_lower(INCOMING, to)
 #endif
 }
 
-inline fold_root() {
+inline earliest_fold() {
 	do
 	:: d_step { bound(INCOMING) != FOREVER; seen = bound(INCOMING) };
 #ifdef BROKEN_FOLD
@@ -136,7 +141,7 @@ inline clear_leaf(n) {
 	fi
 }
 
-inline scan_slot(n) {
+inline visit_slot(n) {
 	do
 	:: d_step { is_collected(n) && is_far(load(SLOT(n))); seen = load(SLOT(n)) };
 		if
@@ -156,12 +161,12 @@ inline scan_slot(n) {
 }
 
 inline restore(word) {
-	lower(word, least);
+	bound_lower(word, least);
 	least = FOREVER
 }
 
-inline refill() {
-	fold_root();
+inline refill_step() {
+	earliest_fold();
 	if
 	:: bound(NODE) <= horizon ->
 		collect_leaf(0);
@@ -176,11 +181,11 @@ inline refill() {
 #ifndef BROKEN_CLEAR_BARRIER
 		barrier;
 #endif
-		scan_slot(0);
+		visit_slot(0);
 #if LEAVES == 2
 		restore(LEAF(0));
 #endif
-		scan_slot(1);
+		visit_slot(1);
 		restore(LEAF(1));
 		d_step { least = bound(LEAF(0)); collected = 0 };
 		least = min(least, bound(LEAF(1)));
@@ -192,7 +197,8 @@ inline refill() {
 
 inline begin_claim() {
 	before = top_entry;
-	is_overtaking = top_entry != NO_ENTRY && promised[1 - top] < due_of(top_entry)
+	owed[0] = promised[0];
+	owed[1] = promised[1]
 }
 
 /* With one producer, a slot that sorts first was set by an earlier call or has an earlier time. */
@@ -204,7 +210,7 @@ inline claim_top() {
 		seen = top;
 		if
 		:: memory[SLOT(seen)] & IN_HEAP ->
-			assert(!is_overtaking);
+			assert(owed[1 - seen] >= due_of(entry[seen]));
 			assert(!was_set_before(memory[SLOT(1 - seen)], entry[seen]));
 			memory[SLOT(seen)] = 0;
 			entry[seen] = NO_ENTRY;
@@ -238,6 +244,7 @@ inline claim_top() {
 	 min(far, bound(INCOMING)) <= promised[n])
 #define is_kept(n) (due_of(entry[n]) <= promised[n] || is_on_path(n))
 
+/* top_is_due() with and without a refill, timers_remove_void() and timers_publish() */
 active proctype holder() {
 	byte horizon, collected, seen, before, least = FOREVER;
 	bool is_complete;
@@ -252,9 +259,9 @@ active proctype holder() {
 			:: horizon = LAST
 			fi
 		   };
-			refill();
+			refill_step();
 			if
-			:: covers_top && stayed_on_top -> claim_top()
+			:: is_before_bounds || covers_top && stayed_on_top -> claim_top()
 			:: true
 			fi
 		:: d_step { top_entry != NO_ENTRY; begin_claim(); far = min(far, bound(INCOMING)) };
@@ -263,21 +270,21 @@ active proctype holder() {
 			:: else
 			fi
 		:: d_step {
-			/* The top is void: its timer was reset. */
+			/* timers_remove_void(), for a top whose timer was reset */
 			top_entry != NO_ENTRY && is_far(load(SLOT(top)));
 			seen = top;
 			least = due_of(load(SLOT(seen)));
 			far = min(far, least);
 			entry[seen] = NO_ENTRY
 		   };
-			lower_path(seen, least)
+			bounds_lower(seen, least)
 		:: store_release(SETTLED, FOREVER - min(far, due_of(top_entry)));
 			barrier
 		fi;
 		d_step {
 			assert(is_kept(0) && is_kept(1));
 			horizon = 0; seen = 0; before = 0; least = FOREVER;
-			is_complete = false; is_overtaking = false
+			is_complete = false; owed[0] = FOREVER; owed[1] = FOREVER
 		}
 	od
 }
@@ -300,7 +307,7 @@ inline arm(n, sequence) {
 #else
 	store_with_barrier(SLOT(n), timer(due, sequence));
 #endif
-	lower_path(n, due);
+	timers_announce(n, due);
 	note_return(n)
 }
 
@@ -315,7 +322,7 @@ inline reset(n, sequence) {
 	   };
 		if
 		:: postpones -> postpones = false
-		:: else -> lower_path(n, due)
+		:: else -> timers_announce(n, due)
 		fi;
 		note_return(n)
 	:: else -> due = 0
@@ -358,6 +365,7 @@ active [STALE] proctype stalled_producer() {
 #define READ_SECOND SETTLED
 #endif
 
+/* shard_earliest() */
 active [READER] proctype reader() {
 	byte due;
 

@@ -1,5 +1,5 @@
 /*
- * The counts of tasks in and out, and cached slots that stay counted in: store/{counts.h,slab.c},
+ * The counts of tasks in and out, and cached slots that stay counted in: store/{counts.h,shard.c},
  * core/{submit.h,end.c,terminate.c,keep_alive.c} and api/shutdown.c.
  *
  * Each owner arms timers that are never due, and may cancel them. The pool must not close, nor its
@@ -50,7 +50,7 @@ bool is_woken;
 #define is_live(shard) (stage[shard] == PENDING || stage[shard] == ENDING)
 #define has_tasks (is_live(0) || is_live(1))
 
-inline check_shard(shard) {
+inline counts_match(shard) {
 #ifdef BROKEN_READ_ORDER
 	count = tasks_in[shard];
 	d_step { is_empty = count <= tasks_out[shard]; count = 0 }
@@ -61,10 +61,10 @@ inline check_shard(shard) {
 }
 
 inline store_is_empty() {
-	check_shard(0);
+	counts_match(0);
 #if OWNERS == 2
 	if
-	:: is_empty -> check_shard(1)
+	:: is_empty -> counts_match(1)
 	:: else
 	fi
 #endif
@@ -75,7 +75,7 @@ inline terminate_if_empty() {
 	next = cursor;
 	do
 	:: next < OWNERS ->
-		check_shard(next);
+		counts_match(next);
 		if
 		:: d_step { is_empty; is_empty = false; next++; cursor = next }
 		:: else -> break
@@ -115,7 +115,7 @@ inline revoke(shard) {
 	fi
 }
 
-inline revoke_all() {
+inline store_revoke_caches() {
 	revoke(0);
 #if OWNERS == 2
 	revoke(1)
@@ -224,7 +224,7 @@ active proctype shutter() {
 
 	mode = mode | SHUT;
 #ifndef BROKEN_REVOKE
-	revoke_all();
+	store_revoke_caches();
 #endif
 	drop(0);
 	drop(1);
@@ -238,13 +238,13 @@ active proctype worker() {
 	CHECKERS_VARIABLES;
 
 	do
-	:: revoke_all();
+	:: store_revoke_caches();
 		store_is_empty();
 		if
 		:: !is_empty ->
 			mode = mode | STAYING;
 #ifndef BROKEN_SECOND_REVOKE
-			revoke_all();
+			store_revoke_caches();
 #endif
 			store_is_empty()
 		:: else

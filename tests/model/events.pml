@@ -1,5 +1,5 @@
 /*
- * An event tree over the shards, and a shard's word for "has queued tasks": store/{events,queue}.
+ * An event tree over the shards, and a shard's .has_queued: store/{event_tree.h,level.c,queue.c}.
  *
  * Producers add work to two shards and lower the nodes above them, scanners raise those nodes, and
  * runners take the work. A reader must find that no level of the tree is late for work whose call
@@ -56,14 +56,14 @@ byte returned; /* what the callers have seen */
 #define parent_of(task) (task == 0 || SIBLINGS -> LOWER : UPPER)
 #endif
 
-inline take_arrivals() {
+inline queue_take_arrivals() {
 	if
 	:: arrivals -> d_step { barrier; queue = queue | arrivals; arrivals = 0 }
 	:: else
 	fi
 }
 
-inline recheck_queued() {
+inline recheck_if_empty() {
 #ifdef BROKEN_NO_MAYBE
 	store_with_barrier(HAS_QUEUED, NO);
 #elif defined(BROKEN_MAYBE_BARRIER)
@@ -71,7 +71,7 @@ inline recheck_queued() {
 #else
 	store_with_barrier(HAS_QUEUED, MAYBE);
 #endif
-	take_arrivals();
+	queue_take_arrivals();
 	if
 	:: queue -> store_with_barrier(HAS_QUEUED, YES)
 #ifdef BROKEN_PLAIN_NO
@@ -88,9 +88,9 @@ end:	do
 #if QUEUED
 	:: d_step { queue; waiting = waiting & ~(queue & -queue); queue = queue & (queue - 1) }
 	:: !queue && has_queued ->
-		take_arrivals();
+		queue_take_arrivals();
 		if
-		:: !queue -> recheck_queued()
+		:: !queue -> recheck_if_empty()
 		:: else
 		fi
 #else
@@ -111,6 +111,7 @@ inline lower(node) {
 #endif
 }
 
+/* timers_announce() or queue_push(), with event_tree_lower() */
 active [2] proctype producer() {
 	byte me = _pid - 2;
 
@@ -142,7 +143,7 @@ active [2] proctype producer() {
 #define second_word(n) settled[n]
 #endif
 
-inline fold(n) {
+inline earliest_fold(n) {
 	do
 	:: d_step { incoming[n] != FOREVER; due = incoming[n] };
 		settled[n] = min(settled[n], due);
@@ -160,9 +161,9 @@ inline fold(n) {
 #define is_free(n) (!locked[n])
 #endif
 
-inline raise(n) {
+inline raise_node(n) {
 	d_step { is_free(n); locked[n] = true };
-	fold(n);
+	earliest_fold(n);
 	if
 	:: n == LOWER -> due = shard_time(0)
 	:: else -> due = first_word(LOWER); due = min(due, second_word(LOWER))
@@ -179,9 +180,9 @@ active [2] proctype scanner() {
 	byte due;
 
 	do
-	:: raise(own_node)
+	:: raise_node(own_node)
 #if CONTEND
-	:: raise(other_node)
+	:: raise_node(other_node)
 #endif
 	od
 }

@@ -1,5 +1,5 @@
 /*
- * One slot's state word: store/{task.h,timers.c,queue.c}, core/end.c and api/{cancel,reset}.c.
+ * One slot's state word: store/{task.h,refill.c,timers.c,inbox.c,queue.c} and api/{cancel,reset}.c.
  *
  * An owner schedules a task, and a second once the slot is free. Other threads cancel and reset the
  * first by its id, at any time, while the lock's holder promotes, claims and drains. No run may be
@@ -8,7 +8,7 @@
  * time must not be later than both the old and the new deadline of a timer that is being reset.
  *
  * A loop of read and swap is one step here, unless something happens between the two. One leaf
- * stands for the tree below the root: see bounds.pml.
+ * stands for the tree below the root: see bounds.pml. Cached slots are in counts.pml.
  *
  *   CANCELLERS, RESETTERS  how many threads of each kind
  *   QUEUED                 1: the first task is queued, and a batch may claim it
@@ -32,8 +32,8 @@
 #define max(a, b) ((a) > (b) -> (a) : (b))
 
 #define GONE 0
-#define TIMER 1
-#define READY 2
+#define TIMER 1 /* pending, without TASK_QUEUED */
+#define WAITING 2 /* pending, with TASK_QUEUED */
 #define RUNNING 3
 #define ENDING 4
 #define STAGE 7
@@ -45,9 +45,9 @@
 #define stage_of(s) ((s) & STAGE)
 #define generation_of(s) ((s) / GENERATION)
 #define with_stage(s, stage) ((s) & ~STAGE | (stage))
-#define is_pending(s) (stage_of(s) == TIMER || stage_of(s) == READY)
+#define is_pending(s) (stage_of(s) == TIMER || stage_of(s) == WAITING)
 #define is_far(s) (((s) & (STAGE | IN_HEAP)) == TIMER)
-#define is_linked(s) ((s) & IN_HEAP || stage_of(s) == READY)
+#define is_linked(s) ((s) & IN_HEAP || stage_of(s) == WAITING)
 
 #ifdef BROKEN_GENERATION
 #define has_first_id(s) true
@@ -88,7 +88,7 @@ inline note_return() {
 	}
 }
 
-inline lower_path(to) {
+inline timers_announce(to) {
 	leaf = min(leaf, to);
 	incoming = min(incoming, to)
 }
@@ -113,8 +113,8 @@ inline end_task() {
 	}
 }
 
-/* Part of a swap. */
-inline unlink_later() {
+/* as_detached(), as part of a swap */
+inline detach() {
 #ifdef BROKEN_PUSH
 	pushes = is_linked(state);
 #else
@@ -139,7 +139,7 @@ inline pick_deadline() {
 
 inline arm(new_state) {
 	atomic { pick_deadline(); state = new_state; deadline = due; setters++ };
-	lower_path(due);
+	timers_announce(due);
 	note_return()
 }
 
@@ -148,7 +148,7 @@ active proctype owner() {
 
 	is_free = false;
 #if QUEUED
-	state = GENERATION | READY | IN_QUEUE;
+	state = GENERATION | WAITING | IN_QUEUE;
 	arrivals = true;
 #else
 	arm(GENERATION | TIMER);
@@ -158,16 +158,17 @@ end:	d_step { is_free; is_free = false };
 	arm(2 * GENERATION | TIMER)
 }
 
+/* It may be a shutdown, which finds the task before the scheduling call has returned its id. */
 active [CANCELLERS] proctype canceller() {
 	bool pushes;
 
 end:	d_step {
-		has_id && has_first_id(state) && is_pending(state);
+		has_first_id(state) && is_pending(state);
 		assert(generation_of(state) == 1);
 #ifdef BROKEN_CANCEL
 		state = state & ~IN_HEAP;
 #endif
-		unlink_later();
+		detach();
 		state = with_stage(state, ENDING);
 		was_cancelled = true;
 		relax(FOREVER)
@@ -182,18 +183,17 @@ active [RESETTERS] proctype resetter() {
 
 	pick_deadline();
 end:	d_step {
-		has_id && has_first_id(state) && is_pending(state);
+		has_id && has_first_id(state) && stage_of(state) == TIMER;
 		assert(generation_of(state) == 1);
 		lowers = !is_far(state) || due < deadline;
-		unlink_later();
-		state = with_stage(state, TIMER);
+		detach();
 		deadline = due;
 		setters++;
 		relax(due)
 	};
 	push_if_first();
 	if
-	:: lowers -> lower_path(due); lowers = false
+	:: lowers -> timers_announce(due); lowers = false
 	:: else
 	fi;
 	note_return()
@@ -218,10 +218,10 @@ end:	do
 	od
 }
 
-/* It notes the task under the lock, and claims it without. */
+/* queue_note() under the lock, and task_claim_in_batch() without it */
 active [QUEUED] proctype batch() {
 end_note: queue;
-end:	d_step { has_first_id(state) && stage_of(state) == READY; claim(0) }
+end:	d_step { has_first_id(state) && stage_of(state) == WAITING; claim(0) }
 }
 
 #ifdef BROKEN_PAIR
@@ -231,7 +231,7 @@ end:	d_step { has_first_id(state) && stage_of(state) == READY; claim(0) }
 #endif
 
 /* The horizon may or may not reach the timer. A new entry replaces the old one. */
-inline refill() {
+inline refill_step() {
 	d_step { settled = min(settled, incoming); incoming = FOREVER };
 	leaf = FOREVER;
 	do
@@ -248,12 +248,12 @@ inline refill() {
 }
 
 /* @seen has no IN_HEAP. The thread that reset the timer may not have lowered its path yet. */
-inline remove_void_entry() {
+inline timers_remove_void() {
 	entry = FOREVER;
 #ifndef BROKEN_VOID
 	if
 	:: d_step { is_far(seen) && deadline; due = deadline };
-		lower_path(due);
+		leaf = min(leaf, due);
 #ifndef BROKEN_VOID_FAR
 		far = min(far, due);
 #endif
@@ -269,23 +269,29 @@ inline remove_void_entry() {
 #define is_as_seen (state == seen)
 #endif
 
-inline drain() {
+/* A task that has yet to arrive keeps IN_QUEUE, until it is found at the head of the queue. */
+inline inbox_drain() {
 	d_step { inbox; inbox = false };
 #if QUEUED
 	d_step { queue = queue || arrivals; arrivals = false };
+#ifdef BROKEN_ARRIVING
+	d_step { leaves_queue = true; queue = false };
+#else
+	d_step { leaves_queue = queue; queue = false };
+#endif
 #endif
 	do
 	:: seen = state;
 		if
-		:: !(seen & IN_HEAP) && entry != FOREVER -> remove_void_entry()
+		:: !(seen & IN_HEAP) && entry != FOREVER -> timers_remove_void()
 		:: else
 		fi;
 		if
 		:: d_step {
 			is_as_seen;
-			assert(state & IN_INBOX && (queue || !(state & IN_QUEUE)));
-			queue = false;
-			state = state & ~(IN_INBOX | IN_QUEUE);
+			assert(state & IN_INBOX);
+			state = state & ~(IN_INBOX | (leaves_queue -> IN_QUEUE : 0));
+			leaves_queue = false;
 			seen = 0;
 			free_if_unused()
 		   };
@@ -297,10 +303,11 @@ inline drain() {
 
 active proctype holder() {
 	byte seen, due;
+	bool leaves_queue;
 
 end:	do
-	:: min(far, incoming) != FOREVER -> refill()
-	:: drain()
+	:: min(far, incoming) != FOREVER -> refill_step()
+	:: inbox_drain()
 	:: d_step {
 		entry != FOREVER && state & IN_HEAP;
 		assert(stage_of(state) == TIMER && entry == deadline);
@@ -308,12 +315,12 @@ end:	do
 		claim(IN_HEAP)
 	   }
 	:: d_step { entry != FOREVER && !(state & IN_HEAP); seen = state };
-		remove_void_entry();
+		timers_remove_void();
 		seen = 0
 	:: d_step { arrivals; arrivals = false; queue = true }
-	:: d_step { queue && stage_of(state) == READY; queue = false; claim(IN_QUEUE) }
+	:: d_step { queue && stage_of(state) == WAITING; queue = false; claim(IN_QUEUE) }
 	:: d_step {
-		queue && stage_of(state) != READY;
+		queue && stage_of(state) != WAITING;
 		queue = false;
 		state = state & ~IN_QUEUE;
 		free_if_unused()

@@ -29,7 +29,7 @@ inline wake() {
 	}
 }
 
-inline try_or_mark(mark) {
+inline trylock_try_or_mark(mark) {
 	d_step {
 		holds = !lock;
 		lock = lock | (holds -> HELD : mark);
@@ -38,7 +38,7 @@ inline try_or_mark(mark) {
 	}
 }
 
-inline unlock() {
+inline shard_unlock() {
 #ifdef BROKEN_UNLOCK_SWAP
 	was_missed = (lock & MISSED) != 0;
 	d_step { lock = 0; holders--; holds = false };
@@ -70,9 +70,9 @@ active proctype worker() {
 	goto end_parked;
 	do
 	:: has_unmarked_work || KEEPS_ORDER && tasks ->
-		try_or_mark(MISSED);
+		trylock_try_or_mark(MISSED);
 		if
-		:: holds -> tasks--; unlock()
+		:: holds -> tasks--; shard_unlock()
 		:: !holds && KEEPS_ORDER -> goto rest
 		:: else
 		fi
@@ -84,9 +84,9 @@ rest:		park()
 active [2] proctype drainer() {
 	bool holds, was_missed;
 
-	try_or_mark(0);
+	trylock_try_or_mark(0);
 	if
-	:: holds -> unlock()
+	:: holds -> shard_unlock()
 	:: else
 	fi
 }
