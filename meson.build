@@ -37,6 +37,9 @@ if host_machine.cpu_family() == 'x86_64'
   # The 16-byte swap, and prefetching a line to write it.
   runtime_args += ['-mcx16', '-mprfchw']
 endif
+if get_option('assertions')
+  runtime_args += '-DCHIME_ASSERTIONS'
+endif
 if cc.has_header('sys/sdt.h', required: get_option('usdt'))
   runtime_args += '-DCHIME_USDT'
 endif

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* chime_advance(): moving the manual clock from one deadline to the next. */
-#include "core/frame.h"
+#include "core/callback.h"
 #include "core/manual.h"
 #include "core/runner.h"
-#include "store/claim.h"
 
 struct advance {
 	struct chime_pool *pool;
@@ -11,33 +10,29 @@ struct advance {
 	int64_t next; /* nothing is due before this */
 };
 
-/* A deadline that a cancelled task left behind must not be waited for: it may have no worker. */
-static bool is_really_due(struct chime_pool *pool, struct shard *shard, int64_t now)
+/* A bound that a cancelled task left behind must not be waited for: it may have no worker. */
+static bool is_really_due(struct shard *shard, void *arg)
 {
+	struct advance *advance = arg;
 	bool due;
 
-	if (!atomic_load(&shard->has_queued) && !time_has_come(shard_earliest(shard), now))
-		return false;
-	token_wait(&shard->token);
-	due = claim_peek_queued(shard, 0) ||
-	      (claim_peek_timer(shard) && time_has_come(heap_first(&shard->heap), now));
-	wake_do_duty(pool, filing_release(shard));
+	trylock_wait(&shard->lock);
+	due = queue_peek(shard, 0) || timers_peek(shard, time_min(advance->now, TIME_LAST));
+	wake_unlock(advance->pool, shard);
 	return due;
 }
 
 static bool has_due_work(struct advance *advance)
 {
-	struct tour tour = tour_begin(&advance->pool->store);
-	struct shard *shard;
+	struct store *store = &advance->pool->store;
 
 	advance->next = CHIME_FOREVER;
 	if (pool_mode(advance->pool) & MODE_STOP)
 		return false;
-	while ((shard = tour_next(&tour))) {
-		if (is_really_due(advance->pool, shard, advance->now))
-			return true;
-		advance->next = time_min(advance->next, shard_earliest(shard));
-	}
+	if (scan_any(store, KIND_QUEUED, 0, is_really_due, advance) ||
+	    scan_any(store, KIND_TIMER, time_min(advance->now, TIME_LAST), is_really_due, advance))
+		return true;
+	advance->next = scan_next_event(store, SCAN_ALL).first;
 	return false;
 }
 
@@ -46,7 +41,7 @@ static bool is_quiet(void *arg)
 {
 	struct advance *advance = arg;
 	struct chime_pool *pool = advance->pool;
-	struct runner runner = { .pool = pool, .turns = &pool->turns };
+	struct runner runner = { .pool = pool, .round_robin = &pool->round_robin };
 	uint64_t finished;
 
 	while (!pool_is_inherited(pool)) {
@@ -58,7 +53,7 @@ static bool is_quiet(void *arg)
 			wake_for_all_work(pool);
 			return false;
 		}
-		/* Not as a batch, where what a callback schedules would lose its turn. */
+		/* Not as a loop's turn, where what a callback schedules would lose its turn. */
 		while (!pool_is_inherited(pool) && runner_run_one(&runner))
 			;
 	}
@@ -85,11 +80,11 @@ int chime_advance(struct chime_pool *pool, int64_t duration)
 		return err;
 	if (!pool->is_manual || duration < 0)
 		return -EINVAL;
-	if (frame_of_pool(pool))
+	if (callback_of_pool(pool))
 		return -EDEADLK;
 	goal = extend_goal(&pool->manual, duration);
 	for (;;) {
-		event_wait(&pool->manual.progress, is_quiet, &advance, CHIME_FOREVER);
+		eventcount_wait(&pool->manual.progress, is_quiet, &advance, CHIME_FOREVER);
 		if (pool_is_inherited(pool))
 			return -ECHILD;
 		if (advance.now >= goal)
@@ -98,6 +93,6 @@ int chime_advance(struct chime_pool *pool, int64_t duration)
 			atomic_compare_exchange_strong(&pool->manual.now, &advance.now,
 						       time_min(advance.next, goal));
 	}
-	wake_refresh_beacon(pool);
+	wake_refresh_poll_fd(pool, TIME_NONE);
 	return 0;
 }

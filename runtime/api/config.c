@@ -49,7 +49,7 @@ static bool is_in_range(const struct chime_config *config)
 	const int64_t numbers[] = { config->core_workers, config->max_workers,
 				    config->keep_alive,	  config->queue_capacity,
 				    config->max_tasks,	  config->block_timeout,
-				    config->spin };
+				    config->spin,	  config->slack };
 
 	for (size_t i = 0; i < sizeof(numbers) / sizeof(numbers[0]); i++)
 		if (numbers[i] < CHIME_ZERO)
@@ -86,6 +86,7 @@ static void write_out_defaults(struct chime_config *config, unsigned int cpus)
 	config->max_tasks = or_default(config->max_tasks, CONFIG_NO_LIMIT);
 	config->block_timeout = or_default(config->block_timeout, CHIME_FOREVER);
 	config->spin = or_default(config->spin, 0);
+	config->slack = or_default(config->slack, 0);
 	config->shards =
 		(uint32_t)or_default(config->shards, clamp((int64_t)cpus * SHARDS_A_CPU,
 							   FEWEST_SHARDS, CHIME_SHARDS_MAX));
@@ -112,7 +113,7 @@ int config_resolve(struct chime_config *config, unsigned int cpus)
 	if (!is_in_range(config))
 		return -EINVAL;
 	write_out_defaults(config, cpus);
-	if (config->core_workers > config->max_workers)
+	if (config->core_workers > config->max_workers || (config->slack && config->spin))
 		return -EINVAL;
 	if (!config->max_workers &&
 	    (!config->queue_capacity || config->on_full == CHIME_FULL_BLOCK))

@@ -5,7 +5,7 @@
 
 #include "api/config.h"
 #include "api/sized.h"
-#include "core/frame.h"
+#include "core/callback.h"
 #include "core/worker.h"
 #include "sys/cpus.h"
 #include "sys/ring.h"
@@ -21,6 +21,17 @@ static int choose_backend(struct chime_config *config)
 		return err;
 	config->backend = err ? CHIME_BACKEND_FUTEX : CHIME_BACKEND_URING;
 	return 0;
+}
+
+/* A quarter of what the cheap clock leaves is for waking, and for the timers ahead in the batch. */
+static void divide_slack(struct chime_pool *pool)
+{
+	int64_t slack = pool->is_manual ? 0 : pool->config.slack;
+
+	pool->has_cheap_clock = pool->clock == CLOCK_MONOTONIC && slack >= 2 * CHEAP_CLOCK_ERROR;
+	if (pool->has_cheap_clock)
+		slack -= CHEAP_CLOCK_ERROR;
+	pool->oversleep = slack / 4 * 3;
 }
 
 static void configure(struct chime_pool *pool, const struct chime_config *config, unsigned int cpus)
@@ -41,14 +52,16 @@ static void configure(struct chime_pool *pool, const struct chime_config *config
 	pool->limits_tasks = config->max_tasks != CONFIG_NO_LIMIT;
 	pool->is_plain = !pool->is_bounded && !pool->limits_tasks && !config->decorate;
 	pool->may_spin = cpus > 1;
-	pool->has_fences = fence_register();
+	divide_slack(pool);
 	/* So that servers which start together do not draw the same jitter. */
 	pool->seed = (uint32_t)clock_read(CLOCK_REALTIME) ^ (uint32_t)((uintptr_t)pool >> 12);
 
 	idle_init(&pool->idle);
-	crew_init(&pool->crew, &pool->idle.seats, worker_main, config->stack_size);
-	crew_set_sizes(&pool->crew, (uint32_t)config->core_workers, (uint32_t)config->max_workers);
-	crew_set_keep_alive(&pool->crew, config->keep_alive, config->flags & CHIME_CORE_TIMEOUT);
+	worker_set_init(&pool->workers, &pool->idle.slots, worker_main, config->stack_size);
+	worker_set_change_sizes(&pool->workers, (uint32_t)config->core_workers,
+				(uint32_t)config->max_workers);
+	worker_set_change_keep_alive(&pool->workers, config->keep_alive,
+				     config->flags & CHIME_CORE_TIMEOUT);
 }
 
 /* Counted, since under CHIME_CORE_TIMEOUT the first may retire before the last has started. */
@@ -57,7 +70,7 @@ static int prestart(struct chime_pool *pool)
 	int result = 0;
 
 	for (int32_t i = 0; i < pool->config.core_workers && result >= 0; i++)
-		result = crew_start(&pool->crew, &pool->crew.core, false);
+		result = worker_set_start(&pool->workers, &pool->workers.core, false);
 	return result < 0 ? result : 0;
 }
 
@@ -114,22 +127,22 @@ static void await_shutdown_calls(struct chime_pool *pool)
 
 int chime_destroy(struct chime_pool *pool)
 {
-	struct beacon *beacon;
+	struct poll_fd *poll_fd;
 
 	if (!pool)
 		return 0;
 	if (pool_is_inherited(pool))
 		return -ECHILD;
-	if (frame_of_pool(pool))
+	if (callback_of_pool(pool))
 		return -EDEADLK;
 	chime_shutdown_now(pool, NULL, NULL);
 	chime_await_termination(pool, CHIME_FOREVER);
 	await_shutdown_calls(pool);
-	crew_destroy(&pool->crew);
-	beacon = atomic_load(&pool->beacon);
-	if (beacon)
-		beacon_free(beacon);
-	seats_destroy(&pool->idle.seats);
+	worker_set_destroy(&pool->workers);
+	poll_fd = atomic_load(&pool->poll_fd);
+	if (poll_fd)
+		poll_fd_free(poll_fd);
+	worker_slots_destroy(&pool->idle.slots);
 	store_destroy(&pool->store);
 	free(pool);
 	return 0;

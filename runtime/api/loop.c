@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Running a pool from the program's own threads: chime_run(), chime_fd() and the time. */
-#include "core/frame.h"
-#include "core/pace.h"
+#include "core/callback.h"
+#include "core/idle_policy.h"
 
 static int check_no_workers(struct chime_pool *pool)
 {
@@ -16,7 +16,7 @@ static bool is_over(void *arg)
 	struct chime_pool *pool = arg;
 	uint32_t mode = pool_mode(pool);
 
-	return mode & MODE_TERMINATED || (mode & MODE_CLOSING && frame_of_pool(pool));
+	return mode & MODE_TERMINATED || (mode & MODE_CLOSING && callback_of_pool(pool));
 }
 
 static int wait_and_run(struct runner *runner, int64_t timeout, int limit)
@@ -25,7 +25,7 @@ static int wait_and_run(struct runner *runner, int64_t timeout, int limit)
 	int64_t give_up = limit_after(timeout);
 
 	for (;;) {
-		int count = runner_run_batch(runner, limit), err;
+		int count = runner_run_turn(runner, limit), err;
 
 		if (count)
 			return count;
@@ -33,11 +33,11 @@ static int wait_and_run(struct runner *runner, int64_t timeout, int limit)
 			return -ESHUTDOWN;
 		if (limit_passed(give_up))
 			return 0;
-		err = runner->seat ? 0 : seats_take(&pool->idle.seats, &runner->seat);
+		err = runner->slot ? 0 : worker_slots_take(&pool->idle.slots, &runner->slot);
 		if (err)
 			return err;
 		runner_start_searching(runner);
-		pace_sleep(runner, give_up, (struct vigil){ is_over, pool });
+		idle_policy_sleep(runner, give_up, (struct recheck){ is_over, pool });
 	}
 }
 
@@ -48,53 +48,49 @@ int chime_run(struct chime_pool *pool, int64_t timeout, int limit)
 
 	if (result)
 		return result;
-	runner.turns = &pool->turns;
+	runner.round_robin = &pool->round_robin;
 	result = wait_and_run(&runner, timeout, limit);
 	if (pool_is_inherited(pool))
 		return -ECHILD;
-	runner_settle(&runner);
-	if (runner.seat)
-		seats_vacate(&pool->idle.seats, runner.seat);
+	if (runner.slot)
+		worker_slots_vacate(&pool->idle.slots, runner.slot);
 	runner_stop_searching(&runner);
 	wake_a_successor(pool);
-	wake_refresh_beacon(pool);
+	wake_refresh_poll_fd(pool, runner.due_by);
 	return result;
 }
 
 int chime_fd(struct chime_pool *pool)
 {
-	struct beacon *beacon = NULL, *made;
+	struct poll_fd *poll_fd = NULL, *made;
 	int err = check_no_workers(pool);
 
 	if (err)
 		return err;
-	if (!atomic_load(&pool->beacon)) {
-		err = beacon_make(pool->clock, &made);
+	if (!atomic_load(&pool->poll_fd)) {
+		err = poll_fd_make(pool->clock, &made);
 		if (err)
 			return err;
-		/* Pairs with signal_beacon(): a producer sees it, or the refresh sees the work. */
-		if (atomic_compare_exchange_strong(&pool->beacon, &beacon, made))
-			wake_refresh_beacon(pool);
+		/* Pairs with signal_poll_fd(): a producer sees it, or the refresh sees the work. */
+		if (atomic_compare_exchange_strong(&pool->poll_fd, &poll_fd, made))
+			wake_refresh_poll_fd(pool, TIME_NONE);
 		else
-			beacon_free(made);
+			poll_fd_free(made);
 	}
-	return atomic_load(&pool->beacon)->fd;
+	return atomic_load(&pool->poll_fd)->fd;
 }
 
+/* By the counts first, since cancelled tasks can leave their bounds behind. */
 int64_t chime_next_deadline(struct chime_pool *pool)
 {
-	struct chime_stats stats = { 0 };
-	struct outlook outlook;
-	int err = pool_check(pool);
+	int64_t next = pool_check(pool);
 
-	if (err)
-		return err;
-	/* Cancelled timers can leave their deadlines behind. */
-	store_count(&pool->store, &stats);
-	if (!stats.pending)
-		return CHIME_FOREVER;
-	outlook = survey_outlook(&pool->store, SURVEY_ALL);
-	return outlook.queued ? time_min(outlook.wake_at, pool_now(pool)) : outlook.wake_at;
+	if (next)
+		return next;
+	next = scan_has_pending(&pool->store, KIND_TIMER)
+		       ? scan_next_event(&pool->store, SCAN_ALL).wake_at
+		       : CHIME_FOREVER;
+	return scan_has_pending(&pool->store, KIND_QUEUED) ? time_min(next, pool_now(pool)) : next;
 }
 
 int64_t chime_now(struct chime_pool *pool)

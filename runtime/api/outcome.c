@@ -2,8 +2,7 @@
 /* chime_wait(), chime_release() and chime_query(). */
 #include "api/sized.h"
 #include "core/await.h"
-#include "core/end.h"
-#include "core/frame.h"
+#include "core/callback.h"
 
 static int find(struct chime_pool *pool, chime_id id, struct slot **slot)
 {
@@ -16,46 +15,46 @@ static int find(struct chime_pool *pool, chime_id id, struct slot **slot)
 }
 
 /* Both halves from one state of the task. */
-static struct view read_steadily(struct slot *slot)
+static struct snapshot read_steadily(struct slot *slot)
 {
-	struct view view;
+	struct snapshot seen;
 
 	do
-		view = slot_read_unlatched(slot);
-	while (atomic_load(&slot->state) != view.state);
-	return view;
+		seen = task_read(slot);
+	while (task_state(slot) != seen.state);
+	return seen;
 }
 
 static bool is_kept(uint64_t state, chime_id id)
 {
-	return state_holds(state, id) && state & SLOT_KEEP;
+	return state_holds(state, id) && state & TASK_KEEP;
 }
 
 static bool has_ended_or_is_released(struct chime_pool *pool, uint64_t state)
 {
 	(void)pool;
-	return stage_of(state) == STAGE_ENDED || !(state & SLOT_KEEP);
+	return stage_of(state) == STAGE_ENDED || !(state & TASK_KEEP);
 }
 
 int chime_wait(struct chime_pool *pool, chime_id id, int64_t timeout, int *result)
 {
 	struct outcome outcome;
 	struct slot *slot;
-	struct view view;
+	struct snapshot seen;
 	int err = find(pool, id, &slot);
 
 	if (err)
 		return err;
-	if (!is_kept(atomic_load(&slot->state), id))
+	if (!is_kept(task_state(slot), id))
 		return -ENOENT;
-	if (frame_of_task(pool, id))
+	if (callback_of_task(pool, id))
 		return -EDEADLK;
 	if (!await_task(pool, slot, id, has_ended_or_is_released, limit_after(timeout)))
 		return -ETIMEDOUT;
-	view = read_steadily(slot);
-	if (!is_kept(view.state, id))
+	seen = read_steadily(slot);
+	if (!is_kept(seen.state, id))
 		return -ENOENT;
-	outcome = outcome_unpack(view.deadline);
+	outcome = outcome_unpack(seen.deadline);
 	if (result)
 		*result = outcome.result;
 	return outcome.end;
@@ -64,56 +63,53 @@ int chime_wait(struct chime_pool *pool, chime_id id, int64_t timeout, int *resul
 int chime_release(struct chime_pool *pool, chime_id id)
 {
 	struct slot *slot;
-	struct view view;
-	bool has_ended;
+	uint64_t state;
 	int err = find(pool, id, &slot);
 
 	if (err)
 		return err;
 	do {
-		view = slot_read(slot);
-		if (!is_kept(view.state, id))
+		state = task_state(slot);
+		if (!is_kept(state, id))
 			return -ENOENT;
-		has_ended = stage_of(view.state) == STAGE_ENDED;
-	} while (!slot_change_state(
-		slot, view, has_ended ? state_when_gone(view.state) : view.state & ~SLOT_KEEP));
-	if (view.state & SLOT_WAITED)
-		event_signal(pool_task_event(pool, id));
-	if (has_ended)
-		end_return_slot(pool, slot, view.state);
+	} while (!task_release(slot, &state));
+	if (state & TASK_WAITED)
+		eventcount_signal(pool_task_event(pool, id));
+	if (state_is_free(state))
+		slab_free(slot, state);
 	return 0;
 }
 
 /* A running periodic task's next deadline is a forecast: the run may overshoot it. */
-static int64_t next_deadline(struct slot *slot, struct view view)
+static int64_t next_deadline(struct slot *slot, struct snapshot seen)
 {
 	struct extra *extra = slot_extra(slot);
-	enum stage stage = stage_of(view.state);
+	enum stage stage = stage_of(seen.state);
 
-	if (view.state & SLOT_QUEUED)
+	if (seen.state & TASK_QUEUED)
 		return -1;
-	if (stage < STAGE_RUNNING || (stage == STAGE_RUNNING && view.state & SLOT_AGAIN))
-		return slot_due(slot, view);
-	if (stage > STAGE_RUNNING || !(view.state & SLOT_EXTRA) || !extra_get(extra, period))
+	if (stage < STAGE_RUNNING || (stage == STAGE_RUNNING && seen.state & TASK_AGAIN))
+		return task_due(slot, seen);
+	if (stage > STAGE_RUNNING || !(seen.state & TASK_EXTRA) || !extra_get(extra, period))
 		return CHIME_FOREVER;
-	view.deadline = time_add(view.deadline, extra_get(extra, period));
-	return slot_due(slot, view);
+	seen.deadline = time_add(seen.deadline, extra_get(extra, period));
+	return task_due(slot, seen);
 }
 
-static struct chime_status status_of(struct slot *slot, struct view view)
+static struct chime_status status_of(struct slot *slot, struct snapshot seen)
 {
-	struct chime_status status = { .deadline = next_deadline(slot, view) };
-	enum stage stage = stage_of(view.state);
+	struct chime_status status = { .deadline = next_deadline(slot, seen) };
+	enum stage stage = stage_of(seen.state);
 
 	status.state = stage == STAGE_RUNNING ? CHIME_RUNNING : CHIME_PENDING;
 	if (stage >= STAGE_ENDING) {
-		struct outcome outcome = outcome_unpack(view.deadline);
+		struct outcome outcome = outcome_unpack(seen.deadline);
 
 		status.state = outcome.end;
 		status.result = outcome.result;
 		status.runs = outcome.ran;
 	}
-	if (view.state & SLOT_EXTRA) {
+	if (seen.state & TASK_EXTRA) {
 		status.runs = extra_get(slot_extra(slot), runs);
 		status.result = extra_get(slot_extra(slot), result);
 	}
@@ -125,17 +121,17 @@ int chime_query_sized(struct chime_pool *pool, chime_id id, struct chime_status 
 {
 	struct chime_status found;
 	struct slot *slot;
-	struct view view;
+	struct snapshot seen;
 	int err = status ? find(pool, id, &slot) : -EINVAL;
 
 	if (err)
 		return err;
 	do {
-		view = read_steadily(slot);
-		if (!state_holds(view.state, id))
+		seen = read_steadily(slot);
+		if (!state_holds(seen.state, id))
 			return -ENOENT;
-		found = status_of(slot, view);
-	} while (atomic_load(&slot->state) != view.state);
+		found = status_of(slot, seen);
+	} while (task_state(slot) != seen.state);
 	sized_write(status, size, &found, sizeof(found));
 	return 0;
 }

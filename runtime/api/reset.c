@@ -1,10 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* chime_reset() and chime_reset_at(). */
-#include "core/doom.h"
-#include "core/enter.h"
-#include "core/frame.h"
+#include "core/submit.h"
 
-/* Says that the view was out of date. No call returns it. */
+/* Says that the snapshot was out of date. No call returns it. */
 #define AGAIN 1
 
 struct reset {
@@ -17,27 +15,33 @@ struct reset {
 };
 
 /*
- * Puts the timer behind those with the same deadline, and returns its state with that ticket. The
- * swap fails if the slot has been given to another task since its id was checked.
+ * Puts the timer behind those with the same deadline, and returns the state's part of its number.
+ * The swap fails if the slot has been given to another task since its id was checked.
  */
-static OUT_OF_LINE uint64_t take_new_ticket(struct slot *slot, chime_id id, uint64_t state)
+ALWAYS_INLINE uint64_t take_new_sequence(struct slot *slot, chime_id id, uint64_t state)
 {
-	uint32_t old = atomic_load(&slot_field(slot, ticket));
-	uint64_t ticket = tally_reticket(&shard_of(slot)->tally);
+	uint32_t old = atomic_load(&slot_field(slot, sequence));
+	struct shard *shard = shard_of(slot);
+	uint64_t sequence;
 
-	if (state_holds(atomic_load(&slot->state), id) &&
-	    atomic_compare_exchange_strong(&slot_field(slot, ticket), &old, (uint32_t)ticket))
-		return with_ticket(state, ticket);
-	return state;
+	split_count_add(&shard->counts.reordered, shard_is_mine(shard), 1);
+	sequence = counts_sequence(&shard->counts);
+	if (state_holds(task_state(slot), id) &&
+	    atomic_compare_exchange_strong(&slot_field(slot, sequence), &old, (uint32_t)sequence))
+		return sequence_as_state(sequence);
+	return state & TASK_SEQUENCE;
 }
 
-ALWAYS_INLINE struct view view_after(const struct reset *reset, uint64_t state)
+/* Fails if @seen is out of date. */
+ALWAYS_INLINE bool move_deadline(const struct reset *reset, struct snapshot *seen)
 {
-	if (reset->may_tie ||
-	    unlikely(state & SLOT_EXTRA && extra_get(slot_extra(reset->slot), slack)))
-		state = take_new_ticket(reset->slot, reset->id, state);
-	return (struct view){ reset->at_once ? state | SLOT_AT_ONCE : state & ~SLOT_AT_ONCE,
-			      reset->deadline };
+	struct snapshot next = { seen->state & TASK_SEQUENCE, reset->deadline };
+
+	if (reset->may_tie || seen->state & TASK_SPREAD)
+		next.state = take_new_sequence(reset->slot, reset->id, seen->state);
+	if (reset->at_once)
+		next.state |= TASK_AT_ONCE;
+	return task_reset(reset->slot, seen, next);
 }
 
 static OUT_OF_LINE void note_moved(struct chime_pool *pool, struct slot *slot, chime_id id)
@@ -45,133 +49,124 @@ static OUT_OF_LINE void note_moved(struct chime_pool *pool, struct slot *slot, c
 	uint32_t mode = pool_mode(pool);
 
 	if (mode & MODE_MANUAL)
-		event_signal(&pool->manual.progress);
+		eventcount_signal(&pool->manual.progress);
 	/* chime_shutdown_now() is sure to come to this task, and may want to take it back. */
 	if (mode & MODE_SHUT && !(mode & MODE_STOP))
-		doom_check(pool, slot, id);
+		shutdown_apply(pool, slot, id);
 }
 
-ALWAYS_INLINE int reset_pending(const struct reset *reset, struct view view)
+/* Postponing checks the bounds too, as whoever set the last deadline may have yet to lower them. */
+ALWAYS_INLINE int reset_pending(const struct reset *reset, struct snapshot seen)
 {
 	struct chime_pool *pool = reset->pool;
 	struct slot *slot = reset->slot;
 	struct shard *shard = shard_of(slot);
-	struct view next = view_after(reset, view.state);
-	int64_t due = slot_due(slot, next);
-	bool is_lazy = can_postpone(shard, view.state, slot_due(slot, view), due);
+	uint64_t before = seen.state;
+	int64_t due = task_due(slot, (struct snapshot){ before, reset->deadline });
 
-	next.state |= is_lazy ? SLOT_STALE : SLOT_IN_INBOX;
-	if (unlikely(!slot_change(slot, view, next)))
+	if (unlikely(!move_deadline(reset, &seen)))
 		return AGAIN;
-	if (!is_lazy)
-		post_timer(pool, shard, slot, view.state, due, true);
+	enqueue_removal(pool, shard, slot, before, seen.state);
+	enqueue_timer(pool, shard, slot, due, true);
 	/* Pairs with shut_down() in api/shutdown.c. */
 	if (unlikely(pool_mode(pool)))
 		note_moved(pool, slot, reset->id);
 	return 0;
 }
 
-/* A one-shot task has no record of its runs until it first asks for a second one. */
-static void add_extra(struct chime_pool *pool, struct slot *slot)
-{
-	enter_fill_extra(pool, slot, (struct chime_task){ 0 }, 0);
-}
-
 static bool would_add_a_run(uint32_t mode, struct slot *slot, uint64_t state)
 {
 	if (mode & MODE_STOP)
 		return true;
-	if (state & SLOT_EXTRA && extra_get(slot_extra(slot), period))
+	if (state & TASK_EXTRA && extra_get(slot_extra(slot), period))
 		return mode & MODE_DROP_PERIODIC;
-	return mode & MODE_SHUT && !(state & SLOT_AGAIN);
+	return mode & MODE_SHUT && !(state & TASK_AGAIN);
 }
 
-static int reset_running(const struct reset *reset, struct view view)
+static int reset_running(const struct reset *reset, struct snapshot seen)
 {
-	struct frame *own = frame_of_task(reset->pool, reset->id);
+	struct callback *own = callback_of_task(reset->pool, reset->id);
 	struct slot *slot = reset->slot;
-	uint64_t state = view.state;
+	uint64_t state = seen.state;
 	int err = 0;
 
-	if (!own && !(state & SLOT_AGAIN) &&
-	    !(state & SLOT_EXTRA && extra_repeats(slot_extra(slot))))
+	if (!own && !(state & TASK_AGAIN) &&
+	    !(state & TASK_EXTRA && extra_repeats(slot_extra(slot))))
 		err = -EBUSY;
 	else if (would_add_a_run(pool_mode(reset->pool), slot, state))
 		err = -ESHUTDOWN;
 	if (err) /* The extras that it went by may have been a later task's. */
-		return atomic_load(&slot->state) == state ? err : AGAIN;
+		return task_state(slot) == state ? err : AGAIN;
 
-	if (!(state & SLOT_EXTRA))
-		add_extra(reset->pool, slot);
-	state = (state & ~SLOT_QUEUED) | SLOT_EXTRA | SLOT_AGAIN;
-	if (!slot_change(slot, view, view_after(reset, state)))
+	/* A one-shot task has no record of its runs until it first asks for a second one. */
+	if (!(state & TASK_EXTRA))
+		submit_fill_extra(reset->pool, slot, (struct chime_task){ 0 }, 0);
+	if (!move_deadline(reset, &seen))
 		return AGAIN;
 	if (own)
 		own->retries = true;
 	return 0;
 }
 
-static OUT_OF_LINE int reset_slowly(struct reset reset)
+static OUT_OF_LINE int reset_slowly(struct chime_pool *pool, struct slot *slot, chime_id id,
+				    int64_t deadline, bool at_once, bool may_tie)
 {
+	const struct reset reset = { pool, slot, id, deadline, at_once, may_tie };
 	int result;
 
 	do {
-		struct view view = slot_read_unlatched(reset.slot);
-		enum stage stage = stage_of(view.state);
+		struct snapshot seen = task_read(slot);
+		enum stage stage = stage_of(seen.state);
 
-		if (!state_holds(view.state, reset.id) || stage >= STAGE_ENDING ||
-		    view.state & SLOT_STOP)
+		if (!state_holds(seen.state, id) || stage >= STAGE_ENDING || seen.state & TASK_STOP)
 			result = -ENOENT;
 		else if (stage == STAGE_RUNNING)
-			result = reset_running(&reset, view);
-		else if (view.state & SLOT_QUEUED)
+			result = reset_running(&reset, seen);
+		else if (seen.state & TASK_QUEUED)
 			result = -EINVAL;
 		else if (stage == STAGE_PENDING)
-			result = reset_pending(&reset, view);
+			result = reset_pending(&reset, seen);
 		else
-			result = slot_change(reset.slot, view, view_after(&reset, view.state))
-					 ? 0
-					 : AGAIN;
+			result = move_deadline(&reset, &seen) ? 0 : AGAIN;
 	} while (result == AGAIN);
 	return result;
 }
 
-static OUT_OF_LINE int reset_to(struct chime_pool *pool, chime_id id, int64_t time, bool absolute)
+/* The flags of a task that is more than a far timer, due at its very deadline. */
+#define UNUSUAL (TASK_IN_HEAP | TASK_QUEUED | TASK_SPREAD)
+
+/* Compiles the same steps for the usual case alone, and then for any. */
+ALWAYS_INLINE int reset_to(struct chime_pool *pool, chime_id id, int64_t time, bool absolute)
 {
 	struct reset reset = { .pool = pool, .id = id, .at_once = time <= 0 };
+	struct snapshot seen;
 	int err = pool_check(pool);
 
-	if (err)
+	if (unlikely(err))
 		return err;
-	reset.slot = index_find(&pool->store.index, id);
-	if (!reset.slot)
-		return -ENOENT;
-	reset.deadline = pool_deadline(pool, time, absolute);
-	reset.may_tie = absolute || reset.at_once || pool->is_manual;
-	return reset_slowly(reset);
-}
-
-/* Compiles the same steps for the usual case alone: a plain timer is put off, on a real clock. */
-int chime_reset(struct chime_pool *pool, chime_id id, int64_t delay)
-{
-	struct reset reset = { .pool = pool, .id = id };
-	struct view view;
-
-	if (unlikely(pool_check(pool) || pool->is_manual || delay <= 0))
-		return reset_to(pool, id, delay, false);
 	reset.slot = index_find(&pool->store.index, id);
 	if (unlikely(!reset.slot))
 		return -ENOENT;
 	/* These arrive while the clock is read. */
 	__builtin_prefetch(reset.slot, 1);
 	__builtin_prefetch(&chunk_of(reset.slot)->shard);
-	reset.deadline = time_add(clock_read(pool->clock), delay);
-	view = slot_read_unlatched(reset.slot);
-	if (likely(state_holds(view.state, id)) &&
-	    likely((view.state & (SLOT_STAGE | SLOT_QUEUED | SLOT_EXTRA)) == STAGE_PENDING) &&
-	    likely(reset_pending(&reset, view) != AGAIN))
+	bounds_prefetch(reset.slot);
+	if (absolute)
+		__builtin_prefetch(&slot_field(reset.slot, sequence), 1);
+	reset.deadline = pool_deadline(pool, time, absolute);
+	reset.may_tie = absolute || unlikely(reset.at_once || pool->is_manual);
+	seen = task_read(reset.slot);
+	if (likely(state_holds(seen.state, id) &&
+		   (seen.state & (TASK_STAGE | UNUSUAL)) == STAGE_PENDING) &&
+	    likely(reset_pending(&reset, (struct snapshot){ seen.state & ~UNUSUAL,
+							    seen.deadline }) != AGAIN))
 		return 0;
-	return reset_slowly((struct reset){ pool, reset.slot, id, reset.deadline, false, false });
+	return reset_slowly(pool, reset.slot, id, reset.deadline, reset.at_once, reset.may_tie);
+}
+
+int chime_reset(struct chime_pool *pool, chime_id id, int64_t delay)
+{
+	return reset_to(pool, id, delay, false);
 }
 
 int chime_reset_at(struct chime_pool *pool, chime_id id, int64_t deadline)

@@ -12,11 +12,14 @@ static int check_workers(struct chime_pool *pool)
 /* One for each task that waits, as if it had been scheduled now. */
 static void start_core_workers(struct chime_pool *pool)
 {
-	struct chime_stats stats = { 0 };
+	uint64_t pending = 0;
+	struct shard *shard;
 
-	store_count(&pool->store, &stats);
-	for (uint64_t i = 0; i < stats.pending && i < CHIME_WORKERS_MAX; i++)
-		if (crew_start(&pool->crew, &pool->crew.core, false) <= 0)
+	for (uint32_t i = 0; (shard = store_shard(&pool->store, i)); i++)
+		pending += counts_pending(&shard->counts, KIND_TIMER) +
+			   counts_pending(&shard->counts, KIND_QUEUED);
+	for (uint64_t i = 0; i < pending && i < CHIME_WORKERS_MAX; i++)
+		if (worker_set_start(&pool->workers, &pool->workers.core, false) <= 0)
 			break;
 }
 
@@ -29,7 +32,7 @@ int chime_resize(struct chime_pool *pool, int core_workers, int max_workers)
 	if (core_workers < 0 || max_workers < 1 || core_workers > max_workers ||
 	    max_workers > CHIME_WORKERS_MAX)
 		return -EINVAL;
-	crew_set_sizes(&pool->crew, (uint32_t)core_workers, (uint32_t)max_workers);
+	worker_set_change_sizes(&pool->workers, (uint32_t)core_workers, (uint32_t)max_workers);
 	start_core_workers(pool);
 	wake_everyone(pool);
 	wake_for_all_work(pool);
@@ -44,7 +47,7 @@ int chime_set_keep_alive(struct chime_pool *pool, int64_t keep_alive, bool core_
 		return err;
 	if (keep_alive <= 0)
 		return -EINVAL;
-	crew_set_keep_alive(&pool->crew, keep_alive, core_too);
+	worker_set_change_keep_alive(&pool->workers, keep_alive, core_too);
 	wake_everyone(pool);
 	return 0;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* chime_schedule() and its short forms. */
 #include "api/sized.h"
-#include "core/admit.h"
+#include "core/submit_limited.h"
 
 #define TASK_FLAGS (2 * CHIME_KEEP - 1)
 
@@ -27,95 +27,81 @@ static bool is_valid(const struct chime_task *task)
 
 static OUT_OF_LINE chime_id refuse(struct chime_pool *pool, struct shard *shard, chime_id err)
 {
-	atomic_fetch_add(shard ? &shard->tally.rejected : &pool->rejected, 1);
+	if (shard)
+		stats_add(&shard->shared_stats, STAT_REJECTED, 1);
+	else
+		atomic_fetch_add(&pool->rejected, 1);
 	return err;
 }
 
-ALWAYS_INLINE chime_id enter_plainly(struct chime_pool *pool, struct entrant *entrant,
-				     const struct chime_task *task, bool may_be_spare)
+ALWAYS_INLINE struct submission submission_of(struct chime_pool *pool, struct shard *shard,
+					      bool as_owner, const struct chime_task *task)
 {
-	int err = enter_take_slot(entrant, may_be_spare);
-	uint64_t state;
-	chime_id id;
+	struct submission submission = { .shard = shard,
+					 .as_owner = as_owner,
+					 .is_queued = !task_is_timer(task) };
 
-	if (likely(!err))
-		err = enter_count(pool, entrant, false);
-	if (unlikely(err))
-		return refuse(pool, entrant->shard, err);
-	state = enter_accept(pool, entrant, task);
-	id = id_from(state, slot_number(entrant->slot));
-	enter_publish(pool, entrant, state);
-	doom_check_if_shut(pool, entrant->slot, id);
-	return id;
+	if (!submission.is_queued)
+		submission.fresh.deadline =
+			pool_deadline(pool, task->delay, task->flags & CHIME_ABSOLUTE);
+	return submission;
 }
 
+/* For any task and any pool. By value, so that the callers' tasks can stay out of memory. */
 static OUT_OF_LINE chime_id schedule(struct chime_pool *pool, struct chime_task task)
 {
-	struct entrant entrant = { .is_queued = !task_is_timer(&task) };
 	chime_id id = task.run ? pool_check(pool) : -EINVAL;
+	struct submission submission;
+	struct shard *shard;
 
 	if (unlikely(id))
 		return id;
 	if (unlikely(pool_mode(pool) & MODE_SHUT))
 		return refuse(pool, NULL, -ESHUTDOWN);
-	entrant.shard = store_home(&pool->store, task.priority);
-	if (unlikely(!entrant.shard))
+	shard = store_home(&pool->store, task.priority);
+	if (unlikely(!shard))
 		return refuse(pool, NULL, -ENOMEM);
-	entrant.as_owner = entrant.shard->owner == thread_number_if_any;
-	if (!entrant.is_queued)
-		entrant.deadline = pool_deadline(pool, task.delay, task.flags & CHIME_ABSOLUTE);
-	if (likely(pool->is_plain))
-		return enter_plainly(pool, &entrant, &task, !entrant.is_queued);
-	id = admit_task(pool, entrant, &task);
-	return id > 0 ? id : refuse(pool, entrant.shard, id);
+	submission = submission_of(pool, shard, shard_is_mine(shard), &task);
+	id = likely(pool->is_plain) ? submit_plain(pool, &submission, &task)
+				    : submit_limited(pool, submission, &task);
+	return likely(id > 0) ? id : refuse(pool, shard, id);
 }
 
-static OUT_OF_LINE chime_id schedule_short(struct chime_pool *pool, int64_t delay, chime_fn run,
-					   void *arg, uint32_t flags)
+static OUT_OF_LINE chime_id schedule_simple_slowly(struct chime_pool *pool, int64_t delay,
+						   chime_fn run, void *arg, chime_done_fn done,
+						   uint32_t flags)
 {
-	return schedule(pool, (struct chime_task){
-				      .run = run, .arg = arg, .delay = delay, .flags = flags });
+	return schedule(pool, (struct chime_task){ run, arg, done, delay, .flags = flags });
 }
 
 /*
- * The short forms compile the same steps for the usual case alone: a plain pool that is simply
- * running, and a thread with a shard of its own. This is that shard, or NULL in any other case.
+ * Compiles the same steps for the usual case alone: a task that runs once, at priority zero, in a
+ * plain pool that is open, from a thread with a shard of its own.
  */
-ALWAYS_INLINE struct shard *usual_shard(struct chime_pool *pool, chime_fn run)
+ALWAYS_INLINE chime_id schedule_simple(struct chime_pool *pool, int64_t delay, chime_fn run,
+				       void *arg, chime_done_fn done, uint32_t flags)
 {
-	if (unlikely(!run || pool_check(pool) || !pool->is_plain ||
-		     pool_mode(pool) & (MODE_SHUT | MODE_MANUAL)))
-		return NULL;
-	return store_own_shard(&pool->store);
+	struct chime_task task = { run, arg, done, delay, .flags = flags };
+	struct submission submission;
+	struct shard *shard;
+	chime_id id;
+
+	if (unlikely(!run || pool_check(pool) || !pool->is_plain || pool_mode(pool) & MODE_SHUT ||
+		     !(shard = store_own_shard(&pool->store, 0))))
+		return schedule_simple_slowly(pool, delay, run, arg, done, flags);
+	submission = submission_of(pool, shard, true, &task);
+	id = submit_plain(pool, &submission, &task);
+	return likely(id > 0) ? id : refuse(pool, shard, id);
 }
 
-ALWAYS_INLINE chime_id arm_as_owner(struct chime_pool *pool, struct shard *shard, int64_t deadline,
-				    chime_fn run, void *arg, bool on_spare)
+static bool is_simple(const struct chime_task *task)
 {
-	struct entrant entrant = { .shard = shard, .as_owner = true, .deadline = deadline };
-	struct chime_task task = { .run = run, .arg = arg, .delay = CHIME_FOREVER };
-
-	return enter_plainly(pool, &entrant, &task, on_spare);
+	return !(task->period | task->slack | task->jitter | task->priority |
+		 (task->flags & ~(uint32_t)(CHIME_TIMER | CHIME_ABSOLUTE)));
 }
 
-static OUT_OF_LINE chime_id arm_fresh(struct chime_pool *pool, struct shard *shard,
-				      int64_t deadline, chime_fn run, void *arg)
-{
-	if (enter_wants_tripped(shard))
-		return schedule_short(pool, deadline, run, arg, CHIME_ABSOLUTE);
-	return arm_as_owner(pool, shard, deadline, run, arg, false);
-}
-
-/* For a deadline that is not "now". */
-ALWAYS_INLINE chime_id arm(struct chime_pool *pool, struct shard *shard, int64_t deadline,
-			   chime_fn run, void *arg)
-{
-	if (!shard->spare_count)
-		return arm_fresh(pool, shard, deadline, run, arg);
-	return arm_as_owner(pool, shard, deadline, run, arg, true);
-}
-
-chime_id chime_schedule_sized(struct chime_pool *pool, const struct chime_task *task, size_t size)
+static OUT_OF_LINE chime_id schedule_checked(struct chime_pool *pool, const struct chime_task *task,
+					     size_t size)
 {
 	struct chime_task resized;
 
@@ -131,34 +117,27 @@ chime_id chime_schedule_sized(struct chime_pool *pool, const struct chime_task *
 	return is_valid(task) ? schedule(pool, *task) : -EINVAL;
 }
 
+chime_id chime_schedule_sized(struct chime_pool *pool, const struct chime_task *task, size_t size)
+{
+	if (likely(task && size == sizeof(*task) && is_simple(task)))
+		return schedule_simple(pool, task->delay, task->run, task->arg, task->done,
+				       task->flags & (CHIME_TIMER | CHIME_ABSOLUTE));
+	return schedule_checked(pool, task, size);
+}
+
 chime_id chime_submit(struct chime_pool *pool, chime_fn run, void *arg)
 {
-	struct entrant entrant = { .shard = usual_shard(pool, run),
-				   .as_owner = true,
-				   .is_queued = true };
-	struct chime_task task = { .run = run, .arg = arg };
-
-	if (unlikely(!entrant.shard))
-		return schedule_short(pool, 0, run, arg, 0);
-	return enter_plainly(pool, &entrant, &task, false);
+	return schedule_simple(pool, 0, run, arg, NULL, 0);
 }
 
 chime_id chime_after(struct chime_pool *pool, int64_t delay, chime_fn run, void *arg)
 {
-	struct shard *shard = usual_shard(pool, run);
-
-	if (unlikely(!shard || delay <= 0))
-		return schedule_short(pool, delay, run, arg, CHIME_TIMER);
-	return arm(pool, shard, time_add(clock_read(pool->clock), delay), run, arg);
+	return schedule_simple(pool, delay, run, arg, NULL, CHIME_TIMER);
 }
 
 chime_id chime_at(struct chime_pool *pool, int64_t deadline, chime_fn run, void *arg)
 {
-	struct shard *shard = usual_shard(pool, run);
-
-	if (unlikely(!shard || deadline <= 0))
-		return schedule_short(pool, deadline, run, arg, CHIME_ABSOLUTE);
-	return arm(pool, shard, deadline, run, arg);
+	return schedule_simple(pool, deadline, run, arg, NULL, CHIME_ABSOLUTE);
 }
 
 chime_id chime_every(struct chime_pool *pool, int64_t period, chime_fn run, void *arg)

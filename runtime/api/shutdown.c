@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Both shutdowns, and waiting for them. */
-#include "core/doom.h"
+#include "core/callback.h"
 #include "core/end.h"
-#include "core/frame.h"
-#include "store/claim.h"
+#include "core/shutdown_policy.h"
 
 #include <stdlib.h>
 
@@ -17,89 +16,83 @@ struct purge {
 	int64_t dropped;
 };
 
-static struct chime_task task_of(const struct held *held)
+static struct chime_task task_of(const struct held_task *held, int64_t due)
 {
 	struct slot *slot = held->slot;
 	struct chime_task task = {
 		.run = slot->run,
 		.arg = slot->arg,
-		.done = held->state & SLOT_DONE ? slot_field(slot, done) : NULL,
-		.priority = shard_of(slot)->priority,
+		.done = held->state & TASK_DONE ? slot_field(slot, done) : NULL,
+		.priority = held->shard->priority,
 	};
 
-	if (held->state & SLOT_EXTRA) {
+	if (held->state & TASK_EXTRA) {
 		task.period = extra_get(slot_extra(slot), period);
 		task.slack = llabs(extra_get(slot_extra(slot), slack));
 		task.jitter = extra_get(slot_extra(slot), jitter);
 		task.flags = extra_get(slot_extra(slot), flags) & ~(uint32_t)CHIME_KEEP;
 	}
-	if (held->state & SLOT_KEEP)
+	if (held->state & TASK_KEEP)
 		task.flags |= CHIME_KEEP;
-	if (!(held->state & SLOT_QUEUED)) {
+	if (!(held->state & TASK_QUEUED)) {
 		task.flags |= CHIME_ABSOLUTE;
-		task.delay = held->due;
+		task.delay = due;
 	}
 	return task;
 }
 
-static void hand_back(struct purge *purge, const struct held *held)
+static void hand_back(struct purge *purge, const struct held_task *held, int64_t due)
 {
-	struct frame frame = { .pool = purge->pool, .slot = held->slot, .id = held->id };
-	struct chime_task task = task_of(held);
+	struct callback callback = { .pool = purge->pool, .slot = held->slot, .id = held->id };
+	struct chime_task task = task_of(held, due);
 
-	frame_push(&frame);
+	callback_push(&callback);
 	purge->take_back(purge->context, &task);
-	frame_pop(&frame);
+	callback_pop(&callback);
 }
 
-static void drop_if_doomed(struct purge *purge, struct slot *slot)
+static void purge_slot(struct purge *purge, struct slot *slot)
 {
-	struct chime_pool *pool = purge->pool;
-	struct outcome outcome;
-	struct view view;
-	struct held held;
+	struct ending ending = { .skips_done = purge->take_back };
+	struct held_task task;
+	struct snapshot seen;
 
-	do {
-		view = slot_read_unlatched(slot);
-		if (stage_of(view.state) != STAGE_PENDING ||
-		    !doom_applies(pool, purge->mode, slot, view))
-			return;
-	} while (!end_seize(slot, view, CHIME_DROPPED, &held, &outcome));
+	if (!shutdown_seize(purge->pool, purge->mode, slot, 0, &task, &seen, &ending.outcome))
+		return;
 	purge->dropped++;
-	end_unqueue(pool, &held, true);
-	end_count(pool, &held, outcome);
 	if (purge->take_back)
-		hand_back(purge, &held);
-	else
-		end_call_done(pool, &held, outcome);
-	end_complete(pool, &held, outcome);
+		hand_back(purge, &task, task_due(slot, seen));
+	end_task_slowly(purge->pool, &task, ending);
 }
 
 static struct slot *first_in_line(struct chime_pool *pool, struct shard *shard)
 {
 	struct slot *slot;
 
-	token_wait(&shard->token);
-	slot = claim_peek_queued(shard, 0);
+	trylock_wait(&shard->lock);
+	slot = queue_peek(shard, 0);
 	if (!slot)
-		slot = claim_peek_timer(shard);
-	wake_do_duty(pool, filing_release(shard));
+		slot = timers_peek(shard, TIME_LAST);
+	wake_unlock(pool, shard);
 	return slot;
 }
 
 /* So that each thread's tasks keep their order on the pool that they are taken to. */
 static void purge_in_order(struct purge *purge)
 {
-	struct tour tour = tour_begin(&purge->pool->store);
-	struct shard *shard;
 	struct slot *slot;
 
-	while ((shard = tour_next(&tour)))
-		while ((slot = first_in_line(purge->pool, shard)))
-			drop_if_doomed(purge, slot);
+	for (uint32_t rank = LEVELS; rank--;) {
+		struct level *level = &purge->pool->store.levels[rank];
+
+		for (uint32_t i = 0; i < atomic_load(&level->count); i++)
+			while ((slot = first_in_line(purge->pool, level->shards[i])))
+				purge_slot(purge, slot);
+	}
 }
 
-/* By the slots themselves, so that none is missed for being on its way to an inbox. */
+/* By the slots themselves, so that none is missed for being parked, or on its way into its shard.
+ */
 static void purge_all(struct purge *purge)
 {
 	struct index *index = &purge->pool->store.index;
@@ -110,7 +103,7 @@ static void purge_all(struct purge *purge)
 		for (uint32_t word = 0; word < CHUNK_WORDS; word++)
 			for (uint64_t used = ~atomic_load(&chunk->free[word]); used;
 			     used &= used - 1)
-				drop_if_doomed(purge, &chunk->slots[word * 64 + lowest_bit(used)]);
+				purge_slot(purge, &chunk->slots[word * 64 + lowest_bit(used)]);
 	}
 }
 
@@ -119,20 +112,19 @@ static void shut_down(struct purge *purge)
 	struct chime_pool *pool = purge->pool;
 
 	atomic_fetch_add(&pool->shutting, 1);
-	/* Pairs with doom_check_if_shut() and enter_count(). */
+	/* Pairs with shutdown_apply_if_shut() and submit_count_in(). */
 	atomic_fetch_or(&pool->mode, purge->mode);
 	racy_point();
-	event_signal(&pool->gate.room);
-	event_signal(&pool->manual.progress);
+	eventcount_signal(&pool->admission.room);
+	eventcount_signal(&pool->manual.progress);
 	if (purge->mode & MODE_STOP)
 		for (int i = 0; i < TASK_EVENTS; i++)
-			event_signal(&pool->task_events[i]);
+			eventcount_signal(&pool->task_events[i]);
+	/* Pairs with terminate_note_caching(). */
+	store_revoke_caches(&pool->store);
 	if (purge->take_back)
 		purge_in_order(purge);
 	purge_all(purge);
-	/* Pairs with count_vanished() in api/cancel.c. */
-	if (!(pool_mode(pool) & MODE_CLOSING))
-		pool_flush_counts(pool);
 	terminate_if_empty(pool);
 	/* Pairs with chime_destroy(). Waking reads nothing at the address, which may be freed. */
 	if (atomic_fetch_sub(&pool->shutting, 1) == 1)
@@ -176,9 +168,9 @@ int chime_await_termination(struct chime_pool *pool, int64_t timeout)
 
 	if (err)
 		return err;
-	if (frame_of_pool(pool))
+	if (callback_of_pool(pool))
 		return -EDEADLK;
-	return event_wait(&pool->terminated, has_terminated, pool, limit_after(timeout))
+	return eventcount_wait(&pool->terminated, has_terminated, pool, limit_after(timeout))
 		       ? 0
 		       : -ETIMEDOUT;
 }

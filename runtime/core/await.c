@@ -13,13 +13,11 @@ static bool is_over(void *arg)
 	struct watch *watch = arg;
 
 	for (;;) {
-		struct view view = slot_read(watch->slot);
+		uint64_t state = task_state(watch->slot);
 
-		if (!state_holds(view.state, watch->id) ||
-		    watch->is_enough(watch->pool, view.state))
+		if (!state_holds(state, watch->id) || watch->is_enough(watch->pool, state))
 			return true;
-		if (view.state & SLOT_WAITED ||
-		    slot_change_state(watch->slot, view, view.state | SLOT_WAITED))
+		if (task_mark_waited(watch->slot, state))
 			return false;
 	}
 }
@@ -29,5 +27,5 @@ bool await_task(struct chime_pool *pool, struct slot *slot, chime_id id,
 {
 	struct watch watch = { pool, slot, id, is_enough };
 
-	return event_wait(pool_task_event(pool, id), is_over, &watch, limit);
+	return eventcount_wait(pool_task_event(pool, id), is_over, &watch, limit);
 }

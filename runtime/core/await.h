@@ -9,7 +9,7 @@
 
 /*
  * Returns true once the task is gone or @is_enough, or false at @limit. Whoever ends, stops or
- * releases a task with SLOT_WAITED signals, and chime_shutdown_now() signals for all.
+ * releases a task with TASK_WAITED signals, and chime_shutdown_now() signals for all.
  */
 bool await_task(struct chime_pool *pool, struct slot *slot, chime_id id,
 		bool (*is_enough)(struct chime_pool *pool, uint64_t state), int64_t limit);

@@ -1,114 +1,193 @@
 /* SPDX-License-Identifier: MIT */
-/* The end of a task: its counts, its .done, its waiters, and the return of its slot. */
+/*
+ * The end of a task: its counts, its .done, its waiters, and the return of its slot. Every task
+ * ends in end_task(). It is inline, so that each hot path loses the steps that it does not need.
+ */
 #ifndef CHIME_CORE_END_H
 #define CHIME_CORE_END_H
 
-#include "core/gate.h"
-#include "core/post.h"
+#include "core/admission.h"
+#include "core/callback.h"
+#include "core/enqueue.h"
 #include "core/terminate.h"
 
 #pragma GCC visibility push(hidden)
 
-/* A task that this thread has to itself, having moved it out of PENDING or PREPARING. */
-struct held {
+/* A task that is in this thread's hands. */
+struct held_task {
 	struct slot *slot;
+	struct shard *shard;
 	chime_id id;
-	uint64_t state; /* as it was taken */
-	int64_t due;	/* if it is a timer */
+	uint64_t state; /* as it was last seen */
+	bool as_owner;	/* of the shard */
+	struct stats *stats;
 };
 
-static inline struct held held_from(struct slot *slot, uint64_t state, int64_t due)
+/* Comes before the swap that takes the task, which then proves the shard right. */
+ALWAYS_INLINE struct held_task held_task(struct slot *slot, uint64_t state)
 {
-	return (struct held){ slot, id_from(state, slot_number(slot)), state, due };
+	struct shard *shard = shard_of(slot);
+	bool as_owner = shard_is_mine(shard);
+
+	return (struct held_task){ slot,  shard,    id_from(state, slot_number(slot)),
+				   state, as_owner, shard_stats(shard, as_owner) };
 }
 
-/* Moves a task that is not running to ENDING. Fails if @view is out of date. */
-bool end_seize(struct slot *slot, struct view view, enum chime_state end, struct held *held,
-	       struct outcome *outcome);
+struct ending {
+	struct outcome outcome;
+	bool skips_done;	    /* it has been taken back */
+	struct worker_slot *worker; /* that has run it, and is free after .done; or NULL */
+	uint64_t *out;		    /* where a batch counts it out for now; or NULL */
+};
 
-/* Counts a seized task out of the queue, if it was in it. */
-static inline void end_unqueue(struct chime_pool *pool, const struct held *held, bool had_place)
+/* Follows a worker's last callback for a task, and comes before anyone hears that it has ended. */
+static inline void worker_become_free(struct chime_pool *pool, struct worker_slot *worker)
 {
-	if (!(held->state & SLOT_QUEUED))
-		return;
-	atomic_fetch_add(&shard_of(held->slot)->tally.unqueued, 1);
-	if (had_place)
-		gate_change_load(pool, -LOAD_QUEUED);
+	if (worker) {
+		atomic_store_explicit(&worker->is_free, true, memory_order_release);
+		admission_change_load(pool, -LOAD_BUSY);
+	}
 }
 
-/* The steps of an end, in order. The task is in ENDING by now, if it has a .done. */
-static inline void end_count(struct chime_pool *pool, const struct held *held,
-			     struct outcome outcome)
+ALWAYS_INLINE void end_call_done(struct chime_pool *pool, const struct held_task *task,
+				 struct outcome outcome)
 {
-	gate_release_task(pool);
-	atomic_fetch_add(&shard_of(held->slot)->tally.ends[outcome.end - CHIME_COMPLETED], 1);
+	struct callback callback = { .pool = pool, .slot = task->slot, .id = task->id };
+
+	callback_push(&callback);
+	slot_field(task->slot, done)(task->slot->arg, task->id, outcome.end, outcome.result);
+	callback_pop(&callback);
 }
 
-void end_call_done(struct chime_pool *pool, const struct held *held, struct outcome outcome);
-void end_complete(struct chime_pool *pool, const struct held *held, struct outcome outcome);
+/* A few cached slots could keep as many emptying chunks in memory. */
+static inline bool chunk_is_sparse(struct slot *slot)
+{
+	return atomic_load_explicit(&chunk_of(slot)->is_sparse, memory_order_relaxed);
+}
+
+/* Makes the task ended, for all to see. Fails if its state is out of date. */
+ALWAYS_INLINE bool end_try_finish(struct chime_pool *pool, struct held_task *task,
+				  struct outcome outcome)
+{
+	struct slot_cache *cache = &task->shard->cache;
+	uint64_t before = task->state;
+
+	if (likely(task->as_owner && task_leaves_slot_free(before) && slot_cache_has_room(cache) &&
+		   !chunk_is_sparse(task->slot))) {
+		slot_cache_offer(cache, task->slot);
+		if (unlikely(!task_finish(task->slot, &task->state, true)))
+			return false;
+		slot_cache_keep(cache);
+	} else if (before & TASK_KEEP ? !task_finish_kept(task->slot, &task->state, outcome)
+				      : !task_finish(task->slot, &task->state, false)) {
+		return false;
+	}
+	if (unlikely(before & TASK_WAITED))
+		eventcount_signal(pool_task_event(pool, task->id));
+	return true;
+}
 
 /* The last that is done for a task. The pool may close from here on. */
-static inline void end_count_out(struct chime_pool *pool, struct shard *shard)
+static inline void end_count_out(struct chime_pool *pool, struct shard *shard, uint64_t count)
 {
 	racy_point();
-	atomic_fetch_add(&shard->tally.left, 1);
+	atomic_fetch_add(&shard->counts.out, count);
 	terminate_note_leaving(pool);
 }
 
-/* end_count(), end_call_done() and end_complete(). */
-void end_task(struct chime_pool *pool, const struct held *held, struct outcome outcome);
-
-/* Seizes a pending task and ends it. Fails if @view is out of date. */
-bool end_pending(struct chime_pool *pool, struct slot *slot, struct view view,
-		 enum chime_state end);
-
-/* The state of a slot whose task is gone, on its way back to the stock. */
-static inline uint64_t state_when_gone(uint64_t state)
+ALWAYS_INLINE void end_return_slot(struct chime_pool *pool, const struct held_task *task,
+				   uint64_t *out)
 {
-	state &= ~(SLOT_KEEP | SLOT_WAITED);
-	if (state & (SLOT_LINKED | SLOT_IN_INBOX))
-		return with_stage(state, STAGE_ORPHAN) | SLOT_IN_INBOX;
-	return with_stage(state, STAGE_FREE);
-}
-
-/* Follows the change from @before to state_when_gone(). */
-void end_return_slot(struct chime_pool *pool, struct slot *slot, uint64_t before);
-
-static inline bool end_keeps_spares_of(struct chunk *chunk)
-{
-	return atomic_load_explicit(&chunk->owner, memory_order_relaxed) == thread_number_if_any &&
-	       !atomic_load_explicit(&chunk->emptying, memory_order_relaxed);
-}
-
-/* Whether this thread may keep the slot, filed as it is, for its own next timer. */
-static inline bool end_can_spare(struct slot *slot, uint64_t state)
-{
-	return end_keeps_spares_of(chunk_of(slot)) && !(state & SLOT_QUEUED) &&
-	       generation_of(state) != GENERATION_MAX;
-}
-
-/* For the shard's owner. */
-void end_flush_spares(struct chime_pool *pool, struct shard *shard);
-
-/* Follows the change to FREE. The slot's deadline must be no earlier than its heap entry's key. */
-static inline void end_keep_spare(struct chime_pool *pool, struct shard *shard, struct slot *slot)
-{
-	if (unlikely(shard->spare_count == SHARD_SPARES))
-		end_flush_spares(pool, shard);
-	shard->spares[shard->spare_count++] = slot;
-}
-
-/* Follows latch_trip(). The slot that was tripped before this one is in the cache by now. */
-static inline void end_keep_tripped(struct chime_pool *pool, struct shard *shard, struct slot *slot)
-{
-	struct slot *before = shard->tripped;
-
-	shard->tripped = slot;
-	if (before) {
-		latch_undo(before);
-		end_keep_spare(pool, shard, before);
+	if (stage_of(task->state) == STAGE_CACHED) {
+		terminate_note_caching(pool, task->shard);
+		return;
 	}
+	if (state_is_free(task->state)) {
+		if (task->as_owner && unlikely(chunk_is_sparse(task->slot)))
+			shard_flush_cache(task->shard);
+		slab_free(task->slot, task->state);
+	}
+	if (out)
+		++*out;
+	else
+		end_count_out(pool, task->shard, 1);
 }
+
+/* For a task that has been seized, has just run and has no .done, or is finished already. */
+ALWAYS_INLINE void end_task(struct chime_pool *pool, struct held_task *task, struct ending ending)
+{
+	admission_release_task(pool);
+	stats_add(task->stats, STAT_COMPLETED + ending.outcome.end - CHIME_COMPLETED, 1);
+	if (task->state & TASK_DONE && !ending.skips_done)
+		end_call_done(pool, task, ending.outcome);
+	worker_become_free(pool, ending.worker);
+	if (stage_of(task->state) >= STAGE_RUNNING)
+		while (unlikely(!end_try_finish(pool, task, ending.outcome)))
+			task->state = task_state(task->slot);
+	end_return_slot(pool, task, ending.out);
+}
+
+/* For a task that stops being pending, or never will be, and is not claimed. */
+ALWAYS_INLINE void end_count_removal(struct chime_pool *pool, const struct held_task *task,
+				     bool frees_place)
+{
+	bool is_queued = task->state & TASK_QUEUED;
+
+	split_count_add(&task->shard->counts.removed[is_queued ? KIND_QUEUED : KIND_TIMER],
+			task->as_owner, 1);
+	if (is_queued)
+		stats_add(task->stats, STAT_DEQUEUED, 1);
+	if (is_queued && frees_place)
+		admission_change_load(pool, -LOAD_QUEUED);
+}
+
+/* How a pending task ends, with the result of its last run if it has had one. */
+static inline struct outcome end_outcome(struct slot *slot, uint64_t state, enum chime_state end)
+{
+	struct outcome outcome = { .end = (uint8_t)end };
+
+	if (state & TASK_EXTRA) {
+		outcome.result = extra_get(slot_extra(slot), result);
+		outcome.ran = extra_get(slot_extra(slot), runs);
+	}
+	return outcome;
+}
+
+/* Takes a pending task, for end_task(). Fails if its state is out of date. */
+ALWAYS_INLINE bool end_seize(struct chime_pool *pool, struct held_task *task, int64_t deadline,
+			     struct outcome outcome, bool frees_place)
+{
+	struct snapshot seen = { task->state, deadline };
+
+	if (unlikely(!task_seize(task->slot, &seen, outcome)))
+		return false;
+	enqueue_removal(pool, task->shard, task->slot, task->state, seen.state);
+	task->state = seen.state;
+	end_count_removal(pool, task, frees_place);
+	return true;
+}
+
+/* Cancels a pending task. One that nobody hears from goes in a single swap. Fails as above. */
+ALWAYS_INLINE bool end_cancel(struct chime_pool *pool, struct held_task *task)
+{
+	struct outcome outcome = end_outcome(task->slot, task->state, CHIME_CANCELLED);
+	uint64_t before = task->state;
+
+	if (before & (TASK_DONE | TASK_KEEP)) {
+		if (!end_seize(pool, task, task_read(task->slot).deadline, outcome, true))
+			return false;
+	} else {
+		if (unlikely(!end_try_finish(pool, task, outcome)))
+			return false;
+		enqueue_removal(pool, task->shard, task->slot, before, task->state);
+		end_count_removal(pool, task, true);
+	}
+	end_task(pool, task, (struct ending){ .outcome = outcome });
+	return true;
+}
+
+/* end_task() for the cold paths, which share one copy. */
+void end_task_slowly(struct chime_pool *pool, struct held_task *task, struct ending ending);
 
 #pragma GCC visibility pop
 

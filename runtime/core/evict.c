@@ -1,63 +1,44 @@
 /* SPDX-License-Identifier: MIT */
 #include "core/evict.h"
 
-#include "store/claim.h"
-
 struct eviction {
 	struct chime_pool *pool;
-	struct admission *admission;
-	struct victim *victim;
-};
-
-struct candidate {
-	struct slot *slot;
-	struct view view;
+	struct admission_request *request;
+	struct held_task *victim;
+	struct slot *oldest; /* so far; or NULL */
+	struct snapshot seen;
 };
 
 /* The first few are passed over if there are free workers, as those tasks are as good as theirs. */
-static struct candidate candidate_of(struct chime_pool *pool, struct shard *shard)
+static bool consider(struct shard *shard, void *arg)
 {
-	struct candidate candidate = { 0 };
+	struct eviction *eviction = arg;
+	struct snapshot seen = { 0 };
+	struct slot *slot;
 
-	token_wait(&shard->token);
-	candidate.slot = claim_peek_queued(shard, gate_free_workers(pool));
-	if (candidate.slot)
-		candidate.view = slot_read(candidate.slot);
-	wake_do_duty(pool, filing_release(shard));
-	return candidate;
-}
-
-static struct candidate find_oldest(struct chime_pool *pool)
-{
-	struct tour tour = tour_begin(&pool->store);
-	struct candidate oldest = { 0 };
-	struct shard *shard;
-
-	while ((shard = tour_next(&tour))) {
-		struct candidate candidate;
-
-		if (!atomic_load(&shard->has_queued) && !token_peek(&shard->token))
-			continue;
-		candidate = candidate_of(pool, shard);
-		if (candidate.slot &&
-		    (!oldest.slot || candidate.view.deadline < oldest.view.deadline))
-			oldest = candidate;
+	trylock_wait(&shard->lock);
+	slot = queue_peek(shard, admission_free_workers(eviction->pool));
+	if (slot)
+		seen = task_read(slot);
+	wake_unlock(eviction->pool, shard);
+	if (slot && (!eviction->oldest || seen.deadline < eviction->seen.deadline)) {
+		eviction->oldest = slot;
+		eviction->seen = seen;
 	}
-	return oldest;
+	return false;
 }
 
 /* The victim's place is not given back, so no other thread can take it first. */
-static bool seize(struct eviction *eviction, struct candidate oldest)
+static bool seize_oldest(struct eviction *eviction)
 {
-	struct victim *victim = eviction->victim;
-	struct held held;
+	struct held_task task = held_task(eviction->oldest, eviction->seen.state);
 
-	if (!state_is_queued(oldest.view.state) ||
-	    !end_seize(oldest.slot, oldest.view, CHIME_DROPPED, &held, &victim->outcome))
+	if (!state_is_queued(task.state) ||
+	    !end_seize(eviction->pool, &task, eviction->seen.deadline,
+		       (struct outcome){ .end = CHIME_DROPPED }, false))
 		return false;
-	victim->held = held;
-	end_unqueue(eviction->pool, &held, false);
-	eviction->admission->verdict = VERDICT_QUEUE;
+	*eviction->victim = task;
+	eviction->request->decision = DECISION_QUEUE;
 	return true;
 }
 
@@ -65,20 +46,21 @@ static bool has_place(void *arg)
 {
 	struct eviction *eviction = arg;
 
-	while (!gate_try_queue(eviction->pool, eviction->admission)) {
-		struct candidate oldest = find_oldest(eviction->pool);
-
-		if (!oldest.slot)
+	while (!admission_try_queue(eviction->pool, eviction->request)) {
+		eviction->oldest = NULL;
+		scan_any(&eviction->pool->store, KIND_QUEUED, 0, consider, eviction);
+		if (!eviction->oldest)
 			return false;
-		if (seize(eviction, oldest))
+		if (seize_oldest(eviction))
 			break;
 	}
 	return true;
 }
 
-bool evict_for_place(struct chime_pool *pool, struct admission *admission, struct victim *victim)
+bool evict_for_place(struct chime_pool *pool, struct admission_request *request,
+		     struct held_task *victim)
 {
-	struct eviction eviction = { pool, admission, victim };
+	struct eviction eviction = { .pool = pool, .request = request, .victim = victim };
 
 	if (!pool->config.queue_capacity)
 		return false;
@@ -89,5 +71,5 @@ bool evict_for_place(struct chime_pool *pool, struct admission *admission, struc
 	 * when they have. But one in .decorate could take for ever, and be this thread's own.
 	 */
 	return !pool->config.decorate &&
-	       event_wait(&pool->gate.room, has_place, &eviction, CHIME_FOREVER);
+	       eventcount_wait(&pool->admission.room, has_place, &eviction, CHIME_FOREVER);
 }

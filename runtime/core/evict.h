@@ -12,16 +12,13 @@ static inline bool evict_is_on(struct chime_pool *pool)
 	return pool->is_bounded && pool->config.on_full == CHIME_FULL_DROP_OLDEST;
 }
 
-struct victim {
-	struct held held; /* no slot, if none was needed after all */
-	struct outcome outcome;
-};
-
 /*
- * Gets a place in the queue, if need be by seizing the oldest task, which the caller must then end.
- * Returns false if there is nothing to drop. Waits for tokens, and for tasks on their way in.
+ * Gets a place in the queue, if need be by seizing the oldest task as @victim, which the caller
+ * must then end. Returns false if there is nothing to drop. Waits for locks, and for tasks on their
+ * way in.
  */
-bool evict_for_place(struct chime_pool *pool, struct admission *admission, struct victim *victim);
+bool evict_for_place(struct chime_pool *pool, struct admission_request *request,
+		     struct held_task *victim);
 
 #pragma GCC visibility pop
 

@@ -21,7 +21,7 @@ static inline void attempt_finish(struct chime_pool *pool)
 {
 	if (unlikely(pool->is_manual)) {
 		atomic_fetch_add(&pool->manual.finished, 1);
-		event_signal(&pool->manual.progress);
+		eventcount_signal(&pool->manual.progress);
 	}
 }
 

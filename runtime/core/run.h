@@ -3,52 +3,71 @@
 #ifndef CHIME_CORE_RUN_H
 #define CHIME_CORE_RUN_H
 
-#include "core/frame.h"
-#include "core/runner.h"
+#include "core/end.h"
 #include "sys/probe.h"
 
 #pragma GCC visibility push(hidden)
 
 struct run {
 	struct chime_pool *pool;
-	struct runner *runner; /* to release afterwards, and sure to look for work then; or NULL */
-	struct held *held;
-	int result;
+	struct held_task task;
+	struct ending ending;
+	bool looks_next; /* this thread looks for work afterwards, so it need wake nobody */
 	bool retries;
 };
 
 /* @lateness is -1 for a queued task. */
-ALWAYS_INLINE void run_call(struct run *run, struct slot *slot, chime_id id, int64_t lateness)
+ALWAYS_INLINE int run_call(struct run *run, int64_t lateness)
 {
 	struct chime_pool *pool = run->pool;
 	const struct chime_config *config = &pool->config;
-	struct frame frame = { .pool = pool, .slot = slot, .id = id };
+	struct slot *slot = run->task.slot;
+	struct callback callback = { .pool = pool, .slot = slot, .id = run->task.id };
+	int result;
 
-	frame_push(&frame);
+	callback_push(&callback);
 	if (unlikely(config->before_run))
-		config->before_run(config->context, id, slot->arg);
-	PROBE4(run, pool, id, slot->run, lateness);
-	frame.in_run = true;
-	run->result = slot->run(slot->arg);
-	frame.in_run = false;
-	PROBE4(run_end, pool, id, slot->run, run->result);
+		config->before_run(config->context, callback.id, slot->arg);
+	PROBE4(run, pool, callback.id, slot->run, lateness);
+	callback.in_run = true;
+	result = slot->run(slot->arg);
+	callback.in_run = false;
+	PROBE4(run_end, pool, callback.id, slot->run, result);
 	if (unlikely(config->after_run))
-		config->after_run(config->context, id, slot->arg, run->result);
-	run->retries = frame.retries;
-	frame_pop(&frame);
+		config->after_run(config->context, callback.id, slot->arg, result);
+	run->retries = callback.retries;
+	callback_pop(&callback);
+	return result;
 }
 
-/* Arms the task again, or ends it. */
-void run_finish(struct run *run);
+/* For a task with extras: arms it again, or ends it. By value, to keep other runs out of memory. */
+void run_again_or_end(struct run run);
 
-static inline void run_task(struct chime_pool *pool, struct runner *runner, struct held *held,
-			    int64_t lateness)
+ALWAYS_INLINE void run_task(struct run *run, int64_t lateness)
 {
-	struct run run = { .pool = pool, .runner = runner, .held = held };
+	struct held_task *task = &run->task;
+	struct snapshot seen;
+	int result;
 
-	run_call(&run, held->slot, held->id, lateness);
-	if (!pool_is_inherited(pool))
-		run_finish(&run);
+	stats_add(task->stats, STAT_STARTED, 1);
+	result = run_call(run, lateness);
+	if (pool_is_inherited(run->pool))
+		return;
+	stats_add(task->stats, STAT_RUNS, 1);
+	if (unlikely(result < 0))
+		stats_add(task->stats, STAT_FAILED_RUNS, 1);
+	run->ending.outcome =
+		(struct outcome){ result, result < 0 ? CHIME_FAILED : CHIME_COMPLETED, true };
+	seen = task_read(task->slot);
+	if (seen.state & TASK_EXTRA) {
+		run_again_or_end(*run);
+		return;
+	}
+	/* No other thread can change how it ends, so only a .done has to be shown in its stage. */
+	while (seen.state & TASK_DONE && !task_seize(task->slot, &seen, run->ending.outcome))
+		seen = task_read(task->slot);
+	task->state = seen.state;
+	end_task(run->pool, task, run->ending);
 }
 
 #pragma GCC visibility pop

@@ -1,105 +1,101 @@
 /* SPDX-License-Identifier: MIT */
 #include "core/runner.h"
 
+#include "core/batch.h"
 #include "core/manual.h"
 #include "core/run.h"
-#include "core/streak.h"
-#include "store/sweep.h"
 
-/* A token is held for well under a microsecond, unless its holder has lost its CPU. */
-#define TOKEN_SPINS 256
+/* A lock is mostly held for well under a microsecond, unless its holder has lost its CPU. */
+#define LOCK_SPINS 256
 
-#define SETTLE_ROUNDS 8
+/* An event loop gets its thread back after this many refills ahead of time. */
+#define REFILLS_A_TURN 16
 
 /* With one thread to run them, timers must start in order, so it cannot pass over a shard. */
 static bool keeps_order(struct runner *runner)
 {
-	return !runner->is_worker || atomic_load(&runner->pool->crew.workers) == 1;
+	return !runner->is_worker || atomic_load(&runner->pool->workers.count) == 1;
 }
 
-static bool take_token(struct runner *runner, struct token *token)
+static bool take_lock(struct runner *runner, struct trylock *lock)
 {
-	int spins = runner->pool->may_spin ? TOKEN_SPINS : 0;
-	uint32_t seen = token_peek(token);
+	int spins = runner->pool->may_spin ? LOCK_SPINS : 0;
+	uint32_t seen = trylock_peek(lock);
 
-	if (seen & TOKEN_BY_RUNNER)
-		runner->crowding += CROWDING_OF_A_MEETING;
-	else if (runner->crowding)
-		runner->crowding--;
-	for (; spins-- > 0; seen = token_peek(token)) {
-		if (!seen && token_try(token, TOKEN_BY_RUNNER))
+	if (seen & LOCK_BY_RUNNER)
+		runner->contention += CONTENTION_OF_A_MEETING;
+	else if (runner->contention)
+		runner->contention--;
+	for (; spins-- > 0; seen = trylock_peek(lock)) {
+		if (!seen && trylock_try(lock, LOCK_BY_RUNNER))
 			return true;
 		cpu_relax();
 	}
-	return token_take_or_mark(token, TOKEN_BY_RUNNER, TOKEN_MISSED);
+	return trylock_try_or_mark(lock, LOCK_BY_RUNNER, LOCK_MISSED);
 }
 
-/* The clock is read first, so that no timer that is armed during the survey can be due. */
-static struct choice choose(struct runner *runner, int64_t *now)
+/* A time that has passed, or TIME_NONE if there is no timer to read the clock for. */
+static int64_t time_for_timers(struct chime_pool *pool)
 {
-	struct search search = {
-		.scope = keeps_order(runner) ? SURVEY_ALL : SURVEY_UNMARKED,
-		.before_cutoff = runner->in_batch,
-		.turns = runner->turns,
+	if (scan_bound(&pool->store, 0, KIND_TIMER) == CHIME_FOREVER)
+		return TIME_NONE;
+	return pool_recent_time(pool);
+}
+
+/* @now was read first, so that no timer that is armed during the scan can be due. */
+static struct choice choose(struct runner *runner, int64_t now)
+{
+	struct scan scan = {
+		.now = time_min(now, runner->in_turn ? runner->due_by : TIME_LAST),
+		.keeps_order = keeps_order(runner),
+		.before_cutoff = runner->in_turn,
+		.may_refill = !runner->in_turn || runner->refills < REFILLS_A_TURN,
+		.owes_refill = runner->owes_refill,
+		.round_robin = runner->round_robin,
 	};
-	struct choice choice;
 
-	do {
-		*now = runner->expects_timers ? pool_now(runner->pool) : TIME_NONE;
-		search.now = time_min(*now, runner->in_batch ? runner->due_by : CHIME_FOREVER);
-		search.now = time_min(search.now, CHIME_FOREVER - 1);
-		choice = survey_choose(&runner->pool->store, &search);
-		runner->expects_timers = choice.saw_timers;
-	} while (choice.saw_timers && *now == TIME_NONE);
-	return choice;
+	return scan_choose(&runner->pool->store, &scan);
 }
 
-static void count_claim(struct runner *runner, struct tally *tally, struct claim *claim,
-			int64_t now)
-{
-	if (claim->state & SLOT_QUEUED) {
-		runner->took_queued = true;
-		count_alone(&tally->claimed_queued, 1);
-	} else {
-		tally_lateness(tally, now - claim->due);
-	}
-}
-
-static bool work_on(struct runner *runner, struct choice *choice, int64_t now, struct claim *claim)
+/* With the shard's lock, which it releases. */
+static bool work_on(struct runner *runner, const struct choice *choice, struct claim *claim)
 {
 	struct shard *shard = choice->shard;
 	bool claimed = false;
 
 	if (choice->work == WORK_QUEUED) {
-		claimed = claim_queued(shard, claim);
+		claimed = queue_claim(shard, claim);
 	} else if (choice->work == WORK_TIMER) {
-		runner->timers_taken++;
-		claimed = claim_timer(shard, choice->limit, claim);
+		claimed = timers_claim(shard, claim);
 	} else {
-		runner->has_swept = true;
-		sweep_step(shard, now);
+		runner->refills++;
+		runner->owes_refill = false;
+		timers_refill(shard, claim->now);
 	}
-	if (runner->streak)
-		streak_plan(runner, shard, claimed && choice->work == WORK_QUEUED);
+	if (runner->batch)
+		batch_plan(runner, shard, claimed && choice->work == WORK_QUEUED);
+	wake_unlock(runner->pool, shard);
 	if (claimed)
-		count_claim(runner, &shard->tally, claim, now);
-	wake_do_duty(runner->pool, filing_release(shard));
+		scan_pass_turn(runner->round_robin, choice);
 	return claimed;
 }
 
-/* An event loop gets its thread back after one step of a sweep. */
-static bool is_worth_doing(struct runner *runner, enum work work)
+static void run_claimed(struct runner *runner, const struct claim *claim)
 {
-	return work != WORK_NONE && !(work == WORK_SWEEP && runner->in_batch && runner->has_swept);
-}
+	struct run run = { runner->pool, held_task(claim->slot, claim->state), .looks_next = true };
+	bool queued = claim->state & TASK_QUEUED;
 
-static void run_claimed(struct runner *runner, struct claim *claim, int64_t now)
-{
-	struct held held = held_from(claim->slot, claim->state, claim->due);
-	bool queued = claim->state & SLOT_QUEUED;
-
-	runner_occupy(runner, queued);
-	run_task(runner->pool, runner, &held, queued ? -1 : now - claim->due);
+	if (runner->is_worker) {
+		run.task.stats = &runner->slot->stats;
+		run.ending.worker = runner->slot;
+	}
+	if (queued)
+		stats_add(run.task.stats, STAT_DEQUEUED, 1);
+	runner->took_queued |= queued;
+	runner->timers_taken += !queued;
+	runner->owes_refill = true;
+	runner_become_busy(runner, queued);
+	run_task(&run, queued ? -1 : claim->now - claim->due);
 }
 
 bool runner_run_one(struct runner *runner)
@@ -109,87 +105,75 @@ bool runner_run_one(struct runner *runner)
 
 	runner->blocked_on = NULL;
 	while (!ran && !runner->blocked_on && !(pool_mode(pool) & MODE_STOP)) {
-		struct claim claim = { .before_cutoff = runner->in_batch };
-		int64_t now;
-		struct choice choice = choose(runner, &now);
+		struct claim claim = { .now = time_for_timers(pool) };
+		struct choice choice = choose(runner, claim.now);
 
-		if (!is_worth_doing(runner, choice.work))
+		if (choice.work == WORK_NONE)
 			break;
+		claim.limit = choice.limit;
+		claim.deferred = runner->in_turn ? &pool->store.deferred : NULL;
 		runner->last_shard = choice.shard;
 		attempt_begin(pool);
-		if (take_token(runner, &choice.shard->token))
-			ran = work_on(runner, &choice, now, &claim);
+		if (take_lock(runner, &choice.shard->lock))
+			ran = work_on(runner, &choice, &claim);
 		else if (keeps_order(runner))
 			runner->blocked_on = choice.shard;
 		if (ran)
-			run_claimed(runner, &claim, now);
-		if (ran && runner->streak && runner->streak->count && !pool_is_inherited(pool))
-			streak_run(runner, choice.shard);
+			run_claimed(runner, &claim);
+		if (ran && runner->batch && runner->batch->count && !pool_is_inherited(pool))
+			batch_run(runner, choice.shard);
 		attempt_finish(pool);
 	}
 	return ran;
 }
 
-static void for_each_shard(struct chime_pool *pool, void (*visit)(struct shard *shard))
+static bool move_cutoff(struct shard *shard, void *unused)
 {
-	struct tour tour = tour_begin(&pool->store);
-	struct shard *shard;
-
-	while ((shard = tour_next(&tour)))
-		visit(shard);
+	(void)unused;
+	raise_to(&shard->cutoff, counts_sequence(&shard->counts));
+	return false;
 }
 
-int runner_run_batch(struct runner *runner, int limit)
+/* A shard with nothing due keeps an old cutoff, as whatever it has due later in the turn is new. */
+static void begin_turn(struct runner *runner)
+{
+	struct chime_pool *pool = runner->pool;
+
+	runner->in_turn = true;
+	runner->refills = 0;
+	runner->due_by =
+		time_min(pool->has_cheap_clock ? cheap_clock_renew() : pool_now(pool), TIME_LAST);
+	deferred_restore(&pool->store.deferred, &pool->store.index);
+	scan_any(&pool->store, KIND_TIMER, runner->due_by, move_cutoff, NULL);
+	scan_any(&pool->store, KIND_QUEUED, 0, move_cutoff, NULL);
+}
+
+int runner_run_turn(struct runner *runner, int limit)
 {
 	struct chime_pool *pool = runner->pool;
 	int count = 0;
 
-	runner->in_batch = true;
-	runner->has_swept = false;
-	runner->due_by = pool_now(pool);
 	attempt_begin(pool);
-	for_each_shard(pool, claim_move_cutoff);
-	for_each_shard(pool, claim_restore_aside);
+	begin_turn(runner);
 	while (count < (limit ? limit : INT_MAX) && !pool_is_inherited(pool) &&
 	       runner_run_one(runner))
 		count++;
-	for_each_shard(pool, claim_restore_aside);
+	deferred_restore(&pool->store.deferred, &pool->store.index);
 	attempt_finish(pool);
 	return count;
 }
 
-/*
- * Only after timers have run. If a worker did it whenever it woke, a thread that cancels each timer
- * quickly would leave it nothing to sleep on, and would have to wake it for every one.
- */
-void runner_settle(struct runner *runner)
-{
-	struct shard *settled = NULL;
-
-	for (int round = 0; runner->timers_taken && round < SETTLE_ROUNDS; round++) {
-		struct shard *shard = survey_outlook(&runner->pool->store, SURVEY_ALL).earliest;
-
-		if (!shard || shard == settled || !token_try(&shard->token, 0))
-			break;
-		claim_settle(shard);
-		wake_do_duty(runner->pool, filing_release(shard));
-		settled = shard;
-	}
-}
-
-/* The runner still counts as asleep, so it holds the token as a producer would. */
+/* The runner still counts as asleep, so it holds the lock as a producer would. */
 void runner_warm_up(struct runner *runner, int64_t deadline)
 {
 	struct chime_pool *pool = runner->pool;
-	struct outlook outlook = survey_outlook(&pool->store, SURVEY_ALL);
-	struct shard *shard = outlook.earliest;
+	struct next_event next = scan_next_event(&pool->store, SCAN_ALL);
 
 	/* An earlier timer is another runner's, which must keep those lines. */
-	if (!shard || outlook.first != deadline || !token_try(&shard->token, 0))
+	if (!next.earliest || next.first != deadline || !trylock_try(&next.earliest->lock, 0))
 		return;
-	claim_warm_up(shard, deadline);
-	wake_do_duty(pool, filing_release(shard));
-	__builtin_prefetch(&shard->tally.lateness_sum, 1);
+	timers_warm_up(next.earliest, deadline);
+	wake_unlock(pool, next.earliest);
 	__builtin_prefetch(&pool->idle.until, 1);
 	__builtin_prefetch(&pool->idle.searching, 1);
 }

@@ -4,49 +4,51 @@
 #define CHIME_CORE_RUNNER_H
 
 #include "core/end.h"
-#include "store/claim.h"
 
 #pragma GCC visibility push(hidden)
 
-/* What meeting another runner at the token, and losing work to one, add to a runner's .crowding. */
-#define CROWDING_OF_A_MEETING 3
-#define CROWDING_OF_A_LOSS 6
+/* What meeting another runner at a lock, and losing a task to one, add to a runner's .contention.
+ */
+#define CONTENTION_OF_A_MEETING 3
+#define CONTENTION_OF_A_LOSS 6
 
-#define STREAK_MAX 128
+#define BATCH_MAX 128
 
-/* See core/streak.h. */
-struct streak {
+/* See core/batch.h. */
+struct batch {
 	uint32_t window; /* how many to note */
 	uint32_t count;
 	int64_t trim_at; /* when to give back the memory of a backlog; zero if there is none */
-	struct noted tasks[STREAK_MAX];
+	struct noted_task tasks[BATCH_MAX];
 };
 
 /* Private to its thread. */
 struct runner {
 	struct chime_pool *pool;
-	struct seat *seat; /* NULL for a caller that has not had to wait */
-	struct ring *ring; /* NULL on the futex back end */
-	struct turns *turns;
-	struct streak *streak; /* NULL if the pool must count each task, or this is no worker */
+	struct worker_slot *slot; /* NULL for a caller that has not had to wait */
+	struct ring *ring;	  /* NULL on the futex back end */
+	struct round_robin *round_robin;
+	struct batch *batch; /* NULL if the pool must count each task, or this is no worker */
 	bool is_worker;
 	bool is_searching; /* and counted as such */
 
-	bool in_batch;	/* it runs only what was scheduled, and due, when the batch began */
-	int64_t due_by; /* when that was */
-	bool has_swept; /* in this batch */
+	bool in_turn;	  /* of a loop: it runs only what was scheduled, and due, at the start */
+	int64_t due_by;	  /* when that was */
+	uint32_t refills; /* ahead of time, in this turn */
+	bool owes_refill; /* it has run a task since its last */
 
-	bool expects_timers;	  /* so it reads the clock before it looks */
-	uint32_t timers_taken;	  /* visits to a heap, since it last slept */
+	/* For core/idle_policy.h. */
+	uint32_t timers_taken;	  /* since it last slept */
 	bool took_queued;	  /* since it last lingered */
 	struct shard *last_shard; /* that it went to for work */
-	struct shard *blocked_on; /* the earliest shard, held by someone who will call */
-	uint32_t crowding;	  /* rises when other runners are in its way */
-	uint32_t naps;		  /* in a row */
-	int64_t last_wake_at;	  /* the earliest deadline when it last lay down */
+	uint32_t contention;	  /* rises when other runners are in its way */
+	uint32_t backoffs;	  /* in a row */
+	int64_t last_wake_at;	  /* the earliest deadline when it last parked */
 	uint32_t hurried;	  /* how often in a row that had just moved closer */
 	int64_t hurried_at;
-	int64_t head_start; /* see core/head_start.h */
+
+	struct shard *blocked_on; /* the earliest shard, whose holder will wake it */
+	int64_t head_start;	  /* see core/head_start.h */
 };
 
 static inline void runner_start_searching(struct runner *runner)
@@ -67,37 +69,25 @@ static inline void runner_stop_searching(struct runner *runner)
 }
 
 /* Before a task runs, which may take for ever: somebody else must see to the rest. */
-static inline void runner_occupy(struct runner *runner, bool queued)
+static inline void runner_become_busy(struct runner *runner, bool queued)
 {
 	if (runner->is_worker) {
-		gate_change_load(runner->pool, queued ? LOAD_BUSY - LOAD_QUEUED : LOAD_BUSY);
+		admission_change_load(runner->pool, queued ? LOAD_BUSY - LOAD_QUEUED : LOAD_BUSY);
 		/* Pairs with grow(). */
-		atomic_store(&runner->seat->is_free, false);
+		atomic_store(&runner->slot->is_free, false);
 	} else if (queued) {
-		gate_change_load(runner->pool, -LOAD_QUEUED);
+		admission_change_load(runner->pool, -LOAD_QUEUED);
 	}
 	runner_stop_searching(runner);
 	racy_point();
 	wake_a_successor(runner->pool);
 }
 
-/* After its last callback for a task, and before anyone is told that the task has ended. */
-static inline void runner_release(struct runner *runner)
-{
-	if (runner && runner->is_worker) {
-		atomic_store_explicit(&runner->seat->is_free, true, memory_order_release);
-		gate_change_load(runner->pool, -LOAD_BUSY);
-	}
-}
-
 /* Claims a task and runs it. Returns false if none could be had. */
 bool runner_run_one(struct runner *runner);
 
 /* Runs up to @limit of the tasks that are due now, or all if that is zero. Returns how many. */
-int runner_run_batch(struct runner *runner, int limit);
-
-/* Clears the earliest deadlines of timers that were cancelled or postponed. */
-void runner_settle(struct runner *runner);
+int runner_run_turn(struct runner *runner, int limit);
 
 /* Fetches what claiming the timer due at @deadline will need, as a sleep leaves the caches cold. */
 void runner_warm_up(struct runner *runner, int64_t deadline);

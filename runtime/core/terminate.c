@@ -1,60 +1,66 @@
 /* SPDX-License-Identifier: MIT */
 #include "core/terminate.h"
 
-#include "core/frame.h"
+#include "core/callback.h"
 #include "core/wake.h"
 
 static void finish(struct chime_pool *pool)
 {
-	struct frame frame = { .pool = pool };
-	struct beacon *beacon;
+	struct callback callback = { .pool = pool };
+	struct poll_fd *poll_fd;
 
 	if (pool->config.terminated) {
-		frame_push(&frame);
+		callback_push(&callback);
 		pool->config.terminated(pool->config.context);
-		frame_pop(&frame);
+		callback_pop(&callback);
 	}
 	atomic_fetch_or(&pool->mode, MODE_TERMINATED);
-	idle_call_all(&pool->idle);
-	beacon = atomic_load(&pool->beacon);
+	idle_unpark_all(&pool->idle);
+	poll_fd = atomic_load(&pool->poll_fd);
 	/* Even if it is readable already: an edge-triggered loop may have spent that edge. */
-	if (beacon) {
-		beacon_clear(beacon);
-		beacon_ring(beacon);
+	if (poll_fd) {
+		poll_fd_clear(poll_fd);
+		poll_fd_signal(poll_fd);
 	}
-	event_signal(&pool->terminated);
+	eventcount_signal(&pool->terminated);
 }
 
-void terminate_let_go(struct chime_pool *pool)
+void terminate_put(struct chime_pool *pool)
 {
-	if (crew_let_go(&pool->crew))
+	if (worker_set_put(&pool->workers))
 		finish(pool);
 }
 
-/* A call that enters after its shard was seen empty is sure to see the mode, and to withdraw. */
+/* A call that counts in after its shard was seen empty is sure to see the mode, and to withdraw. */
+static bool has_drained(struct chime_pool *pool)
+{
+	uint32_t from = atomic_load(&pool->drained), drained = from;
+	bool is_empty = store_is_empty(&pool->store, &drained);
+
+	if (drained != from)
+		atomic_store(&pool->drained, drained);
+	return is_empty;
+}
+
 void terminate_if_empty(struct chime_pool *pool)
 {
-	if (pool_mode(pool) & MODE_CLOSING || !store_is_empty(&pool->store))
-		return;
-	/* Pairs with enter_count(). The look above only spares most calls this cost. */
-	pool_flush_counts(pool);
-	if (!store_is_empty(&pool->store))
+	if (pool_mode(pool) & MODE_CLOSING || !has_drained(pool))
 		return;
 	racy_point();
-	crew_close(&pool->crew);
+	worker_set_close(&pool->workers);
 	if (atomic_fetch_or(&pool->mode, MODE_CLOSING) & MODE_CLOSING)
 		return;
 	wake_everyone(pool);
-	terminate_let_go(pool);
+	terminate_put(pool);
 }
 
 void terminate_note_slowly(struct chime_pool *pool, uint32_t mode)
 {
 	if (mode & MODE_STAYING &&
 	    atomic_fetch_and(&pool->mode, ~(uint32_t)MODE_STAYING) & MODE_STAYING)
-		idle_call_all(&pool->idle);
+		idle_unpark_all(&pool->idle);
 	if (mode & MODE_MANUAL)
-		event_signal(&pool->manual.progress);
+		eventcount_signal(&pool->manual.progress);
 	if (mode & MODE_SHUT)
 		terminate_if_empty(pool);
 }

@@ -1,118 +1,116 @@
 /* SPDX-License-Identifier: MIT */
 #include "core/wake.h"
 
-#include "core/gate.h"
+#include "core/admission.h"
 
-/* Nobody waits for the manual clock: chime_advance() calls when it has moved. */
+/* Nobody waits for the manual clock: chime_advance() wakes a worker when it has moved. */
 bool wake_is_unwatched(struct chime_pool *pool, int64_t deadline)
 {
 	if (pool->is_manual)
 		return time_has_come(deadline, pool_now(pool));
-	return deadline < idle_watch(&pool->idle);
-}
-
-bool wake_has_pending_timers(struct chime_pool *pool)
-{
-	struct chime_stats stats = { 0 };
-
-	store_count(&pool->store, &stats);
-	return stats.pending > stats.queued;
+	return pool_wake_time(pool, deadline) < idle_next_wake(&pool->idle);
 }
 
 static void grow(struct chime_pool *pool, bool queued, bool timers)
 {
-	struct crew *crew = &pool->crew;
-	_Atomic uint32_t *limit = &crew->max;
+	struct worker_set *set = &pool->workers;
+	_Atomic uint32_t *limit = &set->max;
 
-	/* Pairs with runner_occupy(): a free worker has yet to take its last look. */
-	if (!crew_is_below(crew, limit) || seats_count_free(&pool->idle.seats, 1))
+	/* Pairs with runner_become_busy(): a free worker has yet to take its last look. */
+	if (!worker_set_is_below(set, limit) || worker_slots_count_free(&pool->idle.slots, 1))
 		return;
-	if (!timers || !wake_has_pending_timers(pool)) {
+	if (!timers || !scan_has_pending(&pool->store, KIND_TIMER)) {
 		if (!queued)
 			return;
-		if (pool->config.flags & CHIME_QUEUE_FIRST && !gate_is_overfull(pool))
-			limit = &crew->floor;
+		if (pool->config.flags & CHIME_QUEUE_FIRST && !admission_is_overfull(pool))
+			limit = &set->floor;
 	}
 	/* If it fails, the workers that exist carry on. */
-	if (crew_is_below(crew, limit) && crew_start(crew, limit, true) > 0)
-		event_signal(&pool->gate.room);
+	if (worker_set_is_below(set, limit) && worker_set_start(set, limit, true) > 0)
+		eventcount_signal(&pool->admission.room);
 }
 
-static void summon(struct chime_pool *pool, bool queued, int64_t deadline)
+static void find_a_thread(struct chime_pool *pool, bool queued, int64_t deadline)
 {
-	bool timers = deadline != TIME_NONE && wake_is_unwatched(pool, deadline);
+	bool timers = deadline != CHIME_FOREVER && wake_is_unwatched(pool, deadline);
 
 	racy_point();
 	if ((queued || timers) && !idle_is_searching(&pool->idle) &&
-	    !idle_call_one(&pool->idle, !queued))
+	    !idle_unpark_one(&pool->idle, !queued))
 		grow(pool, queued, timers);
 }
 
 bool wake_is_due(struct chime_pool *pool, bool queued, int64_t deadline)
 {
-	return queued || (deadline != CHIME_FOREVER && deadline <= pool_now(pool));
+	int64_t time = pool_wake_time(pool, deadline);
+
+	return queued || (time != CHIME_FOREVER && time <= pool_now(pool));
 }
 
-static void signal_beacon(struct chime_pool *pool, bool queued, int64_t deadline)
+static void signal_poll_fd(struct chime_pool *pool, bool queued, int64_t deadline)
 {
-	struct beacon *beacon = atomic_load(&pool->beacon);
+	struct poll_fd *poll_fd = atomic_load(&pool->poll_fd);
+	int64_t time = queued ? TIME_NONE : pool_wake_time(pool, deadline);
 
-	if (likely(!beacon) || (queued ? TIME_NONE : deadline) >= atomic_load(&beacon->until))
+	if (likely(!poll_fd) || time >= atomic_load(&poll_fd->until))
 		return;
 	if (wake_is_due(pool, queued, deadline))
-		beacon_ring(beacon);
+		poll_fd_signal(poll_fd);
 	else if (!pool->is_manual)
-		beacon_set_by(beacon, deadline);
+		poll_fd_set_by(poll_fd, time);
 }
 
 void wake_for_work(struct chime_pool *pool, bool queued, int64_t deadline)
 {
-	summon(pool, queued, deadline);
-	signal_beacon(pool, queued, deadline);
+	find_a_thread(pool, queued, deadline);
+	signal_poll_fd(pool, queued, deadline);
 }
 
 void wake_for_all_work(struct chime_pool *pool)
 {
-	struct outlook outlook = survey_outlook(&pool->store, SURVEY_UNMARKED);
+	struct next_event next = scan_next_event(&pool->store, SCAN_UNMISSED);
 
 	if (!(pool_mode(pool) & MODE_STOP))
-		wake_for_work(pool, outlook.queued, outlook.wake_at);
+		wake_for_work(pool, next.queued, next.wake_at);
 }
 
 void wake_a_successor(struct chime_pool *pool)
 {
-	struct outlook outlook;
+	struct next_event next;
 
 	if (idle_is_searching(&pool->idle) ||
-	    (!idle_has_sleepers(&pool->idle) && !crew_is_below(&pool->crew, &pool->crew.max)))
+	    (!idle_has_sleepers(&pool->idle) &&
+	     !worker_set_is_below(&pool->workers, &pool->workers.max)))
 		return;
-	outlook = survey_outlook(&pool->store, SURVEY_UNMARKED);
+	next = scan_next_event(&pool->store, SCAN_UNMISSED);
 	if (!(pool_mode(pool) & MODE_STOP))
-		summon(pool, outlook.queued, outlook.wake_at);
+		find_a_thread(pool, next.queued, next.first);
 }
 
-void wake_refresh_beacon(struct chime_pool *pool)
+void wake_refresh_poll_fd(struct chime_pool *pool, int64_t due_by)
 {
-	struct beacon *beacon = atomic_load(&pool->beacon);
-	struct outlook outlook;
+	struct poll_fd *poll_fd = atomic_load(&pool->poll_fd);
+	struct next_event next;
 	uint32_t mode;
 
-	if (!beacon)
+	if (!poll_fd)
 		return;
-	beacon_clear(beacon);
-	outlook = survey_outlook(&pool->store, SURVEY_UNMARKED);
+	poll_fd_clear(poll_fd);
+	next = scan_next_event(&pool->store, SCAN_UNMISSED);
 	mode = pool_mode(pool);
 	if (mode & MODE_STOP)
-		outlook = (struct outlook){ .wake_at = CHIME_FOREVER };
-	if (mode & MODE_TERMINATED || wake_is_due(pool, outlook.queued, outlook.wake_at))
-		beacon_ring(beacon);
+		next = NO_NEXT_EVENT;
+	if (mode & MODE_TERMINATED || time_has_come(next.first, due_by) ||
+	    wake_is_due(pool, next.queued, next.wake_at))
+		poll_fd_signal(poll_fd);
 	else
-		beacon_reset(beacon, pool->is_manual ? CHIME_FOREVER : outlook.wake_at);
+		poll_fd_reset(poll_fd,
+			      pool->is_manual ? CHIME_FOREVER : pool_wake_time(pool, next.wake_at));
 }
 
 void wake_everyone(struct chime_pool *pool)
 {
-	idle_call_all(&pool->idle);
-	event_signal(&pool->gate.room);
-	event_signal(&pool->manual.progress);
+	idle_unpark_all(&pool->idle);
+	eventcount_signal(&pool->admission.room);
+	eventcount_signal(&pool->manual.progress);
 }

@@ -8,50 +8,49 @@
 #define CHIME_CORE_WAKE_H
 
 #include "core/pool.h"
-#include "store/filing.h"
 
 #pragma GCC visibility push(hidden)
 
+/* @deadline is CHIME_FOREVER if there is no timer. */
 void wake_for_work(struct chime_pool *pool, bool queued, int64_t deadline);
 
 static inline void wake_for_queued(struct chime_pool *pool)
 {
 	if (!idle_is_searching(&pool->idle) || !pool->has_workers)
-		wake_for_work(pool, true, TIME_NONE);
+		wake_for_work(pool, true, CHIME_FOREVER);
 }
 
-/* Costs two loads when a sleeper will wake by then anyway. */
+/* Costs a few loads when a sleeper will wake by then anyway. */
 static inline void wake_for_timer(struct chime_pool *pool, int64_t due)
 {
-	if (unlikely(due < idle_watch(&pool->idle) || !pool->has_workers))
+	if (unlikely(pool_wake_time(pool, due) < idle_next_wake(&pool->idle) || !pool->has_workers))
 		wake_for_work(pool, false, due);
 }
 
 /* For whatever the shards hold. */
 void wake_for_all_work(struct chime_pool *pool);
 
-/* The same, but without the descriptor, and quick when there is nobody to wake. */
+/* The same, but without the descriptor or refills, and quick when there is nobody to wake. */
 void wake_a_successor(struct chime_pool *pool);
 
-static inline void wake_do_duty(struct chime_pool *pool, enum duty duty)
+/* Releases a shard's lock, and acts for any runner that it kept out. */
+static inline void wake_unlock(struct chime_pool *pool, struct shard *shard)
 {
-	if (unlikely(duty == DUTY_OFFER))
+	if (unlikely(shard_unlock(shard)))
 		wake_for_all_work(pool);
 }
 
-/* Has chime_fd() say anew whether there is work. */
-void wake_refresh_beacon(struct chime_pool *pool);
+/* Has chime_fd() say anew whether there is work. What is left of @due_by gets no slack. */
+void wake_refresh_poll_fd(struct chime_pool *pool, int64_t due_by);
 
 /* After a change to the pool's mode or sizes. */
 void wake_everyone(struct chime_pool *pool);
 
+/* Whether a sleeper would have to be awake by now. */
 bool wake_is_due(struct chime_pool *pool, bool queued, int64_t deadline);
 
 /* Whether @deadline needs a sleeper to wake for it, and none will. */
 bool wake_is_unwatched(struct chime_pool *pool, int64_t deadline);
-
-/* By the counts, as a published deadline may be that of a cancelled timer. */
-bool wake_has_pending_timers(struct chime_pool *pool);
 
 #pragma GCC visibility pop
 

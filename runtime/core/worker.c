@@ -4,19 +4,19 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 
-#include "core/frame.h"
-#include "core/pace.h"
-#include "core/streak.h"
-#include "core/tenure.h"
+#include "core/batch.h"
+#include "core/callback.h"
+#include "core/idle_policy.h"
+#include "core/keep_alive.h"
 #include "sys/ring.h"
 
 /* Private to its thread. */
 struct worker {
 	struct runner runner;
-	struct turns turns;
-	struct streak streak;
+	struct round_robin round_robin;
+	struct batch batch;
 	struct ring ring;
-	struct tenure tenure;
+	struct keep_alive keep_alive;
 };
 
 /* "PREFIX-N". The kernel keeps 15 bytes, and it is the prefix that gives way. */
@@ -32,13 +32,14 @@ static void name_thread(const char *prefix, uint32_t number)
 /* Returns false if the worker has retired. */
 static bool sleep_or_retire(struct worker *worker)
 {
-	int64_t limit = tenure_limit(&worker->tenure);
+	int64_t limit = keep_alive_limit(&worker->keep_alive);
 
 	if (limit == TIME_NONE)
 		return false;
-	if (worker->streak.trim_at)
-		limit = time_min(limit, worker->streak.trim_at);
-	pace_sleep(&worker->runner, limit, (struct vigil){ tenure_has_changed, &worker->tenure });
+	if (worker->batch.trim_at)
+		limit = time_min(limit, worker->batch.trim_at);
+	idle_policy_sleep(&worker->runner, limit,
+			  (struct recheck){ keep_alive_has_changed, &worker->keep_alive });
 	return true;
 }
 
@@ -48,21 +49,21 @@ static void work(struct worker *worker)
 	struct chime_pool *pool = runner->pool;
 
 	while (!pool_is_inherited(pool)) {
-		if (tenure_is_cut(pool) && tenure_leave(&worker->tenure, false))
+		if (keep_alive_is_cut(pool) && keep_alive_leave(&worker->keep_alive, false))
 			return;
-		if (unlikely(worker->streak.trim_at))
-			streak_trim(runner, false);
-		if (pace_is_crowded(runner)) {
+		if (unlikely(worker->batch.trim_at))
+			batch_trim(runner, false);
+		if (idle_policy_is_contended(runner)) {
 			runner_start_searching(runner);
-			pace_nap(runner);
+			idle_policy_back_off(runner);
 			continue;
 		}
 		if (runner_run_one(runner)) {
-			worker->tenure.idle_since = TIME_NONE;
+			worker->keep_alive.idle_since = TIME_NONE;
 			continue;
 		}
 		runner_start_searching(runner);
-		if (!pace_linger(runner) && !sleep_or_retire(worker))
+		if (!idle_policy_linger(runner) && !sleep_or_retire(worker))
 			return;
 	}
 }
@@ -73,42 +74,45 @@ static void call_hook(struct chime_pool *pool, void (*hook)(void *context))
 		hook(pool->config.context);
 }
 
-void worker_main(struct crew *crew, struct seat *seat)
+void worker_main(struct worker_set *set, struct worker_slot *slot)
 {
-	struct chime_pool *pool = pool_of_crew(crew);
-	struct frame frame = { .pool = pool, .is_worker = true };
+	struct chime_pool *pool = pool_of_workers(set);
+	struct callback callback = { .pool = pool, .is_worker = true };
 	struct worker worker = {
-		.runner = { .pool = pool, .seat = seat, .turns = &worker.turns, .is_worker = true },
-		.streak = { .window = 1 },
-		.tenure = { .pool = pool, .seat = seat, .idle_since = TIME_NONE },
+		.runner = { .pool = pool,
+			    .slot = slot,
+			    .round_robin = &worker.round_robin,
+			    .is_worker = true },
+		.batch = { .window = 1 },
+		.keep_alive = { .pool = pool, .slot = slot, .idle_since = TIME_NONE },
 	};
 
 	if (!pool->is_bounded && !pool->limits_tasks && !pool->is_manual)
-		worker.runner.streak = &worker.streak;
-	name_thread(pool->name, seat->number);
+		worker.runner.batch = &worker.batch;
+	name_thread(pool->name, slot->number);
 	/* The futex back end's timeouts would otherwise be 50 us late. */
 	prctl(PR_SET_TIMERSLACK, 1UL);
 	if (pool->config.backend == CHIME_BACKEND_URING && !ring_open(&worker.ring))
 		worker.runner.ring = &worker.ring;
-	frame_push(&frame);
+	callback_push(&callback);
 	call_hook(pool, pool->config.worker_start);
 
 	work(&worker);
 	/* A callback forked, and returned in the child, which has neither the pool nor the ring. */
 	if (pool_is_inherited(pool)) {
-		frame_pop(&frame);
+		callback_pop(&callback);
 		return;
 	}
 
 	runner_stop_searching(&worker.runner);
 	wake_for_all_work(pool);
-	if (worker.streak.trim_at)
-		streak_trim(&worker.runner, true);
+	if (worker.batch.trim_at)
+		batch_trim(&worker.runner, true);
 	if (worker.runner.ring)
 		ring_close(&worker.ring);
 	call_hook(pool, pool->config.worker_stop);
-	frame_pop(&frame);
+	callback_pop(&callback);
 	index_reclaim(&pool->store.index);
-	crew_hand_in(crew);
-	terminate_let_go(pool);
+	worker_set_reap(set);
+	terminate_put(pool);
 }

@@ -7,7 +7,7 @@
 
 #pragma GCC visibility push(hidden)
 
-void worker_main(struct crew *crew, struct seat *seat);
+void worker_main(struct worker_set *set, struct worker_slot *slot);
 
 #pragma GCC visibility pop
 

@@ -9,7 +9,7 @@
 #define CHIME_STORE_CHUNK_H
 
 #include "store/extra.h"
-#include "store/slot.h"
+#include "store/task.h"
 #include "sys/pages.h"
 
 #pragma GCC visibility push(hidden)
@@ -20,52 +20,62 @@
 #define CHUNK_SIZE ((size_t)512 << 10)
 #define CHUNKS_MAX (1U << (SLOT_NUMBER_BITS - CHUNK_BITS))
 
-#define LATCHES_A_WORD 8
+/* The lowest two levels of the tree in store/bounds.h. */
+#define LEAF_SLOTS 8
+#define BRANCH_LEAVES 16
+#define CHUNK_LEAVES (CHUNK_SLOTS / LEAF_SLOTS)
+#define CHUNK_BRANCHES (CHUNK_LEAVES / BRANCH_LEAVES)
 
-/* Tickets give the order of arming within a shard. They wrap, and are compared by difference. */
-#define TICKET_BITS 38
+/* Sequence numbers give the order of arming in a shard. They wrap, so differences are compared. */
+#define SEQUENCE_BITS 38
+
+/* The parts of a chunk that take up memory, for the statistics. */
+enum chunk_part {
+	PART_SLOTS = 1 << 0,
+	PART_QUEUE = 1 << 1,
+	PART_DONE = 1 << 2,
+	PART_EXTRA = 1 << 3,
+};
 
 struct shard;
-struct stock;
+struct bound_group;
 
 /*
- * [token]: the holder of the shard's token. [stock]: see store/stock.h. [home]: any thread reads;
+ * [lock]: the holder of the shard's lock. [slab]: see store/slab.h. [home]: any thread reads;
  * changed only for an empty chunk, so it holds still for as long as one of its slots is in use.
  */
 struct chunk {
 	struct slot slots[CHUNK_SLOTS];
-	_Atomic uint32_t ticket[CHUNK_SLOTS]; /* [any] the low half of it */
-	uint32_t next[CHUNK_SLOTS];	      /* in the inbox; the pusher's, then [token] */
-	uint32_t place[CHUNK_SLOTS];	 /* [token] in the heap; or who is ahead in the queue */
-	uint32_t behind[CHUNK_SLOTS];	 /* in the queue; the pusher's, then [token] */
-	chime_done_fn done[CHUNK_SLOTS]; /* as slot.run */
+	_Atomic uint32_t sequence[CHUNK_SLOTS];	  /* [any] the low half of it */
+	_Atomic int64_t leaves[CHUNK_LEAVES];	  /* [any] lowers; [lock] clears */
+	uint32_t heap_index[CHUNK_SLOTS];	  /* [lock] or the link of a deferred timer */
+	uint32_t inbox_next[CHUNK_SLOTS];	  /* the pusher's, then [lock] */
+	_Atomic uint32_t queue_prev[CHUNK_SLOTS]; /* [lock] reads; the pusher writes, then [lock] */
+	uint32_t queue_next[CHUNK_SLOTS];	  /* [lock] */
+	chime_done_fn done[CHUNK_SLOTS];	  /* as slot.run */
 	struct extra extra[CHUNK_SLOTS];
 
 	/* From here on, nothing is ever given back to the system. */
 	alignas(PAGES_UNIT) _Atomic(struct shard *) shard; /* [home] */
-	_Atomic(struct stock *) stock;			   /* [home] the shard's */
-	_Atomic uint32_t owner;				   /* [home] the shard's */
+	_Atomic(struct bound_group *) group;		   /* [home] */
 	uint32_t number;				   /* [fixed] */
-	uint32_t floor;		  /* [stock] the highest generation of the slots that were zeroed */
-	_Atomic bool emptying;	  /* [stock] so few are in use that none should linger */
-	_Atomic bool resident;	  /* [stock] its slots take up memory */
-	_Atomic bool has_extras;  /* [stock] and so do the fields that only some tasks use */
-	_Atomic bool has_latches; /* [stock] they are worth setting, and worth a look; a hint */
+	uint32_t floor;		/* [slab] the highest generation of the slots that were zeroed */
+	_Atomic uint32_t parts; /* [slab] enum chunk_part */
+	_Atomic bool is_sparse; /* [slab] so few slots are in use that none should be cached */
 
-	alignas(CACHE_LINE) _Atomic uint64_t free_words; /* [stock] which words below have a bit */
-	_Atomic uint64_t highest; /* [stock] generation of any slot that has been given back */
-	alignas(CACHE_LINE) _Atomic uint64_t free[CHUNK_WORDS]; /* [stock] a bit for each slot */
+	alignas(CACHE_LINE) _Atomic int64_t branches[CHUNK_BRANCHES]; /* as .leaves */
 
-	/* [any] See store/latch.h. Here, most share a page with the fields that a cancel reads. */
-	alignas(CACHE_LINE) _Atomic uint64_t latches[CHUNK_SLOTS / LATCHES_A_WORD];
+	alignas(CACHE_LINE) _Atomic uint64_t free_words; /* [slab] which words below have a bit */
+	alignas(CACHE_LINE) _Atomic uint64_t free[CHUNK_WORDS]; /* [slab] a bit for each slot */
 };
 
 _Static_assert(sizeof(struct chunk) <= CHUNK_SIZE, "a chunk fits its mapping");
 _Static_assert(CHIME_TASKS_MAX == BIT(SLOT_NUMBER_BITS), "the header states the limit");
 
-static inline struct chunk *chunk_of(struct slot *slot)
+/* The chunk of a slot, or of any other part of it. */
+static inline struct chunk *chunk_of(void *part)
 {
-	return (struct chunk *)(void *)((char *)slot - (uintptr_t)slot % CHUNK_SIZE);
+	return (struct chunk *)(void *)((char *)part - (uintptr_t)part % CHUNK_SIZE);
 }
 
 static inline uint32_t slot_offset(struct slot *slot)
@@ -86,34 +96,41 @@ static inline struct extra *slot_extra(struct slot *slot)
 	return &slot_field(slot, extra);
 }
 
+/* Good for as long as the slot is in use: read it before a swap that may free the slot. */
+static inline struct shard *shard_of(struct slot *slot)
+{
+	return atomic_load_explicit(&chunk_of(slot)->shard, memory_order_relaxed);
+}
+
 /* When a timer in this state may start. */
-static inline int64_t slot_due(struct slot *slot, struct view view)
+static inline int64_t task_due(struct slot *slot, struct snapshot seen)
 {
-	if (unlikely(view.state & SLOT_EXTRA))
-		return extra_due(slot_extra(slot), view.deadline);
-	return view.deadline;
+	if (unlikely(seen.state & TASK_SPREAD))
+		return extra_due(slot_extra(slot), seen.deadline);
+	return seen.deadline;
 }
 
-static inline uint64_t with_ticket(uint64_t state, uint64_t ticket)
+/* The part of a sequence number that goes in the state word. */
+static inline uint64_t sequence_as_state(uint64_t sequence)
 {
-	return (state & ~SLOT_TICKET) | (ticket >> 32 << SLOT_TICKET_SHIFT & SLOT_TICKET);
+	return sequence >> 32 << TASK_SEQUENCE_SHIFT & TASK_SEQUENCE;
 }
 
-static inline uint64_t slot_ticket(struct slot *slot, uint64_t state)
+static inline uint64_t task_sequence(struct slot *slot, uint64_t state)
 {
-	return (state & SLOT_TICKET) >> SLOT_TICKET_SHIFT << 32 |
-	       atomic_load_explicit(&slot_field(slot, ticket), memory_order_relaxed);
+	return (state & TASK_SEQUENCE) >> TASK_SEQUENCE_SHIFT << 32 |
+	       atomic_load_explicit(&slot_field(slot, sequence), memory_order_relaxed);
 }
 
-/* How many tickets were handed out from @from until @to. */
-static inline uint64_t tickets_between(uint64_t from, uint64_t to)
+/* How many numbers were handed out from @from until @to. */
+static inline uint64_t sequence_distance(uint64_t from, uint64_t to)
 {
-	return (to - from) & (BIT(TICKET_BITS) - 1);
+	return (to - from) & (BIT(SEQUENCE_BITS) - 1);
 }
 
-static inline bool ticket_is_before(uint64_t a, uint64_t b)
+static inline bool sequence_is_before(uint64_t a, uint64_t b)
 {
-	return tickets_between(b, a) >> (TICKET_BITS - 1);
+	return sequence_distance(b, a) >> (SEQUENCE_BITS - 1);
 }
 
 #pragma GCC visibility pop

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* The bitmaps of free slots, as stock_take.c and stock_give.c both change them. */
+/* What the files of the slab share: the bitmaps of free slots, and a chunk's memory. */
 #ifndef CHIME_STORE_FREEMAP_H
 #define CHIME_STORE_FREEMAP_H
 
-#include "store/stock.h"
+#include "store/shard.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -12,16 +12,20 @@
 /* A word with fewer free slots than this is passed over, which can waste an eighth of them. */
 #define WORTHWHILE_SLOTS 8
 
-/* For the stats: what a chunk's tasks take up, with their heap entries. */
-#define PLAIN_BYTES (offsetof(struct chunk, behind) + CHUNK_SLOTS * sizeof(struct entry))
-#define EXTRA_BYTES (CHUNK_SLOTS * (sizeof(chime_done_fn) + sizeof(struct extra)))
+static inline struct slab *slab_of(struct chunk *chunk)
+{
+	return &atomic_load(&chunk->shard)->slab;
+}
 
-/* To its present stock, which the caller's may no longer be. Pairs with add_chunk(). */
+static inline void chunk_set_add(_Atomic uint64_t *set, struct chunk *chunk)
+{
+	atomic_fetch_or(&set[chunk->number / 64], BIT(chunk->number % 64));
+}
+
+/* To its present slab, which the caller's may no longer be. Pairs with slab_add_chunk(). */
 static inline void announce_chunk(struct chunk *chunk)
 {
-	struct stock *stock = atomic_load(&chunk->stock);
-
-	atomic_fetch_or(&stock->free_chunks[chunk->number / 64], BIT(chunk->number % 64));
+	chunk_set_add(slab_of(chunk)->free_chunks, chunk);
 }
 
 static inline void announce_words(struct chunk *chunk, uint64_t words)
@@ -33,26 +37,13 @@ static inline void announce_words(struct chunk *chunk, uint64_t words)
 }
 
 /* Taking slots back one by one, as fast as the workers free them, would fight over every line. */
-static inline bool is_worth_taking(struct stock *stock, uint64_t free)
+static inline bool is_worth_taking(struct slab *slab, uint64_t free)
 {
-	if (unlikely(atomic_load(&stock->is_scarce)))
+	if (unlikely(atomic_load(&slab->is_scarce)))
 		return free;
 	for (int i = 1; i < WORTHWHILE_SLOTS; i++)
 		free &= free - 1;
 	return free;
-}
-
-/* Takes the words from the first on while they are all free, and returns how many it took. */
-static inline uint32_t hold_whole_words(struct chunk *chunk)
-{
-	uint32_t held = 0;
-	uint64_t expected = ALL_FREE;
-
-	while (held < CHUNK_WORDS &&
-	       atomic_compare_exchange_strong(&chunk->free[held], &expected, 0))
-		held++;
-	racy_point();
-	return held;
 }
 
 /* Makes the first @count words all free. The caller has all their slots. */
@@ -64,6 +55,18 @@ static inline void free_whole_words(struct chunk *chunk, uint32_t count)
 		atomic_store(&chunk->free[word], ALL_FREE);
 	announce_words(chunk, ALL_FREE >> (CHUNK_WORDS - count));
 }
+
+/* Takes all of a chunk's slots, if all are free, so that nobody starts to use one. */
+bool chunk_hold_if_empty(struct chunk *chunk);
+
+/* For a chunk that is held. Gives its memory back to the system, unless it is badly worn. */
+void chunk_release_pages(struct chunk *chunk);
+
+/* For a caller with some of the chunk's slots, which may be the first since it had no memory. */
+void chunk_bring_in(struct chunk *chunk);
+
+/* [the index's lock] Gives the shard one more chunk: a new one, or one that is empty. */
+int slab_add_chunk(struct shard *shard);
 
 #pragma GCC visibility pop
 

@@ -1,218 +1,191 @@
 /* SPDX-License-Identifier: MIT */
-#include "store/heap_node.h"
-#include "store/heap_place.h"
+#include "store/heap.h"
 
-static uint32_t *place_field(struct directory *directory, const struct entry *entry)
+#include <errno.h>
+
+#define ARITY 4U
+#define FIRST_SEGMENT (1U << HEAP_FIRST_SEGMENT_BITS)
+
+/* Fills the unused end of the last node, so that every node has all four to compare. */
+#define VACANT ((struct heap_entry){ .key = BIT(63) })
+
+/* ---- Segments ---- */
+
+static uint32_t segment_of(uint32_t index)
 {
-	uint32_t number = entry_number(entry);
-
-	return &directory_chunk(directory, number)->place[number % CHUNK_SLOTS];
+	return highest_bit(index | FIRST_SEGMENT / 2) - (HEAP_FIRST_SEGMENT_BITS - 1);
 }
 
-ALWAYS_INLINE void put(struct heap *heap, struct directory *directory, uint32_t place,
-		       struct entry entry)
+static uint32_t segment_start(uint32_t segment)
 {
-	*heap_at(heap, place) = entry;
-	*place_field(directory, &entry) = place;
+	return segment ? FIRST_SEGMENT / 2 << segment : 0;
 }
 
-uint32_t heap_find(struct heap *heap, uint32_t number, uint32_t place)
+static size_t segment_size(uint32_t segment)
 {
-	while (place > heap->last || entry_number(heap_at(heap, place)) != number)
-		place = parent_of(place);
-	return place;
+	return (segment_start(segment + 1) - segment_start(segment)) * sizeof(struct heap_entry);
 }
 
-static void sift_up(struct heap *heap, uint32_t place, struct entry entry)
+static struct heap_entry *entry_at(struct heap *heap, uint32_t index)
 {
-	struct directory *directory = index_directory(heap->index);
+	if (likely(index < FIRST_SEGMENT))
+		return &heap->segments[0][index];
+	return &heap->segments[segment_of(index)][index - (1U << highest_bit(index))];
+}
 
-	while (place != HEAP_TOP) {
-		struct entry parent = *heap_at(heap, parent_of(place));
-
-		if (!is_before(entry, parent))
-			break;
-		put(heap, directory, place, parent);
-		place = parent_of(place);
+int heap_reserve(struct heap *heap, uint32_t count)
+{
+	for (uint32_t segment = 0; segment <= segment_of(HEAP_TOP + count); segment++) {
+		if (heap->segments[segment])
+			continue;
+		heap->segments[segment] = pages_map(segment_size(segment));
+		if (!heap->segments[segment])
+			return -ENOMEM;
 	}
-	put(heap, directory, place, entry);
+	return 0;
 }
 
-static void sift_down(struct heap *heap, uint32_t place, struct entry entry)
+void heap_destroy(struct heap *heap)
 {
-	struct directory *directory = index_directory(heap->index);
-	uint32_t last = heap->last, children;
+	for (uint32_t segment = 0; segment < HEAP_SEGMENTS && heap->segments[segment]; segment++)
+		pages_unmap(heap->segments[segment], segment_size(segment));
+}
 
-	while ((children = first_child_of(place)) <= last) {
-		struct entry *node = heap_at(heap, children);
+static uint32_t touched(struct heap *heap)
+{
+	return atomic_load_explicit(&heap->touched, memory_order_relaxed);
+}
+
+uint64_t heap_bytes(struct heap *heap)
+{
+	return (segment_start(touched(heap) + 1) - FIRST_SEGMENT) * sizeof(struct heap_entry);
+}
+
+/* A segment goes back once the heap is down to half of what comes before it. */
+static void release_if_unused(struct heap *heap)
+{
+	uint32_t segment = touched(heap);
+
+	if (likely(heap->size >= segment_start(segment) / 2))
+		return;
+	pages_release(heap->segments[segment], segment_size(segment));
+	atomic_store_explicit(&heap->touched, segment - 1, memory_order_relaxed);
+}
+
+/* ---- Order ---- */
+
+static uint32_t parent_of(uint32_t index)
+{
+	return index / ARITY + HEAP_TOP - 1;
+}
+
+static uint32_t first_child_of(uint32_t index)
+{
+	return (index - (HEAP_TOP - 1)) * ARITY;
+}
+
+/* By key, and then by the sign of the sequence numbers' difference. */
+static bool is_before(const struct heap_entry *a, const struct heap_entry *b)
+{
+	return a->key < b->key + ((a->order - b->order) >> 63);
+}
+
+/* By arithmetic, since which child is first is too random to branch on. */
+static uint32_t first_of_node(const struct heap_entry *node)
+{
+	uint32_t left = is_before(&node[1], &node[0]), right = 2 + is_before(&node[3], &node[2]);
+
+	return left ^ ((left ^ right) & -(uint32_t)is_before(&node[right], &node[left]));
+}
+
+static void put(struct heap *heap, uint32_t index, const struct heap_entry *entry)
+{
+	slot_field(entry->slot, heap_index) = index;
+	*entry_at(heap, index) = *entry;
+}
+
+static void sift_up(struct heap *heap, uint32_t index, struct heap_entry entry)
+{
+	for (; index != HEAP_TOP; index = parent_of(index)) {
+		const struct heap_entry *parent = entry_at(heap, parent_of(index));
+
+		if (!is_before(&entry, parent))
+			break;
+		put(heap, index, parent);
+	}
+	put(heap, index, &entry);
+}
+
+static void sift_down(struct heap *heap, uint32_t index, struct heap_entry entry)
+{
+	uint32_t end = HEAP_TOP + heap->size, children;
+
+	while ((children = first_child_of(index)) < end) {
+		const struct heap_entry *node = entry_at(heap, children);
 		uint32_t first = first_of_node(node);
 
-		if (!is_before(node[first], entry))
+		if (!is_before(&node[first], &entry))
 			break;
-		*heap_at(heap, place) = node[first];
-		place = children + first;
+		put(heap, index, &node[first]);
+		index = children + first;
 	}
-	put(heap, directory, place, entry);
+	put(heap, index, &entry);
 }
 
 int64_t heap_second(struct heap *heap)
 {
-	return heap->size > 1 ? (int64_t)heap->rows[1][first_of_node(heap->rows[1])].key
-			      : CHIME_FOREVER;
+	const struct heap_entry *node;
+
+	if (heap->size < 2)
+		return CHIME_FOREVER;
+	node = heap_top(heap) + 1;
+	return (int64_t)node[first_of_node(node)].key;
 }
 
-void heap_push(struct heap *heap, struct entry entry)
+/* An index that is left over from an earlier entry leads to another slot's, or to none. */
+bool heap_contains(struct heap *heap, struct slot *slot)
 {
-	uint32_t place = heap->size ? place_after(heap->last) : HEAP_TOP;
+	uint32_t index = slot_field(slot, heap_index);
 
-	if (place != HEAP_TOP && place % HEAP_ARITY == 0)
-		for (uint32_t i = 1; i < HEAP_ARITY; i++)
-			heap_at(heap, place)[i] = VACANT;
-	heap->size++;
-	heap->last = place;
-	if (place > heap->touched)
-		heap->touched = place;
-	sift_up(heap, place, entry);
+	return index - HEAP_TOP < heap->size && entry_at(heap, index)->slot == slot;
 }
 
-void heap_replace(struct heap *heap, uint32_t place, struct entry entry)
+void heap_push(struct heap *heap, struct heap_entry entry)
 {
-	if (place != HEAP_TOP && is_before(entry, *heap_at(heap, parent_of(place))))
-		sift_up(heap, place, entry);
-	else
-		sift_down(heap, place, entry);
-}
+	uint32_t index = HEAP_TOP + heap->size++;
 
-static struct entry take_last(struct heap *heap)
-{
-	uint32_t last = heap->last;
-	struct entry entry = *heap_at(heap, last);
-
-	*heap_at(heap, last) = VACANT;
-	if (--heap->size) {
-		heap->last = place_before(last);
-		if (unlikely(last % HEAP_BLOCK == 0))
-			heap_release_beyond(heap, last);
+	if (index % ARITY == 0) {
+		for (uint32_t i = 1; i < ARITY; i++)
+			entry_at(heap, index)[i] = VACANT;
+		if (unlikely(segment_of(index) > touched(heap)))
+			atomic_store_explicit(&heap->touched, segment_of(index),
+					      memory_order_relaxed);
 	}
-	return entry;
+	sift_up(heap, index, entry);
 }
 
-void heap_remove(struct heap *heap, uint32_t place)
+static void remove_at(struct heap *heap, uint32_t index)
 {
-	bool is_last = place == heap->last;
-	struct entry filler = take_last(heap);
+	uint32_t last = HEAP_TOP + --heap->size;
+	struct heap_entry filler = *entry_at(heap, last);
 
-	if (!is_last)
-		heap_replace(heap, place, filler);
-}
-
-/* ---- Sinking from the top, without waiting for memory ---- */
-
-/* Returns false once the entry has come to rest. */
-ALWAYS_INLINE bool sink_one_row(struct heap *heap, struct directory *directory,
-				struct sinker *sinker)
-{
-	uint32_t children = first_child_of(sinker->place);
-
-	if (children <= heap->last) {
-		struct entry *node = heap_at(heap, children);
-		uint32_t first = first_of_node(node);
-
-		if (is_before(node[first], sinker->entry)) {
-			*heap_at(heap, sinker->place) = node[first];
-			sinker->place = children + first;
-			return true;
-		}
-	}
-	put(heap, directory, sinker->place, sinker->entry);
-	return false;
-}
-
-ALWAYS_INLINE void keep_sinking(struct heap *heap, struct directory *directory,
-				struct sinker sinker)
-{
-	uint32_t children = first_child_of(sinker.place);
-
-	if (children > heap->last) {
-		put(heap, directory, sinker.place, sinker.entry);
+	*entry_at(heap, last) = VACANT;
+	release_if_unused(heap);
+	if (index == last)
 		return;
-	}
-	__builtin_prefetch(heap_at(heap, children), 1);
-	__builtin_prefetch(heap_at(heap, children) + HEAP_ARITY / 2, 1);
-	heap->sinkers[heap->sinker_count++] = sinker;
+	if (index != HEAP_TOP && is_before(&filler, entry_at(heap, parent_of(index))))
+		sift_up(heap, index, filler);
+	else
+		sift_down(heap, index, filler);
 }
 
-/* The deepest moves first, so none ever compares against the gap that another is in. */
-static void advance_sinkers(struct heap *heap, struct directory *directory)
+void heap_remove(struct heap *heap, struct slot *slot)
 {
-	uint32_t count = heap->sinker_count;
-
-	heap->sinker_count = 0;
-	for (uint32_t i = 0; i < count; i++) {
-		struct sinker sinker = heap->sinkers[i];
-
-		if (sink_one_row(heap, directory, &sinker))
-			keep_sinking(heap, directory, sinker);
-	}
-}
-
-/* An entry that has got to just below the top will be claimed in a few pops' time. */
-static void prefetch_slot(struct directory *directory, const struct entry *entry)
-{
-	uint32_t number = entry_number(entry);
-	struct chunk *chunk = directory_chunk(directory, number);
-
-	__builtin_prefetch(&chunk->slots[number % CHUNK_SLOTS], 1);
-	__builtin_prefetch(&chunk->shard);
-	__builtin_prefetch(&chunk->highest);
-	__builtin_prefetch(&chunk->free[number % CHUNK_SLOTS / 64], 1);
-}
-
-void heap_replace_top(struct heap *heap, struct entry entry)
-{
-	struct directory *directory = index_directory(heap->index);
-	struct sinker sinker = { entry, HEAP_TOP };
-
-	advance_sinkers(heap, directory);
-#pragma GCC unroll 8
-	for (uint32_t row = 0; row < HEAP_DEEP_ROW; row++) {
-		uint32_t filled = sinker.place;
-
-		if (!sink_one_row(heap, directory, &sinker))
-			return;
-		if (row == 1)
-			prefetch_slot(directory, heap_at(heap, filled));
-	}
-	__builtin_prefetch(place_field(directory, &entry), 1);
-	keep_sinking(heap, directory, sinker);
+	ASSERT(heap_contains(heap, slot));
+	remove_at(heap, slot_field(slot, heap_index));
 }
 
 void heap_pop(struct heap *heap)
 {
-	/* A sinker's gap had children after the last call, so it is not the last place. */
-	struct entry filler = take_last(heap);
-	if (heap->size)
-		heap_replace_top(heap, filler);
-}
-
-void heap_prefetch_pop(struct heap *heap)
-{
-	struct entry *filler = heap_at(heap, heap->last);
-	uint32_t children = first_child_of(HEAP_TOP);
-
-	__builtin_prefetch(filler, 1);
-	__builtin_prefetch(place_field(index_directory(heap->index), filler), 1);
-	for (uint32_t row = 0; row < HEAP_DEEP_ROW && children <= heap->last; row++) {
-		uint32_t place = children + first_of_node(heap_at(heap, children));
-
-		__builtin_prefetch(heap_at(heap, place), 1);
-		children = first_child_of(place);
-	}
-}
-
-void heap_finish_slowly(struct heap *heap)
-{
-	for (uint32_t i = 0; i < heap->sinker_count; i++)
-		sift_down(heap, heap->sinkers[i].place, heap->sinkers[i].entry);
-	heap->sinker_count = 0;
+	remove_at(heap, HEAP_TOP);
 }

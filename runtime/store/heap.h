@@ -1,86 +1,55 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A heap with eight children a node and the keys inline. Each row of the tree is an array of its
- * own, so that one thread can add room while another uses the heap, and nothing is ever copied.
+ * The near tier: a heap with four children a node and the keys inline. Each slot knows its entry's
+ * index, so any entry can be removed in O(log n). The array is in segments that double in size, so
+ * that one thread can add room while another uses the heap, and nothing is ever copied.
  *
- * Each slot knows its entry's place, so any entry can be removed in O(log n). A move toward the top
- * is not written down, as that would cost a pop a cache miss in every row: the entry is then on the
- * one path up from the place in its slot, where heap_find() comes to it.
- *
- * All but heap_reserve() is for the holder of the shard's token, inside an RCU read section.
+ * All but heap_reserve() and heap_bytes() is for the holder of the shard's lock.
  */
 #ifndef CHIME_STORE_HEAP_H
 #define CHIME_STORE_HEAP_H
 
-#include "store/index.h"
+#include "store/chunk.h"
 
 #pragma GCC visibility push(hidden)
 
-#define HEAP_ARITY_BITS 3
-#define HEAP_ARITY (1U << HEAP_ARITY_BITS)
-#define HEAP_ROWS 10
+/* With the top at this index, each node's children start at a multiple of four. */
+#define HEAP_TOP 3U
+#define HEAP_FIRST_SEGMENT_BITS 13
+#define HEAP_SEGMENTS (SLOT_NUMBER_BITS - HEAP_FIRST_SEGMENT_BITS + 2)
 
-/* A place is a row and an offset in that row. The top's is zero. */
-#define HEAP_ROW_SHIFT 28
-#define HEAP_TOP 0U
-#define HEAP_NOWHERE UINT32_MAX
-
-struct entry {
-	uint64_t key; /* a deadline */
-	uint64_t tag; /* the ticket, which breaks ties, and below it the slot's number */
-};
-
-/* From this row down, a node is unlikely to be in the cache. */
-#define HEAP_DEEP_ROW 4
-
-/* An entry on its way down, and the place that it has got to. */
-struct sinker {
-	struct entry entry;
-	uint32_t place;
+struct heap_entry {
+	uint64_t key;	/* when it is due */
+	uint64_t order; /* the sequence number, in the top bits, so that differences wrap with it */
+	struct slot *slot;
 };
 
 struct heap {
 	uint32_t size;
-	uint32_t last;		       /* the place of the last entry */
-	uint32_t touched;	       /* no page beyond this place takes up memory */
-	struct index *index;	       /* [fixed] */
-	struct entry *rows[HEAP_ROWS]; /* each set by heap_reserve() before it is needed */
-
-	uint32_t sinker_count;
-	struct sinker sinkers[HEAP_ROWS - HEAP_DEEP_ROW + 1]; /* each deeper than the next */
+	_Atomic uint32_t touched; /* [any] reads. No later segment than this takes up memory. */
+	struct heap_entry *segments[HEAP_SEGMENTS]; /* each set before it is needed */
 };
 
-static inline struct entry entry_make(int64_t key, uint64_t ticket, uint32_t number)
+static inline struct heap_entry heap_entry_make(int64_t due, uint64_t sequence, struct slot *slot)
 {
-	return (struct entry){ (uint64_t)key, ticket << SLOT_NUMBER_BITS | number };
+	return (struct heap_entry){ (uint64_t)due, sequence << (64 - SEQUENCE_BITS), slot };
 }
 
-static inline uint32_t entry_number(const struct entry *entry)
+static inline uint64_t heap_entry_sequence(const struct heap_entry *entry)
 {
-	return (uint32_t)entry->tag & SLOT_NUMBER_MASK;
+	return entry->order >> (64 - SEQUENCE_BITS);
 }
 
-static inline uint64_t entry_ticket(const struct entry *entry)
+/* Not for an empty heap. */
+static inline struct heap_entry *heap_top(struct heap *heap)
 {
-	return entry->tag >> SLOT_NUMBER_BITS;
-}
-
-static inline struct entry *heap_at(struct heap *heap, uint32_t place)
-{
-	return &heap->rows[place >> HEAP_ROW_SHIFT][place % BIT(HEAP_ROW_SHIFT)];
-}
-
-/* @place may be anything, such as a place in the queue. */
-static inline void heap_prefetch(struct heap *heap, uint32_t place)
-{
-	if (heap->size && place <= heap->last)
-		__builtin_prefetch(heap_at(heap, place), 1);
+	return &heap->segments[0][HEAP_TOP];
 }
 
 /* The lowest key, or CHIME_FOREVER. */
 static inline int64_t heap_first(struct heap *heap)
 {
-	return heap->size ? (int64_t)heap->rows[0]->key : CHIME_FOREVER;
+	return heap->size ? (int64_t)heap_top(heap)->key : CHIME_FOREVER;
 }
 
 /* The lowest but for the top's. */
@@ -90,37 +59,13 @@ int64_t heap_second(struct heap *heap);
 int heap_reserve(struct heap *heap, uint32_t count);
 void heap_destroy(struct heap *heap);
 
-/* Where the entry of slot @number is, given the place that the slot holds. */
-uint32_t heap_find(struct heap *heap, uint32_t number, uint32_t place);
+/* The memory beyond the first segment's. */
+uint64_t heap_bytes(struct heap *heap);
 
-void heap_push(struct heap *heap, struct entry entry);
-void heap_replace(struct heap *heap, uint32_t place, struct entry entry);
-void heap_remove(struct heap *heap, uint32_t place);
-
-/*
- * These two leave work in the deep rows to the calls that follow, a row each, so that it never
- * waits for memory. The top is right at once. Before any other call, and before a slot's place is
- * read, heap_finish() must complete that work.
- */
+bool heap_contains(struct heap *heap, struct slot *slot);
+void heap_push(struct heap *heap, struct heap_entry entry);
+void heap_remove(struct heap *heap, struct slot *slot);
 void heap_pop(struct heap *heap);
-void heap_replace_top(struct heap *heap, struct entry entry);
-
-/* Fetches the upper rows' part of the next pop. Not for an empty heap; needs no heap_finish(). */
-void heap_prefetch_pop(struct heap *heap);
-
-void heap_finish_slowly(struct heap *heap);
-
-static inline void heap_finish(struct heap *heap)
-{
-	if (heap->sinker_count)
-		heap_finish_slowly(heap);
-}
-
-/*
- * A walk over the entries with keys up to @bound, children before their parent. It starts from
- * HEAP_NOWHERE and ends there. The heap may change between steps, which can make it miss a few.
- */
-uint32_t heap_walk(struct heap *heap, uint32_t place, int64_t bound);
 
 #pragma GCC visibility pop
 

@@ -11,6 +11,12 @@ THREAD_LOCAL struct lookup index_recent[INDEX_RECENT];
 
 static _Atomic uint64_t indexes_made; /* [any] */
 
+static struct directory *index_directory(struct index *index)
+{
+	/* Pairs with make_room(). */
+	return atomic_load_explicit(&index->directory, memory_order_acquire);
+}
+
 static struct directory *directory_make(uint32_t capacity)
 {
 	struct directory *directory =

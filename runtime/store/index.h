@@ -26,8 +26,9 @@ struct index {
 	pthread_mutex_t lock;		       /* taken only to get memory */
 	struct directory *outgrown;	       /* [lock] */
 
-	/* [any] sets; [lock] clears. Chunks that gave their memory back, and may still be empty. */
-	_Atomic uint64_t vacated[CHUNKS_MAX / 64];
+	/* [any] sets; [lock] clears. Chunks that were empty, and so may be had by another shard. */
+	_Atomic uint64_t released[CHUNKS_MAX / 64]; /* gave their memory back */
+	_Atomic uint64_t retained[CHUNKS_MAX / 64]; /* kept it */
 };
 
 /* A thread's latest lookups. A chunk never moves, so they need no read section to stay true. */
@@ -73,24 +74,6 @@ static inline struct slot *index_find(struct index *index, chime_id id)
 static inline struct slot *index_slot(struct index *index, uint32_t number)
 {
 	return &index_chunk(index, number >> CHUNK_BITS)->slots[number % CHUNK_SLOTS];
-}
-
-/* For many lookups in one read section. It knows the slots that the caller knew of before. */
-static inline struct directory *index_directory(struct index *index)
-{
-	/* Pairs with make_room(). */
-	return atomic_load_explicit(&index->directory, memory_order_acquire);
-}
-
-static inline struct chunk *directory_chunk(struct directory *directory, uint32_t slot_number)
-{
-	return atomic_load_explicit(&directory->chunks[slot_number >> CHUNK_BITS],
-				    memory_order_relaxed);
-}
-
-static inline struct slot *directory_slot(struct directory *directory, uint32_t number)
-{
-	return &directory_chunk(directory, number)->slots[number % CHUNK_SLOTS];
 }
 
 #pragma GCC visibility pop

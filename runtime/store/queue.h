@@ -1,76 +1,75 @@
 /* SPDX-License-Identifier: MIT */
-/* A shard's queued tasks, oldest first. It is linked both ways, so a cancelled one can leave. */
+/*
+ * A shard's queued tasks, oldest first. Producers push them on a stack, the arrivals, which the
+ * holder of the lock splices onto the queue. That is linked both ways, so a cancelled one can
+ * leave.
+ */
 #ifndef CHIME_STORE_QUEUE_H
 #define CHIME_STORE_QUEUE_H
 
-#include "store/index.h"
+#include "store/claim.h"
+#include "store/shard.h"
+#include "store/stack.h"
 
 #pragma GCC visibility push(hidden)
 
-/* Set in the .place of a slot that is in the queue, rather than the heap, beside who is ahead. */
-#define PLACE_IN_QUEUE (UINT32_C(3) << 30)
+/* At this length a producer splices the arrivals itself, while they are still in its cache. */
+#define ARRIVALS_LIMIT 1024
 
-/* The .place of a queued task that has yet to be added. No heap has it. */
-#define PLACE_ARRIVING (UINT32_C(0xb) << 28)
+/* Set in a task's .queue_prev until it has been spliced. */
+#define QUEUE_ARRIVING (UINT32_C(1) << 31)
 
-/* [token] Slot numbers, or SLOT_NONE. */
-struct queue {
-	uint32_t head, tail;
+static inline void queue_set_prev(struct slot *slot, uint32_t prev)
+{
+	atomic_store_explicit(&slot_field(slot, queue_prev), prev, memory_order_relaxed);
+}
+
+/* ---- For producers ---- */
+
+/* Comes before the task is pending, as it may be cancelled before it is pushed. */
+static inline void queue_prepare(struct slot *slot)
+{
+	slab_note_part(slot, PART_QUEUE);
+	queue_set_prev(slot, QUEUE_ARRIVING);
+}
+
+/* Returns whether the arrivals are now long. */
+static inline bool queue_push(struct shard *shard, struct slot *slot)
+{
+	uint64_t seen = atomic_load_explicit(&shard->arrivals, memory_order_relaxed);
+	uint32_t number = slot_number(slot);
+
+	do
+		queue_set_prev(slot, QUEUE_ARRIVING | stack_newest(seen));
+	while (!stack_try_push(&shard->arrivals, &seen, number));
+	racy_point();
+	/* Pairs with recheck_if_empty(): it sees our push, or we see that it is in doubt. */
+	if (unlikely(atomic_load(&shard->has_queued) != QUEUED_YES))
+		atomic_store(&shard->has_queued, QUEUED_YES);
+	event_tree_lower(shard->events[KIND_QUEUED], 0);
+	return stack_length(seen) + 1 >= ARRIVALS_LIMIT;
+}
+
+/* ---- For the holder of the lock ---- */
+
+void queue_take_arrivals(struct shard *shard);
+
+/* Returns false if the task has yet to arrive. The caller clears TASK_IN_QUEUE. */
+bool queue_remove(struct shard *shard, struct slot *slot);
+
+bool queue_claim(struct shard *shard, struct claim *claim);
+
+/* The oldest pending task but for @skip, or else the newest. NULL if there is none. */
+struct slot *queue_peek(struct shard *shard, uint32_t skip);
+
+/* A queued task as it was seen. A swap from that very state claims it, and needs no lock. */
+struct noted_task {
+	struct slot *slot;
+	uint64_t state;
 };
 
-static inline bool place_is_in_queue(uint32_t place)
-{
-	return (place & PLACE_IN_QUEUE) == PLACE_IN_QUEUE;
-}
-
-/* Adds a stack of arrivals, given the newest. Each one's .behind leads to the one before it. */
-static inline void queue_append_all(struct queue *queue, struct index *index, uint32_t newest)
-{
-	uint32_t number = newest, newer = SLOT_NONE;
-
-	while (number != SLOT_NONE) {
-		struct chunk *chunk = index_chunk(index, number >> CHUNK_BITS);
-		uint32_t offset = number % CHUNK_SLOTS, older = chunk->behind[offset];
-
-		/* Slots are mostly handed out in order, so the older ones lie below. */
-		__builtin_prefetch(&chunk->behind[(offset - 48) % CHUNK_SLOTS], 1);
-		__builtin_prefetch(&chunk->place[(offset - 48) % CHUNK_SLOTS], 1);
-		chunk->behind[offset] = newer;
-		chunk->place[offset] = PLACE_IN_QUEUE | (older == SLOT_NONE ? queue->tail : older);
-		newer = number;
-		number = older;
-	}
-	if (queue->tail == SLOT_NONE)
-		queue->head = newer;
-	else
-		index_chunk(index, queue->tail >> CHUNK_BITS)->behind[queue->tail % CHUNK_SLOTS] =
-			newer;
-	queue->tail = newest;
-}
-
-/* Who is ahead of the head is never read, so this touches no other slot. */
-static inline void queue_remove_head(struct queue *queue, uint32_t behind)
-{
-	queue->head = behind;
-	if (behind == SLOT_NONE)
-		queue->tail = SLOT_NONE;
-}
-
-static inline void queue_remove(struct queue *queue, struct directory *directory, uint32_t number,
-				uint32_t place, uint32_t behind)
-{
-	uint32_t ahead = place & ~PLACE_IN_QUEUE;
-
-	if (number == queue->head) {
-		queue_remove_head(queue, behind);
-		return;
-	}
-	directory_chunk(directory, ahead)->behind[ahead % CHUNK_SLOTS] = behind;
-	if (behind == SLOT_NONE)
-		queue->tail = ahead;
-	else
-		directory_chunk(directory, behind)->place[behind % CHUNK_SLOTS] = place;
-}
+/* Up to @most of the oldest, but never the newest: .has_queued must stay true after them. */
+uint32_t queue_note(struct shard *shard, struct noted_task *tasks, uint32_t most);
 
 #pragma GCC visibility pop
 

@@ -1,87 +1,133 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A shard holds the tasks of one priority from one thread, its owner, and from guests when there
- * are more threads than shards. Producers change a slot and push it to the inbox; the holder of the
- * token files it in the heap or the queue.
+ * are more threads than shards.
  *
- *   store/inbox.h   the producers' side: any number at once, and none waits
- *   store/filing.h  the holder makes the heap and the queue agree with the slots
- *   store/claim.h   the holder takes tasks out
+ *   store/timers.h  far timers under a tree of bounds, and near ones in a heap
+ *   store/queue.h   queued tasks
+ *   store/inbox.h   requests to take a task out of the heap or the queue
  *
- * [token]: the holder of the token. [owner]: the thread whose number is .owner.
+ * [lock]: the holder of the shard's lock. [owner]: the thread whose number is .owner.
  */
 #ifndef CHIME_STORE_SHARD_H
 #define CHIME_STORE_SHARD_H
 
-#include "store/latch.h"
-#include "store/queue.h"
-#include "store/stock.h"
-#include "store/tally.h"
-#include "store/token.h"
+#include "store/bounds.h"
+#include "store/counts.h"
+#include "store/event_tree.h"
+#include "store/heap.h"
+#include "store/slab.h"
+#include "store/slot_cache.h"
+#include "store/stats.h"
+#include "sys/thread.h"
 
 #pragma GCC visibility push(hidden)
 
-#define SHARD_SPARES 16
+#define NO_OWNER UINT32_MAX
+
+/* [lock] See store/refill.h. */
+struct timers {
+	int64_t far;	  /* with the shard's .incoming, a bound on every far timer */
+	int64_t window;	  /* how far the next refill looks */
+	int64_t scanned;  /* the horizon of the last, if that promoted all within it */
+	int64_t verified; /* a value of .far that was found to be a real timer's */
+	bool unfinished;  /* the last left timers within its horizon */
+	struct bounds bounds;
+	struct heap heap;
+};
+
+/* [lock] Slot numbers, or SLOT_NONE. */
+struct queue {
+	uint32_t head, tail;
+};
+
+enum has_queued {
+	QUEUED_NO,
+	QUEUED_YES,
+	QUEUED_MAYBE, /* the holder is looking again; as good as a yes to readers */
+};
 
 /* A group of fields for each kind of writer, and no two groups in one cache line. */
 struct shard {
-	/* Cancelled timers, still filed, for the owner's next timers to take over. */
-	uint32_t spare_count; /* [owner] */
-	struct slot *tripped; /* [owner] the next one, on its way into the cache; or NULL */
-	struct slot *spares[SHARD_SPARES]; /* [owner] */
-
-	/* The newest slot's number, and above it the count. [any] pushes; [token] takes. */
-	alignas(CACHE_LINE) _Atomic uint64_t inbox;
-	_Atomic uint64_t arrivals; /* likewise, for new queued tasks */
+	struct slot_cache cache;
 
 	/* Read on every call, and seldom written. */
 	alignas(CACHE_LINE) struct index *index; /* [fixed] */
+	struct event_node *events[KINDS];	 /* [fixed] the nodes just above it */
 	uint32_t owner;				 /* [fixed] */
 	int32_t priority;			 /* [fixed] */
-	_Atomic int64_t inbox_min;		 /* [any] lowers; [token] resets */
-	_Atomic bool has_queued;		 /* [any] sets; [token] clears */
-	_Atomic int64_t horizon; /* [any] reads; [token] writes. See store/sweep.h. */
+	_Atomic int64_t incoming;    /* [any] lowers; [lock] clears. The bounds' root. */
+	_Atomic uint32_t has_queued; /* [any] sets; [lock] clears. enum has_queued */
 
-	alignas(CACHE_LINE) struct token token;
-	struct queue queue;	     /* [token] */
-	uint32_t sweep_place;	     /* [token] */
-	_Atomic int64_t heap_min;    /* [any] reads; [token] writes; never too late */
-	_Atomic int64_t heap_second; /* likewise, but only a hint */
-	_Atomic int64_t sweep_at;    /* likewise */
-	int64_t swept;		     /* [token] the horizon before this sweep */
-	bool large;		     /* [token] enough timers to need sweeps */
-	struct heap heap;	     /* [token] */
+	/* Stacks: see store/stack.h. [any] pushes; [lock] takes. */
+	alignas(CACHE_LINE) _Atomic uint64_t arrivals;
+	alignas(CACHE_LINE) _Atomic uint64_t inbox;
+
+	alignas(CACHE_LINE) struct trylock lock;
+	struct queue queue;
+	_Atomic int64_t settled;   /* [any] reads; [lock] writes. See shard_earliest(). */
+	_Atomic int64_t second;	   /* likewise; a guess at the deadline after that */
+	_Atomic int64_t refill_at; /* [any] lowers; [lock] writes; a hint */
+	struct timers timers;
+	struct lateness lateness;
 
 	/* For chime_run(), which leaves the tasks that are newer than the call. */
-	_Atomic uint64_t cutoff; /* [any] raises; the first ticket that is too new */
+	_Atomic uint64_t cutoff; /* [any] raises; the last sequence number that is not too new */
 	_Atomic uint64_t
-		spent_cutoff;	/* [any] reads; [token] writes; one that left no queued task */
-	_Atomic uint32_t aside; /* [token] pushes; [any] takes. Timers that were too new. */
+		spent_cutoff; /* [any] reads; [lock] writes; one that left no queued task */
 
-	struct tally tally;
-	alignas(CACHE_LINE) struct stock stock;
+	struct counts counts;
+	struct stats owner_stats, shared_stats;
+	alignas(CACHE_LINE) struct slab slab;
 };
-
-#define INBOX_EMPTY ((uint64_t)SLOT_NONE)
 
 /* NULL if there is no memory. */
 struct shard *shard_make(struct index *index, uint32_t owner, int32_t priority);
 void shard_free(struct shard *shard);
 
-static inline struct shard *shard_of(struct slot *slot)
+static inline bool shard_is_mine(struct shard *shard)
 {
-	return atomic_load_explicit(&chunk_of(slot)->shard, memory_order_relaxed);
+	return shard->owner == thread_number_if_any;
 }
 
-/* No timer of the shard is due before this. */
+static inline bool shard_is_locked(struct shard *shard)
+{
+	return trylock_held == &shard->lock;
+}
+
+static inline struct stats *shard_stats(struct shard *shard, bool as_owner)
+{
+	return as_owner ? &shard->owner_stats : &shard->shared_stats;
+}
+
+/* No timer of the shard is due before this. Two words, as in store/event_tree.h. */
 static inline int64_t shard_earliest(struct shard *shard)
 {
-	/* In this order. Pairs with fold_inbox_min(), which moves it from one to the other. */
-	int64_t in_inbox = atomic_load(&shard->inbox_min);
-
-	racy_point();
-	return time_min(in_inbox, atomic_load(&shard->heap_min));
+	return earliest_read(&shard->incoming, &shard->settled);
 }
+
+/* From when the shard needs a runner, for this @kind of task. */
+static inline int64_t shard_next_event(struct shard *shard, enum kind kind)
+{
+	if (kind == KIND_QUEUED)
+		return atomic_load(&shard->has_queued) ? 0 : CHIME_FOREVER;
+	return time_min(shard_earliest(shard), atomic_load(&shard->refill_at));
+}
+
+/* Whether a task is newer than the chime_run() call that set @cutoff. */
+static inline bool shard_is_too_new(struct shard *shard, uint64_t cutoff, uint64_t sequence)
+{
+	return sequence_distance(cutoff + 1, sequence) < counts_sequence(&shard->counts) - cutoff;
+}
+
+/* Returns true if a runner was turned away meanwhile: the caller must then wake one. */
+bool shard_unlock(struct shard *shard);
+
+/* For any thread. Revokes the owner's cached slots, and counts them out. Returns how many. */
+uint32_t shard_revoke_cache(struct shard *shard);
+
+/* For the owner. Does that too, and gives the slots back to the slab. */
+void shard_flush_cache(struct shard *shard);
 
 #pragma GCC visibility pop
 

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* All of a pool's shards: a set for each priority, each shard made when a thread first needs it. */
+/* All of a pool's shards: a level for each priority, each shard made when a thread first needs it.
+ */
 #ifndef CHIME_STORE_STORE_H
 #define CHIME_STORE_STORE_H
 
+#include "store/deferred.h"
 #include "store/shard.h"
-#include "sys/thread.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -17,76 +18,65 @@ struct level {
 	_Atomic(struct shard *) *homes; /* [fixed] by thread number; NULL until it is needed */
 	struct shard **shards;		/* [fixed] the same ones, in the order they were made */
 	_Atomic uint32_t count;
+	struct event_tree trees[KINDS]; /* over .shards */
 };
 
 struct store {
 	uint32_t width;		 /* [fixed] shards a priority */
 	_Atomic uint32_t in_use; /* [any] reads; [the index's lock] sets a bit for each level */
+	_Atomic uint32_t count;	 /* as a level's */
+	struct shard **shards;	 /* [fixed] those of every level, in the order they were made */
 	struct level levels[LEVELS];
 	struct index index;
+	alignas(CACHE_LINE) struct deferred deferred;
 };
 
 int store_init(struct store *store, uint32_t width);
 void store_destroy(struct store *store);
 
-struct shard *store_make_home(struct store *store, int32_t priority, uint32_t home);
+static inline uint32_t rank_of(int32_t priority)
+{
+	return (uint32_t)(priority - CHIME_PRIORITY_MIN);
+}
+
+struct shard *store_make_home(struct store *store, int32_t priority);
+
+/* The shard that this thread owns, if there is one yet. */
+static inline struct shard *store_own_shard(struct store *store, int32_t priority)
+{
+	uint32_t home = thread_number_if_any - 1;
+	struct shard *shard;
+
+	if (unlikely(home >= store->width))
+		return NULL;
+	/* Pairs with add_shard(). */
+	shard = atomic_load(&store->levels[rank_of(priority)].homes[home]);
+	return likely(shard && shard_is_mine(shard)) ? shard : NULL;
+}
 
 /* The shard that this thread schedules into. NULL if there is no memory for it. */
 static inline struct shard *store_home(struct store *store, int32_t priority)
 {
-	uint32_t home = thread_number() - 1;
-	struct shard *shard;
+	uint32_t home = (thread_number() - 1) % store->width;
+	struct shard *shard = atomic_load(&store->levels[rank_of(priority)].homes[home]);
 
-	if (unlikely(home >= store->width))
-		home %= store->width;
-	/* Pairs with add_shard(). */
-	shard = atomic_load(&store->levels[priority - CHIME_PRIORITY_MIN].homes[home]);
-	return likely(shard) ? shard : store_make_home(store, priority, home);
+	return likely(shard) ? shard : store_make_home(store, priority);
 }
 
-/* The shard of priority zero that this thread owns, if there is one yet. */
-static inline struct shard *store_own_shard(struct store *store)
+/* For a walk over all shards, on a cold path. NULL past the last. */
+static inline struct shard *store_shard(struct store *store, uint32_t i)
 {
-	uint32_t home = thread_number_if_any - 1;
-
-	if (unlikely(home >= store->width))
-		return NULL;
-	return atomic_load(&store->levels[-CHIME_PRIORITY_MIN].homes[home]);
+	return i < atomic_load(&store->count) ? store->shards[i] : NULL;
 }
 
-/* A walk over all shards, highest priority first. */
-struct tour {
-	struct store *store;
-	uint32_t levels; /* those not yet begun */
-	struct shard **next, **end;
-};
+/*
+ * Whether each shard from *@from on had no task, and no cached slot, at some moment during the
+ * call. Moves *@from past those that it found so.
+ */
+bool store_is_empty(struct store *store, uint32_t *from);
 
-static inline struct tour tour_begin(struct store *store)
-{
-	return (struct tour){ .store = store, .levels = atomic_load(&store->in_use) };
-}
-
-/* NULL after the last. */
-static inline struct shard *tour_next(struct tour *tour)
-{
-	if (tour->next == tour->end) {
-		struct level *level;
-
-		if (!tour->levels)
-			return NULL;
-		level = &tour->store->levels[highest_bit(tour->levels)];
-		tour->levels ^= 1U << highest_bit(tour->levels);
-		tour->next = level->shards;
-		tour->end = level->shards + atomic_load(&level->count);
-	}
-	return *tour->next++;
-}
-
-/* Whether each shard had no task, at some moment during the call. */
-bool store_is_empty(struct store *store);
-
-/* Adds all that the shards count to @stats. */
-void store_count(struct store *store, struct chime_stats *stats);
+/* Returns whether any slot was counted out. */
+bool store_revoke_caches(struct store *store);
 
 #pragma GCC visibility pop
 

@@ -18,29 +18,29 @@ static int close_after_failure(int fd)
 
 int alarm_open(struct alarm *alarm, clockid_t clock)
 {
-	alarm->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (alarm->bell < 0)
+	alarm->event = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (alarm->event < 0)
 		return -errno;
 	alarm->timer = timerfd_create(clock, TFD_CLOEXEC | TFD_NONBLOCK);
-	return alarm->timer < 0 ? close_after_failure(alarm->bell) : 0;
+	return alarm->timer < 0 ? close_after_failure(alarm->event) : 0;
 }
 
 void alarm_close(struct alarm *alarm)
 {
-	close(alarm->bell);
+	close(alarm->event);
 	close(alarm->timer);
 }
 
-void alarm_ring(struct alarm *alarm)
+void alarm_signal(struct alarm *alarm)
 {
-	eventfd_write(alarm->bell, 1);
+	eventfd_write(alarm->event, 1);
 }
 
-void alarm_hush(struct alarm *alarm)
+void alarm_clear(struct alarm *alarm)
 {
-	eventfd_t rings;
+	eventfd_t signals;
 
-	eventfd_read(alarm->bell, &rings);
+	eventfd_read(alarm->event, &signals);
 }
 
 void alarm_set(struct alarm *alarm, int64_t deadline)
@@ -57,7 +57,7 @@ void alarm_wait(struct alarm *alarm, int64_t limit)
 {
 	struct timespec left = to_timespec(time_max(limit - clock_read(CLOCK_MONOTONIC), 0));
 	struct pollfd both[] = {
-		{ .fd = alarm->bell, .events = POLLIN },
+		{ .fd = alarm->event, .events = POLLIN },
 		{ .fd = alarm->timer, .events = POLLIN },
 	};
 
@@ -71,7 +71,7 @@ int alarm_join(struct alarm *alarm)
 
 	if (fd < 0)
 		return -errno;
-	if (epoll_ctl(fd, EPOLL_CTL_ADD, alarm->bell, &readable) ||
+	if (epoll_ctl(fd, EPOLL_CTL_ADD, alarm->event, &readable) ||
 	    epoll_ctl(fd, EPOLL_CTL_ADD, alarm->timer, &readable))
 		return close_after_failure(fd);
 	return fd;

@@ -49,7 +49,7 @@ static inline void count_alone(_Atomic uint64_t *count, uint64_t amount)
 			      memory_order_release);
 }
 
-/* Returns whether it changed @word. */
+/* Lowers @word to @value, unless it is that low already. Returns whether it changed it. */
 static inline bool lower_to(_Atomic int64_t *word, int64_t value)
 {
 	int64_t seen = atomic_load(word);
@@ -89,6 +89,13 @@ static inline void cpu_relax(void)
 	__asm__ volatile("isb");
 #endif
 }
+
+/* Checked only with -Dassertions=true, which the tests set. */
+#ifdef CHIME_ASSERTIONS
+#define ASSERT(condition) ((condition) ? (void)0 : __builtin_trap())
+#else
+#define ASSERT(condition) ((void)sizeof(condition))
+#endif
 
 /* Marks a window between two steps of a protocol. The torture program stalls in them at random. */
 #ifdef CHIME_CHAOS

@@ -13,6 +13,9 @@
 /* Earlier than any deadline, since those are never negative. */
 #define TIME_NONE INT64_C(-1)
 
+/* The latest deadline that can come. */
+#define TIME_LAST (CHIME_FOREVER - 1)
+
 static inline int64_t clock_read(clockid_t clock)
 {
 	struct timespec now;

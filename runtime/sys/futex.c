@@ -20,11 +20,11 @@ void futex_wake(_Atomic uint32_t *word, int count)
 	syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, count, NULL, NULL, 0);
 }
 
-bool event_wait(struct event *event, bool (*ready)(void *arg), void *arg, int64_t limit)
+bool eventcount_wait(struct eventcount *event, bool (*ready)(void *arg), void *arg, int64_t limit)
 {
 	bool is_ready;
 
-	/* Pairs with event_signal_some(). */
+	/* Pairs with eventcount_signal_some(). */
 	atomic_fetch_add(&event->waiters, 1);
 	for (;;) {
 		uint32_t seen = atomic_load(&event->signals);

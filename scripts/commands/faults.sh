@@ -6,6 +6,6 @@ source scripts/lib.sh
 
 (($# == 0)) || die "faults takes no arguments"
 need_suite
-configure test -Dtests=true -Dexamples=true
+configure test -Dtests=true -Dassertions=true -Dexamples=true
 compile test tests/faults/faults
 on_each_backend "$BUILD/test/tests/faults/faults" --verbose

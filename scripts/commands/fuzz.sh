@@ -19,7 +19,7 @@ for argument in "${@,,}"; do
 done
 
 need_toolchain clang libclang-rt-dev
-CC=clang configure fuzz -Dfuzz=true -Db_sanitize=address,undefined -Db_lundef=false \
+CC=clang configure fuzz -Dfuzz=true -Dassertions=true -Db_sanitize=address,undefined -Db_lundef=false \
 	-Doptimization=1 '-Dc_args=-fsanitize=fuzzer-no-link -fno-sanitize-recover=all'
 compile fuzz "${chosen[@]/#/fuzz/fuzz-}"
 

@@ -6,7 +6,7 @@ source scripts/lib.sh
 
 (($# == 0)) || die "limits takes no arguments"
 need_suite
-configure test -Dtests=true -Dexamples=true
+configure test -Dtests=true -Dassertions=true -Dexamples=true
 compile test tests/guest/limits
 # Room for a ring for every worker, where that is allowed. Those that get none use futex(2).
 ulimit -Sn "$(ulimit -Hn)"

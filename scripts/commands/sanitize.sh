@@ -7,6 +7,6 @@ source scripts/lib.sh
 need_suite
 # Without these, a test that leaks or meets undefined behaviour can still pass.
 export ASAN_OPTIONS=abort_on_error=1 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
-configure sanitize -Dtests=true -Dexamples=true -Db_sanitize=address,undefined -Db_lundef=false \
+configure sanitize -Dtests=true -Dassertions=true -Dexamples=true -Db_sanitize=address,undefined -Db_lundef=false \
 	-Doptimization=1 -Ddefault_library=shared
 run_suite sanitize --timeout-multiplier 3 "$@"

@@ -5,5 +5,5 @@
 source scripts/lib.sh
 
 need_suite
-configure test -Dtests=true -Dexamples=true
+configure test -Dtests=true -Dassertions=true -Dexamples=true
 run_suite test "$@"

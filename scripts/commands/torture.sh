@@ -15,8 +15,8 @@ count=$((${#RUNS[@]} * ${#BACKENDS[@]}))
 share=$(((seconds + count - 1) / count))
 
 need_toolchain clang libclang-rt-dev
-configure torture -Dtorture=true
-CC=clang configure torture-tsan -Dtorture=true -Db_sanitize=thread -Db_lundef=false
+configure torture -Dtorture=true -Dassertions=true
+CC=clang configure torture-tsan -Dtorture=true -Dassertions=true -Db_sanitize=thread -Db_lundef=false
 for tree in torture torture-tsan; do
 	compile "$tree" tests/torture/torture tests/torture/torture-chaos
 done

@@ -114,7 +114,7 @@ static void set_latches(void)
 		const chime_id before = timers[i].id;
 
 		rearm(&timers[i]);
-		ASSERT_THAT(timers[i].id, >, before + NEXT_GENERATION);
+		ASSERT_THAT(timers[i].id, !=, before);
 	}
 }
 

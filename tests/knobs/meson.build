@@ -5,4 +5,4 @@ latch_knob_args = [
 
 # The only file that reads that constant. A program that compiles its own copy takes the rest of the
 # runtime from chime_static_dep as it is, which saves a whole build.
-latch_knob_source = files('../../runtime/store/stock_take.c')
+latch_knob_source = []

@@ -1,0 +1,180 @@
+/* SPDX-License-Identifier: MIT */
+#include "core/admission.h"
+
+#include "core/callback.h"
+
+static int64_t queued_in(uint64_t load)
+{
+	return (int64_t)(load % LOAD_BUSY);
+}
+
+/* A surplus worker is about to retire, and so does not count. */
+static int64_t workers_to_count_on(struct chime_pool *pool)
+{
+	return time_min(atomic_load(&pool->workers.count), atomic_load(&pool->workers.max));
+}
+
+static int64_t free_of(int64_t workers, uint64_t load)
+{
+	return time_max(workers - (int64_t)(load / LOAD_BUSY), 0);
+}
+
+/* How many of the queued tasks have no worker for them; or, below zero, the reverse. */
+static int64_t waiting(int64_t workers, uint64_t load)
+{
+	return queued_in(load) - free_of(workers, load);
+}
+
+uint32_t admission_free_workers(struct chime_pool *pool)
+{
+	return (uint32_t)free_of(workers_to_count_on(pool), atomic_load(&pool->admission.load));
+}
+
+bool admission_is_overfull(struct chime_pool *pool)
+{
+	return pool->is_bounded &&
+	       waiting(workers_to_count_on(pool), atomic_load(&pool->admission.load)) >
+		       pool->config.queue_capacity;
+}
+
+static bool take_place(struct chime_pool *pool, int64_t workers, int64_t capacity)
+{
+	uint64_t load = atomic_load(&pool->admission.load);
+
+	while (waiting(workers, load) < capacity)
+		if (atomic_compare_exchange_weak(&pool->admission.load, &load, load + LOAD_QUEUED))
+			return true;
+	return false;
+}
+
+/*
+ * Starts workers up to @limit until there is a place; another thread may get to each one first.
+ * Both questions go by one reading of their number, or a worker that retired in between would be
+ * neither free nor replaceable.
+ */
+static bool take_place_or_grow(struct chime_pool *pool, int64_t capacity, _Atomic uint32_t *limit,
+			       struct admission_request *request)
+{
+	for (;;) {
+		int64_t workers = workers_to_count_on(pool);
+		int started;
+
+		racy_point();
+		if (take_place(pool, workers, capacity))
+			return true;
+		if (workers >= atomic_load(limit))
+			return false;
+		started = worker_set_start(&pool->workers, limit, false);
+		request->has_no_worker = started < 0 && !worker_set_size(&pool->workers);
+		if (started < 0)
+			return take_place(pool, worker_set_size(&pool->workers), capacity);
+		if (started) {
+			request->started_worker = true;
+			eventcount_signal(&pool->admission.room);
+		}
+	}
+}
+
+bool admission_try_queue(struct chime_pool *pool, struct admission_request *request)
+{
+	struct worker_set *set = &pool->workers;
+	_Atomic uint32_t *before_queueing =
+		pool->config.flags & CHIME_QUEUE_FIRST ? &set->floor : &set->max;
+
+	if (!take_place_or_grow(pool, 0, before_queueing, request) &&
+	    !take_place_or_grow(pool, pool->config.queue_capacity, &set->max, request))
+		return false;
+	request->decision = DECISION_QUEUE;
+	return true;
+}
+
+static bool take_task(struct chime_pool *pool)
+{
+	int64_t tasks;
+
+	if (!pool->limits_tasks)
+		return true;
+	tasks = atomic_load(&pool->admission.tasks);
+	while (tasks < pool->config.max_tasks)
+		if (atomic_compare_exchange_weak(&pool->admission.tasks, &tasks, tasks + 1))
+			return true;
+	return false;
+}
+
+struct blocked {
+	struct chime_pool *pool;
+	struct admission_request *request;
+};
+
+static bool is_done_waiting(void *arg)
+{
+	struct blocked *blocked = arg;
+
+	return pool_mode(blocked->pool) & MODE_SHUT ||
+	       admission_try_queue(blocked->pool, blocked->request) ||
+	       blocked->request->has_no_worker;
+}
+
+/* A blocked caller is not yet a task, and so does not count toward .max_tasks meanwhile. */
+static bool block(struct chime_pool *pool, struct admission_request *request)
+{
+	struct blocked blocked = { pool, request };
+
+	admission_release_task(pool);
+	/* Either could be waiting for itself. */
+	if (!callback_is_worker_of(pool) && !callback_holds_a_place(pool))
+		eventcount_wait(&pool->admission.room, is_done_waiting, &blocked,
+				limit_after(pool->config.block_timeout));
+	if (request->decision != DECISION_QUEUE)
+		return false;
+	if (take_task(pool))
+		return true;
+	admission_change_load(pool, -LOAD_QUEUED);
+	return false;
+}
+
+static bool admit_to_full_queue(struct chime_pool *pool, struct admission_request *request)
+{
+	switch (pool->config.on_full) {
+	case CHIME_FULL_BLOCK:
+		return block(pool, request);
+	case CHIME_FULL_RUN_HERE:
+		request->decision = DECISION_RUN_HERE;
+		return true;
+	case CHIME_FULL_DROP_NEW:
+		request->decision = DECISION_DROP;
+		return true;
+	case CHIME_FULL_DROP_OLDEST:
+		request->decision = DECISION_EVICT;
+		return true;
+	default:
+		admission_release_task(pool);
+		return false;
+	}
+}
+
+static bool admit(struct chime_pool *pool, bool queued, struct admission_request *request)
+{
+	if (!take_task(pool))
+		return false;
+	if (!queued || !pool->is_bounded) {
+		request->decision = queued ? DECISION_QUEUE : DECISION_TIMER;
+		return true;
+	}
+	return admission_try_queue(pool, request) || admit_to_full_queue(pool, request);
+}
+
+int admission_admit(struct chime_pool *pool, bool queued, struct admission_request *request)
+{
+	*request = (struct admission_request){ .decision = DECISION_TIMER };
+	if (admit(pool, queued, request))
+		return 0;
+	return pool_mode(pool) & MODE_SHUT ? -ESHUTDOWN : -EAGAIN;
+}
+
+void admission_undo(struct chime_pool *pool, const struct admission_request *request)
+{
+	if (request->decision == DECISION_QUEUE)
+		admission_change_load(pool, -LOAD_QUEUED);
+	admission_release_task(pool);
+}

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The counts behind .max_tasks and .queue_capacity. A pool without those limits never writes them.
+ *
+ * The queue has room while fewer tasks are queued than its capacity plus the free workers. So a
+ * task that finds a worker idle, or starts one, takes up no place, and a capacity of zero is a
+ * hand-off.
+ */
+#ifndef CHIME_CORE_ADMISSION_H
+#define CHIME_CORE_ADMISSION_H
+
+#include "core/pool.h"
+
+#pragma GCC visibility push(hidden)
+
+#define LOAD_QUEUED UINT64_C(1)
+#define LOAD_BUSY BIT(32)
+
+enum decision {
+	DECISION_TIMER,	   /* needs no place */
+	DECISION_QUEUE,	   /* has a place in the queue */
+	DECISION_EVICT,	   /* is to take over an older task's place */
+	DECISION_RUN_HERE, /* these two get no place */
+	DECISION_DROP,
+};
+
+struct admission_request {
+	enum decision decision;
+	bool started_worker;
+	bool has_no_worker; /* and none would start, so there is nothing to wait for */
+};
+
+/* Takes what a new task needs, or returns -EAGAIN or -ESHUTDOWN. May wait, or start workers. */
+int admission_admit(struct chime_pool *pool, bool queued, struct admission_request *request);
+
+/* Gives it all back, for a task that is refused after all. */
+void admission_undo(struct chime_pool *pool, const struct admission_request *request);
+
+/* Takes a place in the queue if there is one. */
+bool admission_try_queue(struct chime_pool *pool, struct admission_request *request);
+
+uint32_t admission_free_workers(struct chime_pool *pool);
+
+/* Whether more are queued than fit, as when a worker that was counted on has retired. */
+bool admission_is_overfull(struct chime_pool *pool);
+
+/* @change is a sum of the LOAD_ values, each added or subtracted. */
+static inline void admission_change_load(struct chime_pool *pool, uint64_t change)
+{
+	if (likely(!pool->is_bounded))
+		return;
+	atomic_fetch_add(&pool->admission.load, change);
+	if (pool->config.on_full == CHIME_FULL_BLOCK)
+		eventcount_signal_one(&pool->admission.room);
+	else
+		eventcount_signal(&pool->admission.room);
+}
+
+static inline void admission_release_task(struct chime_pool *pool)
+{
+	if (unlikely(pool->limits_tasks))
+		atomic_fetch_sub(&pool->admission.tasks, 1);
+}
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_CORE_ADMISSION_H */

@@ -1,0 +1,86 @@
+/* SPDX-License-Identifier: MIT */
+#include "core/batch.h"
+
+#include "core/run.h"
+
+/* How long the memory of a backlog is kept for the next one. */
+#define TRIM_AFTER (100 * CHIME_MS)
+
+void batch_plan(struct runner *runner, struct shard *shard, bool claimed)
+{
+	struct batch *batch = runner->batch;
+
+	if (claimed)
+		batch->count = queue_note(shard, batch->tasks, batch->window);
+	if (!batch->trim_at && unlikely(atomic_load(&shard->slab.needs_trim)))
+		batch->trim_at = limit_after(TRIM_AFTER);
+}
+
+void batch_trim(struct runner *runner, bool leaving)
+{
+	struct shard *shard;
+
+	if (!leaving && !limit_passed(runner->batch->trim_at))
+		return;
+	runner->batch->trim_at = 0;
+	for (uint32_t i = 0; (shard = store_shard(&runner->pool->store, i)); i++)
+		slab_trim(shard);
+}
+
+static bool must_stop(struct chime_pool *pool, uint32_t rank)
+{
+	int64_t timers;
+
+	if (unlikely(pool_mode(pool) & MODE_STOP || worker_set_has_surplus(&pool->workers)) ||
+	    scan_bound(&pool->store, rank + 1, KIND_QUEUED) != CHIME_FOREVER)
+		return true;
+	timers = scan_bound(&pool->store, rank, KIND_TIMER);
+	return timers != CHIME_FOREVER && timers <= pool_recent_time(pool);
+}
+
+/* Returns how many it ran, and adds those that ended to *@ended. */
+static uint32_t run_noted(struct runner *runner, struct shard *shard, uint64_t *ended)
+{
+	struct chime_pool *pool = runner->pool;
+	struct batch *batch = runner->batch;
+	uint32_t rank = rank_of(shard->priority), i;
+
+	for (i = 0; i < batch->count && !pool_is_inherited(pool) && !must_stop(pool, rank); i++) {
+		struct noted_task noted = batch->tasks[i];
+		struct run run = { .pool = pool, .ending.out = ended };
+
+		if (!task_claim_in_batch(noted.slot, &noted.state)) {
+			runner->contention += CONTENTION_OF_A_LOSS;
+			break;
+		}
+		run.task = held_task(noted.slot, noted.state);
+		run.task.stats = &runner->slot->stats;
+		stats_add(run.task.stats, STAT_DEQUEUED, 1);
+		run_task(&run, -1);
+	}
+	return i;
+}
+
+/*
+ * The counts are brought up to date at the end, since the pool cannot be empty before that. The
+ * window grows while it pays, and closes when other workers are taking the same tasks.
+ */
+void batch_run(struct runner *runner, struct shard *shard)
+{
+	struct batch *batch = runner->batch;
+	uint64_t ended = 0;
+	uint32_t ran;
+
+	runner_become_busy(runner, true);
+	ran = run_noted(runner, shard, &ended);
+	if (pool_is_inherited(runner->pool))
+		return;
+	worker_become_free(runner->pool, runner->slot);
+	split_count_add(&shard->counts.removed[KIND_QUEUED], shard_is_mine(shard), ran);
+	end_count_out(runner->pool, shard, ended);
+	if (ran < batch->count)
+		batch->window = ran + 1;
+	else if (ran == batch->window)
+		batch->window = ran < BATCH_MAX / 2 ? 2 * ran : BATCH_MAX;
+	batch->count = 0;
+}

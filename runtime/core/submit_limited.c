@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: MIT */
+#include "core/submit_limited.h"
+
+#include "core/evict.h"
+#include "core/manual.h"
+#include "core/run.h"
+
+/* Returns TASK_DONE or zero, as the hook leaves it. */
+static uint64_t decorate(struct chime_pool *pool, struct slot *slot, chime_id id,
+			 const struct chime_task *task)
+{
+	struct callback callback = { .pool = pool, .slot = slot, .id = id };
+	struct chime_task decorated = *task;
+
+	callback_push(&callback);
+	pool->config.decorate(pool->config.context, id, &decorated);
+	callback_pop(&callback);
+	if (!decorated.run)
+		decorated.run = task->run;
+	return submit_fill_callbacks(slot, &decorated);
+}
+
+/* Zero if the task is to go on. */
+static enum chime_state early_end(struct chime_pool *pool, uint64_t state, enum decision decision)
+{
+	if (state & TASK_STOP)
+		return CHIME_CANCELLED;
+	if (decision == DECISION_DROP || pool_mode(pool) & MODE_STOP)
+		return CHIME_DROPPED;
+	return (enum chime_state)0;
+}
+
+/* Leaves PREPARING, in which others may have cancelled, reset or released the task. */
+static struct snapshot commit(struct chime_pool *pool, struct slot *slot, enum decision decision,
+			      uint64_t done, int64_t *due)
+{
+	enum stage next = decision == DECISION_RUN_HERE ? STAGE_RUNNING : STAGE_PENDING;
+	struct outcome early = { 0 };
+	struct snapshot seen;
+
+	do {
+		seen = task_read(slot);
+		*due = task_due(slot, seen);
+		early.end = (uint8_t)early_end(pool, seen.state, decision);
+	} while (!task_commit(slot, &seen, done, early.end ? STAGE_ENDING : next, early));
+	return seen;
+}
+
+static void run_here(struct chime_pool *pool, struct held_task task)
+{
+	attempt_begin(pool);
+	end_count_removal(pool, &task, false);
+	run_task(&(struct run){ .pool = pool, .task = task }, -1);
+	attempt_finish(pool);
+}
+
+/* For the tasks that can do something else than become pending at once. */
+static void prepare(struct chime_pool *pool, const struct submission *submission,
+		    const struct chime_task *task, enum decision decision)
+{
+	struct held_task held = held_task(submission->slot, submission->fresh.state);
+	uint64_t done = held.state & TASK_DONE;
+	struct snapshot seen;
+	int64_t due;
+
+	task_prepare(held.slot, submission->fresh);
+	if (pool->config.decorate)
+		done = decorate(pool, held.slot, held.id, task);
+	seen = commit(pool, held.slot, decision, done, &due);
+	held.state = seen.state;
+	if (stage_of(seen.state) == STAGE_ENDING) {
+		end_count_removal(pool, &held, decision == DECISION_QUEUE);
+		end_task_slowly(pool, &held,
+				(struct ending){ .outcome = outcome_unpack(seen.deadline) });
+	} else if (decision == DECISION_RUN_HERE) {
+		run_here(pool, held);
+	} else {
+		submit_enqueue(pool, submission, due);
+	}
+}
+
+static void publish(struct chime_pool *pool, const struct submission *submission)
+{
+	int64_t due = task_due(submission->slot, submission->fresh);
+
+	task_publish(submission->slot, submission->fresh);
+	submit_enqueue(pool, submission, due);
+}
+
+static bool needs_preparing(struct chime_pool *pool, enum decision decision)
+{
+	return pool->config.decorate || decision == DECISION_RUN_HERE || decision == DECISION_DROP;
+}
+
+/* The victim is chosen last, so that none is dropped for a task that is then refused. */
+static int get_in(struct chime_pool *pool, struct submission *submission,
+		  const struct chime_task *task, struct admission_request *request,
+		  struct held_task *victim)
+{
+	int err = admission_admit(pool, submission->is_queued, request);
+
+	if (err)
+		return err;
+	err = submit_take_slot(pool, submission);
+	if (!err) {
+		submit_fill(pool, submission, task);
+		err = submit_count_in(pool, submission, request->started_worker);
+	}
+	if (!err && request->decision == DECISION_EVICT && !evict_for_place(pool, request, victim))
+		err = submit_withdraw(pool, submission->slot, KIND_QUEUED, -EAGAIN);
+	if (err)
+		admission_undo(pool, request);
+	return err;
+}
+
+static void end_victim(struct chime_pool *pool, struct held_task *victim)
+{
+	if (victim->slot)
+		end_task_slowly(pool, victim, (struct ending){ .outcome.end = CHIME_DROPPED });
+	victim->slot = NULL;
+}
+
+chime_id submit_limited(struct chime_pool *pool, struct submission submission,
+			const struct chime_task *task)
+{
+	bool is_dated = submission.is_queued && evict_is_on(pool);
+	struct admission_request request;
+	struct held_task victim = { 0 };
+	int err = get_in(pool, &submission, task, &request, &victim);
+	chime_id id;
+
+	if (err)
+		return err;
+	if (is_dated)
+		submission.fresh.deadline = (int64_t)atomic_fetch_add(&pool->admission.arrivals, 1);
+	id = submit_accept(pool, &submission, task->run);
+	/* The hook may wait for the victim to end. */
+	if (pool->config.decorate)
+		end_victim(pool, &victim);
+	if (needs_preparing(pool, request.decision))
+		prepare(pool, &submission, task, request.decision);
+	else
+		publish(pool, &submission);
+	if (is_dated) /* Pairs with evict_for_place(). */
+		eventcount_signal(&pool->admission.room);
+	shutdown_apply_if_shut(pool, submission.slot, id);
+	end_victim(pool, &victim);
+	return id;
+}

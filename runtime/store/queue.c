@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: MIT */
+#include "store/queue.h"
+
+#include "store/inbox.h"
+
+/* How many slots ahead a splice fetches links. */
+#define SPLICE_LEAD 48
+
+static uint32_t prev_of(struct slot *slot)
+{
+	return atomic_load_explicit(&slot_field(slot, queue_prev), memory_order_relaxed);
+}
+
+void queue_take_arrivals(struct shard *shard)
+{
+	uint32_t newest = stack_take(&shard->arrivals), newer = SLOT_NONE;
+	struct queue *queue = &shard->queue;
+
+	if (newest == SLOT_NONE)
+		return;
+	for (uint32_t number = newest, older; number != SLOT_NONE; number = older) {
+		struct slot *slot = index_slot(shard->index, number);
+		uint32_t ahead = (number - SPLICE_LEAD) % CHUNK_SLOTS;
+
+		/* Slots are mostly handed out in order, so the older ones lie below. */
+		__builtin_prefetch(&chunk_of(slot)->queue_prev[ahead], 1);
+		__builtin_prefetch(&chunk_of(slot)->queue_next[ahead], 1);
+		older = prev_of(slot) & ~QUEUE_ARRIVING;
+		queue_set_prev(slot, older == SLOT_NONE ? queue->tail : older);
+		slot_field(slot, queue_next) = newer;
+		newer = number;
+	}
+	if (queue->tail == SLOT_NONE)
+		queue->head = newer;
+	else
+		slot_field(index_slot(shard->index, queue->tail), queue_next) = newer;
+	queue->tail = newest;
+}
+
+/* What comes before the head is never read, so this touches no other slot. */
+static void remove_head(struct queue *queue, uint32_t next)
+{
+	queue->head = next;
+	if (next == SLOT_NONE)
+		queue->tail = SLOT_NONE;
+}
+
+bool queue_remove(struct shard *shard, struct slot *slot)
+{
+	struct queue *queue = &shard->queue;
+	uint32_t prev = prev_of(slot), next = slot_field(slot, queue_next);
+
+	if (prev & QUEUE_ARRIVING)
+		return false;
+	if (slot_number(slot) == queue->head) {
+		remove_head(queue, next);
+		return true;
+	}
+	slot_field(index_slot(shard->index, prev), queue_next) = next;
+	if (next == SLOT_NONE)
+		queue->tail = prev;
+	else
+		queue_set_prev(index_slot(shard->index, next), prev);
+	return true;
+}
+
+/* Returns whether the queue is still empty. Readers never see a no while a push has returned. */
+static bool recheck_if_empty(struct shard *shard)
+{
+	uint32_t maybe = QUEUED_MAYBE;
+
+	queue_take_arrivals(shard);
+	if (shard->queue.head != SLOT_NONE)
+		return false;
+	if (atomic_load(&shard->has_queued) == QUEUED_NO)
+		return true;
+	racy_point();
+	/* Pairs with queue_push(). */
+	atomic_store(&shard->has_queued, QUEUED_MAYBE);
+	racy_point();
+	queue_take_arrivals(shard);
+	racy_point();
+	atomic_compare_exchange_strong(&shard->has_queued, &maybe,
+				       shard->queue.head == SLOT_NONE ? QUEUED_NO : QUEUED_YES);
+	return shard->queue.head == SLOT_NONE;
+}
+
+/* Unlinks the tasks at the head that are no longer pending. Returns the first that is, or NULL. */
+static struct slot *pending_head(struct shard *shard, uint64_t *state)
+{
+	struct slot_batch freed = { .keeps_memory = true };
+	struct slot *found = NULL;
+
+	while (!found && (shard->queue.head != SLOT_NONE || !recheck_if_empty(shard))) {
+		struct slot *slot = index_slot(shard->index, shard->queue.head);
+		/* First, as the slot may be freed once it is unlinked. */
+		uint32_t next = slot_field(slot, queue_next);
+
+		*state = task_state(slot);
+		if (state_is_queued(*state)) {
+			found = slot;
+		} else if (task_unlink(slot, state, TASK_IN_QUEUE)) {
+			remove_head(&shard->queue, next);
+			if (state_is_free(*state))
+				slab_free_soon(&freed, slot, *state);
+		}
+	}
+	slab_free_batch(&freed);
+	return found;
+}
+
+bool queue_claim(struct shard *shard, struct claim *claim)
+{
+	uint64_t cutoff = claim->deferred ? atomic_load(&shard->cutoff) : 0, next_state;
+
+	ASSERT(shard_is_locked(shard));
+	inbox_drain_if_any(shard);
+	do {
+		claim->slot = pending_head(shard, &claim->state);
+		if (!claim->slot)
+			return false;
+		if (unlikely(claim->deferred) &&
+		    shard_is_too_new(shard, cutoff, task_sequence(claim->slot, claim->state))) {
+			atomic_store(&shard->spent_cutoff, cutoff);
+			return false;
+		}
+	} while (!task_claim(claim->slot, &claim->state, TASK_IN_QUEUE));
+	remove_head(&shard->queue, slot_field(claim->slot, queue_next));
+	count_alone(&shard->counts.claimed[KIND_QUEUED], 1);
+	/* So that .has_queued wakes no worker for tasks that are not there. */
+	pending_head(shard, &next_state);
+	return true;
+}
+
+struct slot *queue_peek(struct shard *shard, uint32_t skip)
+{
+	struct slot *found;
+	uint64_t state;
+
+	ASSERT(shard_is_locked(shard));
+	if (skip)
+		queue_take_arrivals(shard);
+	found = pending_head(shard, &state);
+	for (struct slot *slot = found;
+	     slot && skip && slot_field(slot, queue_next) != SLOT_NONE;) {
+		slot = index_slot(shard->index, slot_field(slot, queue_next));
+		if (state_is_queued(task_state(slot))) {
+			found = slot;
+			skip--;
+		}
+	}
+	return found;
+}
+
+/* In two passes, so that the slots' cache misses overlap. */
+uint32_t queue_note(struct shard *shard, struct noted_task *tasks, uint32_t most)
+{
+	uint32_t count = 0;
+
+	ASSERT(shard_is_locked(shard));
+	for (uint32_t number = shard->queue.head; count < most && number != shard->queue.tail;) {
+		struct slot *slot = index_slot(shard->index, number);
+
+		__builtin_prefetch(slot, 1);
+		tasks[count++].slot = slot;
+		number = slot_field(slot, queue_next);
+	}
+	for (uint32_t i = 0; i < count; i++) {
+		tasks[i].state = task_state(tasks[i].slot);
+		if (!state_is_queued(tasks[i].state))
+			return i;
+	}
+	return count;
+}

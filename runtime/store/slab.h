@@ -1,0 +1,89 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A shard's free slots, as a tree of bitmaps: which chunks have any, which words of a chunk, and
+ * which slots of a word. Whoever makes a level worth a look sets the bit above it. Whoever finds a
+ * level empty clears the bit above it and then looks again. The lowest chunks are used first, so
+ * that after a burst the others drain and their memory can go back. An empty chunk goes to
+ * whichever shard next needs one, so that the pool's room is never stuck where it was first used.
+ *
+ * [slab]: any thread, through the functions here.
+ */
+#ifndef CHIME_STORE_SLAB_H
+#define CHIME_STORE_SLAB_H
+
+#include "store/index.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Some of the 64 slots of one word. */
+struct slot_batch {
+	struct slot *base;
+	uint64_t bits;
+	bool keeps_memory; /* when it is freed: until slab_trim(), as a backlog tends to come again
+			    */
+};
+
+struct slab {
+	struct slot_batch batch; /* [owner] taken in one go, and not yet used */
+
+	alignas(CACHE_LINE) uint32_t chunks; /* [the index's lock] */
+	_Atomic uint32_t resident;	     /* [slab] how many of them take up memory */
+	_Atomic(struct chunk *) current;     /* [slab] where slots are being taken from */
+	_Atomic(struct chunk *) retained;    /* [slab] empty, but its memory is kept */
+	_Atomic uint64_t bytes;		     /* [slab] for the statistics */
+	_Atomic bool needs_trim;	     /* [slab] */
+	_Atomic bool is_scarce; /* [slab] reads; [the index's lock] no chunk could be added */
+	_Atomic uint64_t free_chunks[CHUNKS_MAX / 64]; /* [slab] */
+};
+
+/* These return -ENOMEM, or -EAGAIN when the pool has all the slots that it can. */
+int slab_refill(struct shard *shard);
+int slab_alloc_as_guest(struct shard *shard, struct slot **slot);
+
+/* For the owner, whose batch is not empty. */
+static inline struct slot *slab_alloc_as_owner(struct slab *slab)
+{
+	struct slot *slot = slab->batch.base + lowest_bit(slab->batch.bits);
+
+	slab->batch.bits &= slab->batch.bits - 1;
+	return slot;
+}
+
+void slab_free_batch(struct slot_batch *batch);
+
+/* Adds a slot in the free @state to @batch. If its generations are used up, it retires instead. */
+static inline void slab_free_soon(struct slot_batch *batch, struct slot *slot, uint64_t state)
+{
+	uint32_t bit = slot_offset(slot) % 64;
+
+	if (unlikely(generation_of(state) == GENERATION_MAX))
+		return;
+	if (batch->bits && batch->base != slot - bit)
+		slab_free_batch(batch);
+	batch->base = slot - bit;
+	batch->bits |= BIT(bit);
+}
+
+static inline void slab_free(struct slot *slot, uint64_t state)
+{
+	struct slot_batch batch = { 0 };
+
+	slab_free_soon(&batch, slot, state);
+	slab_free_batch(&batch);
+}
+
+/* Gives back the memory that batches have kept. */
+void slab_trim(struct shard *shard);
+
+void slab_count_part(struct chunk *chunk, enum chunk_part part);
+
+/* For a slot in use, whose task is about to touch @part of its chunk. */
+static inline void slab_note_part(struct slot *slot, enum chunk_part part)
+{
+	if (unlikely(!(atomic_load_explicit(&chunk_of(slot)->parts, memory_order_relaxed) & part)))
+		slab_count_part(chunk_of(slot), part);
+}
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_STORE_SLAB_H */

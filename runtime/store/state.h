@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: MIT */
+/* The layout of a task's state word, and what can be read from it. store/task.h changes it. */
+#ifndef CHIME_STORE_STATE_H
+#define CHIME_STORE_STATE_H
+
+#include "sys/clock.h"
+
+#pragma GCC visibility push(hidden)
+
+/* A slot's number, the low part of an id, is its chunk's number and its place in that chunk. */
+#define SLOT_NUMBER_BITS 26
+#define SLOT_NUMBER_MASK ((uint32_t)BIT(SLOT_NUMBER_BITS) - 1)
+#define SLOT_NONE ((uint32_t)BIT(SLOT_NUMBER_BITS))
+
+#ifndef CHIME_GENERATION_BITS
+#define CHIME_GENERATION_BITS 32
+#endif
+#define GENERATION_MAX ((uint32_t)(BIT(CHIME_GENERATION_BITS) - 1))
+
+enum stage {
+	STAGE_GONE,	 /* no task; the slot is free, once it has no link */
+	STAGE_CACHED,	 /* no task, but still counted in: see store/slot_cache.h */
+	STAGE_PREPARING, /* accepted, but still with the scheduling thread */
+	STAGE_PENDING,
+	STAGE_RUNNING,
+	STAGE_ENDING, /* its .done is in progress */
+	STAGE_ENDED,  /* and kept */
+};
+
+#define TASK_STAGE UINT64_C(7)
+
+/* Links: what else refers to the slot. They can outlast its task, and delay its reuse. */
+#define TASK_IN_HEAP BIT(3)  /* a near timer, whose heap entry is exact */
+#define TASK_IN_QUEUE BIT(4) /* or among the arrivals, or on its way there */
+#define TASK_IN_INBOX BIT(5) /* or on its way there, pushed by whoever set this */
+#define TASK_DEFERRED BIT(6) /* see store/deferred.h */
+#define TASK_LINKS (TASK_IN_HEAP | TASK_IN_QUEUE | TASK_IN_INBOX | TASK_DEFERRED)
+
+#define TASK_QUEUED BIT(7)  /* not a timer */
+#define TASK_AT_ONCE BIT(8) /* a timer with no delay, which must not pass older queued tasks */
+#define TASK_DONE BIT(9)    /* has a .done */
+#define TASK_EXTRA BIT(10)  /* its struct extra is in use */
+#define TASK_SPREAD BIT(11) /* and has slack or jitter, so it is due after its deadline */
+#define TASK_KEEP BIT(12)
+#define TASK_STOP BIT(13)   /* cancelled while preparing or running */
+#define TASK_WAITED BIT(14) /* someone sleeps until this word changes */
+#define TASK_AGAIN BIT(15)  /* reset during this run; the deadline is the next run's */
+
+/* Bits 16 to 25 are unused. Then come the top of its sequence number, and its generation. */
+#define TASK_SEQUENCE_SHIFT 26
+#define TASK_SEQUENCE (UINT64_C(0x3f) << TASK_SEQUENCE_SHIFT)
+#define TASK_GENERATION_SHIFT 32
+
+static inline enum stage stage_of(uint64_t state)
+{
+	return (enum stage)(state & TASK_STAGE);
+}
+
+static inline uint32_t generation_of(uint64_t state)
+{
+	return (uint32_t)(state >> TASK_GENERATION_SHIFT);
+}
+
+static inline chime_id id_from(uint64_t state, uint32_t number)
+{
+	return (chime_id)generation_of(state) << SLOT_NUMBER_BITS | number;
+}
+
+/* Whether the task that @id names is in this state, and so not gone. No negative id is. */
+static inline bool state_holds(uint64_t state, chime_id id)
+{
+	return generation_of(state) == (uint64_t)id >> SLOT_NUMBER_BITS &&
+	       stage_of(state) >= STAGE_PREPARING;
+}
+
+static inline bool state_is_queued(uint64_t state)
+{
+	return (state & (TASK_STAGE | TASK_QUEUED)) == (STAGE_PENDING | TASK_QUEUED);
+}
+
+static inline bool state_is_pending_timer(uint64_t state)
+{
+	return (state & (TASK_STAGE | TASK_QUEUED)) == STAGE_PENDING;
+}
+
+/* A pending timer that only the tree of bounds leads to. */
+static inline bool state_is_far(uint64_t state)
+{
+	return (state & (TASK_STAGE | TASK_QUEUED | TASK_IN_HEAP | TASK_DEFERRED)) == STAGE_PENDING;
+}
+
+/* Whoever brings a slot to this state gives it back to the slab. */
+static inline bool state_is_free(uint64_t state)
+{
+	return (state & (TASK_STAGE | TASK_LINKS)) == STAGE_GONE;
+}
+
+/* Whoever made this change pushes the slot to the inbox. */
+static inline bool state_enters_inbox(uint64_t from, uint64_t to)
+{
+	return to & ~from & TASK_IN_INBOX;
+}
+
+struct outcome {
+	int32_t result; /* of the last run */
+	uint8_t end;	/* enum chime_state */
+	bool ran;
+};
+
+/* From STAGE_ENDING on, this takes the deadline's place in the slot. */
+static inline int64_t outcome_pack(struct outcome outcome)
+{
+	return (int64_t)outcome.ran << 40 | (int64_t)outcome.end << 32 | (uint32_t)outcome.result;
+}
+
+static inline struct outcome outcome_unpack(int64_t packed)
+{
+	return (struct outcome){ (int32_t)packed, (uint8_t)(packed >> 32), packed >> 40 & 1 };
+}
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_STORE_STATE_H */

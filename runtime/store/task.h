@@ -1,0 +1,371 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A slot holds one task, and this file makes every change to its state word. Each transition is
+ * one swap from a state that the caller has seen, which also proves that an id is current. It
+ * fails, and changes nothing, if the word has moved on. tests/model/task.pml is the model.
+ *
+ *   GONE -> [PREPARING] -> PENDING <-> RUNNING -> [ENDING] -> [ENDED] -> GONE
+ *   CACHED ----------------^  `--- cancel, drop ---^                     or CACHED
+ */
+#ifndef CHIME_STORE_TASK_H
+#define CHIME_STORE_TASK_H
+
+#include "store/state.h"
+#include "store/trylock.h"
+
+#pragma GCC visibility push(hidden)
+
+__extension__ typedef unsigned __int128 slot_pair;
+
+struct slot {
+	union {
+		slot_pair pair;
+		struct {
+			_Atomic uint64_t state;	  /* [any] reads; this file writes */
+			_Atomic int64_t deadline; /* likewise; before slack and jitter */
+		};
+	};
+	chime_fn run; /* written before PENDING, read by whoever takes it from PENDING */
+	void *arg;    /* likewise */
+};
+
+/* A copy of the pair. Its halves may come from different moments, until a swap confirms them. */
+struct snapshot {
+	uint64_t state;
+	int64_t deadline;
+};
+
+static inline uint64_t task_state(struct slot *slot)
+{
+	return atomic_load(&slot->state);
+}
+
+static inline struct snapshot task_read(struct slot *slot)
+{
+	struct snapshot seen;
+
+	seen.state = task_state(slot);
+	seen.deadline = atomic_load(&slot->deadline);
+	return seen;
+}
+
+/* ---- The table. Test builds check every change against it. ---- */
+
+enum transition {
+	ON_PUBLISH,
+	ON_REUSE,
+	ON_REVOKE,
+	ON_COMMIT,
+	ON_PROMOTE,
+	ON_DEFER,
+	ON_CLAIM,
+	ON_CLAIM_IN_BATCH,
+	ON_RESET,
+	ON_REARM,
+	ON_REQUEST_STOP,
+	ON_MARK_WAITED,
+	ON_SEIZE,
+	ON_FINISH,
+	ON_RELEASE,
+	ON_UNLINK,
+};
+
+/* Sets of stages. */
+enum {
+	GONE = 1 << STAGE_GONE,
+	CACHED = 1 << STAGE_CACHED,
+	PREPARING = 1 << STAGE_PREPARING,
+	PENDING = 1 << STAGE_PENDING,
+	RUNNING = 1 << STAGE_RUNNING,
+	ENDING = 1 << STAGE_ENDING,
+	ENDED = 1 << STAGE_ENDED,
+	LIVE = PREPARING | PENDING | RUNNING,
+	SAME = 0,
+};
+
+static const struct transition_rule {
+	unsigned int from, to;
+	uint64_t sets, clears; /* the links that it may */
+	bool needs_lock;
+} transition_rules[] = {
+	/* clang-format off */
+	[ON_PUBLISH]        = { GONE,           PREPARING | PENDING,   TASK_IN_QUEUE, 0, false },
+	[ON_REUSE]          = { CACHED,         PENDING,               TASK_IN_QUEUE, 0, false },
+	[ON_REVOKE]         = { CACHED,         GONE,                  0, 0, false },
+	[ON_COMMIT]         = { PREPARING,      PENDING | RUNNING | ENDING, TASK_IN_QUEUE, 0, false },
+	[ON_PROMOTE]        = { PENDING,        SAME,                  TASK_IN_HEAP, 0, true },
+	[ON_DEFER]          = { PENDING,        SAME,                  TASK_DEFERRED, TASK_IN_HEAP, true },
+	[ON_CLAIM]          = { PENDING,        RUNNING,               0, TASK_IN_HEAP | TASK_IN_QUEUE, true },
+	[ON_CLAIM_IN_BATCH] = { PENDING,        RUNNING,               0, 0, false },
+	[ON_RESET]          = { LIVE,           SAME,                  TASK_IN_INBOX, TASK_IN_HEAP, false },
+	[ON_REARM]          = { RUNNING,        PENDING,               0, 0, false },
+	[ON_REQUEST_STOP]   = { PREPARING | RUNNING, SAME,             0, 0, false },
+	[ON_MARK_WAITED]    = { LIVE | ENDING,  SAME,                  0, 0, false },
+	[ON_SEIZE]          = { PENDING | RUNNING, ENDING,             TASK_IN_INBOX, TASK_IN_HEAP, false },
+	[ON_FINISH]         = { PENDING | RUNNING | ENDING, ENDED | GONE | CACHED, TASK_IN_INBOX, TASK_IN_HEAP, false },
+	[ON_RELEASE]        = { LIVE | ENDING | ENDED, LIVE | ENDING | GONE, 0, 0, false },
+	[ON_UNLINK]         = { ~(unsigned int)CACHED, SAME,           0, TASK_LINKS & ~TASK_IN_HEAP, false },
+	/* clang-format on */
+};
+
+static inline bool transition_is_allowed(enum transition transition, uint64_t from, uint64_t to)
+{
+	const struct transition_rule *rule = &transition_rules[transition];
+	bool is_new_task = transition == ON_PUBLISH || transition == ON_REUSE;
+
+	return rule->from & BIT(stage_of(from)) &&
+	       (rule->to == SAME ? stage_of(to) == stage_of(from) : rule->to & BIT(stage_of(to))) &&
+	       !(to & ~from & TASK_LINKS & ~rule->sets) &&
+	       !(from & ~to & TASK_LINKS & ~rule->clears) &&
+	       (is_new_task ? generation_of(to) > generation_of(from)
+			    : generation_of(to) == generation_of(from)) &&
+	       (!rule->needs_lock || trylock_holds_any());
+}
+
+/* ---- The swaps, which are full barriers. For this file only. ---- */
+
+static inline slot_pair snapshot_as_pair(struct snapshot snapshot)
+{
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+	return (slot_pair)(uint64_t)snapshot.deadline << 64 | snapshot.state;
+#else
+	return (slot_pair)snapshot.state << 64 | (uint64_t)snapshot.deadline;
+#endif
+}
+
+/* Not C11's, which gcc sends to libatomic, where it may take a lock. */
+static inline bool swap_pair(struct slot *slot, enum transition transition, struct snapshot from,
+			     struct snapshot to)
+{
+	ASSERT(transition_is_allowed(transition, from.state, to.state));
+	racy_point();
+	return __sync_bool_compare_and_swap(&slot->pair, snapshot_as_pair(from),
+					    snapshot_as_pair(to));
+}
+
+/* For a change that does not depend on the deadline. */
+static inline bool swap_word(struct slot *slot, enum transition transition, uint64_t from,
+			     uint64_t to)
+{
+	ASSERT(transition_is_allowed(transition, from, to));
+	racy_point();
+	return atomic_compare_exchange_strong(&slot->state, &from, to);
+}
+
+static inline uint64_t with_stage(uint64_t state, enum stage stage)
+{
+	return (state & ~TASK_STAGE) | stage;
+}
+
+/* A queued task counts as linked from the start, so that joining the queue need not touch it. */
+static inline uint64_t as_pending(uint64_t state)
+{
+	return with_stage(state, STAGE_PENDING) | (state & TASK_QUEUED ? TASK_IN_QUEUE : 0);
+}
+
+/* Only the lock's holder can take a pending task out of the heap or the queue, so it is asked to.
+ */
+static inline uint64_t as_detached(uint64_t state)
+{
+	if (state & TASK_IN_HEAP || state_is_queued(state))
+		return (state & ~TASK_IN_HEAP) | TASK_IN_INBOX;
+	return state;
+}
+
+/* ---- A new task. @fresh has its flags and generation, and no stage. ---- */
+
+/* For a free slot. A full barrier for a timer, as its bounds must follow one. */
+static inline void task_publish(struct slot *slot, struct snapshot fresh)
+{
+	uint64_t state = as_pending(fresh.state);
+
+	ASSERT(transition_is_allowed(ON_PUBLISH, task_state(slot), state));
+	atomic_store_explicit(&slot->deadline, fresh.deadline, memory_order_release);
+	/* Pairs with task_read(): the callbacks and the extras are there. */
+	if (state & TASK_QUEUED)
+		atomic_store_explicit(&slot->state, state, memory_order_release);
+	else
+		atomic_exchange(&slot->state, state);
+}
+
+/* The same for a task that others may cancel or reset, but that task_commit() has yet to place. */
+static inline void task_prepare(struct slot *slot, struct snapshot fresh)
+{
+	uint64_t state = with_stage(fresh.state, STAGE_PREPARING);
+
+	ASSERT(transition_is_allowed(ON_PUBLISH, task_state(slot), state));
+	atomic_store_explicit(&slot->deadline, fresh.deadline, memory_order_release);
+	atomic_store_explicit(&slot->state, state, memory_order_release);
+}
+
+/* For a slot in the state @cached. Fails if it has been revoked. */
+static inline bool task_reuse(struct slot *slot, uint64_t cached, struct snapshot fresh)
+{
+	atomic_store_explicit(&slot->deadline, fresh.deadline, memory_order_release);
+	return swap_word(slot, ON_REUSE, cached, as_pending(fresh.state));
+}
+
+/* Whoever succeeds has the cached slot's count. The slot itself stays with its owner. */
+static inline bool task_revoke(struct slot *slot, uint64_t seen)
+{
+	return stage_of(seen) == STAGE_CACHED &&
+	       swap_word(slot, ON_REVOKE, seen, with_stage(seen, STAGE_GONE));
+}
+
+/*
+ * The transitions below that take a pointer leave the new state there if they succeed. Where they
+ * set TASK_IN_INBOX, the caller must push the slot.
+ */
+
+static inline bool advance(struct slot *slot, enum transition transition, struct snapshot *seen,
+			   struct snapshot next)
+{
+	if (!swap_pair(slot, transition, *seen, next))
+		return false;
+	*seen = next;
+	return true;
+}
+
+static inline bool advance_word(struct slot *slot, enum transition transition, uint64_t *seen,
+				uint64_t next)
+{
+	if (!swap_word(slot, transition, *seen, next))
+		return false;
+	*seen = next;
+	return true;
+}
+
+/* @done is TASK_DONE or zero, as .decorate left it. @early is the outcome, for STAGE_ENDING. */
+static inline bool task_commit(struct slot *slot, struct snapshot *seen, uint64_t done,
+			       enum stage stage, struct outcome early)
+{
+	uint64_t state = (seen->state & ~TASK_DONE) | done;
+	struct snapshot next = {
+		stage == STAGE_PENDING ? as_pending(state) : with_stage(state, stage),
+		stage == STAGE_ENDING ? outcome_pack(early) : seen->deadline,
+	};
+
+	return advance(slot, ON_COMMIT, seen, next);
+}
+
+/* ---- On the way to a run ---- */
+
+static inline bool task_promote(struct slot *slot, struct snapshot seen)
+{
+	return swap_pair(slot, ON_PROMOTE, seen,
+			 (struct snapshot){ seen.state | TASK_IN_HEAP, seen.deadline });
+}
+
+static inline bool task_defer(struct slot *slot, uint64_t seen)
+{
+	return swap_word(slot, ON_DEFER, seen, (seen & ~TASK_IN_HEAP) | TASK_DEFERRED);
+}
+
+/* Takes it off its @link. Any reset would have cleared TASK_IN_HEAP, so the word is enough. */
+static inline bool task_claim(struct slot *slot, uint64_t *seen, uint64_t link)
+{
+	return advance_word(slot, ON_CLAIM, seen, with_stage(*seen & ~link, STAGE_RUNNING));
+}
+
+/* Without the lock, so it stays in the queue. */
+static inline bool task_claim_in_batch(struct slot *slot, uint64_t *seen)
+{
+	return advance_word(slot, ON_CLAIM_IN_BATCH, seen, with_stage(*seen, STAGE_RUNNING));
+}
+
+/*
+ * Gives a timer the deadline of @next, with its TASK_AT_ONCE and its sequence number. A near one
+ * becomes far. A running task, which must have its extras by now, is to run again as a timer.
+ */
+static inline bool task_reset(struct slot *slot, struct snapshot *seen, struct snapshot next)
+{
+	const uint64_t taken = TASK_AT_ONCE | TASK_SEQUENCE;
+
+	next.state = (as_detached(seen->state) & ~taken) | (next.state & taken);
+	if (stage_of(seen->state) == STAGE_RUNNING)
+		next.state = (next.state & ~TASK_QUEUED) | TASK_EXTRA | TASK_AGAIN;
+	return advance(slot, ON_RESET, seen, next);
+}
+
+/* After a run. A timer keeps TASK_AT_ONCE only for the run that a reset asked for. */
+static inline bool task_rearm(struct slot *slot, struct snapshot seen, int64_t deadline)
+{
+	uint64_t state = seen.state & ~(seen.state & TASK_AGAIN ? TASK_AGAIN : TASK_AT_ONCE);
+
+	return swap_pair(slot, ON_REARM, seen, (struct snapshot){ as_pending(state), deadline });
+}
+
+/* ---- On the way out ---- */
+
+static inline bool task_request_stop(struct slot *slot, uint64_t seen)
+{
+	return swap_word(slot, ON_REQUEST_STOP, seen, seen | TASK_STOP);
+}
+
+static inline bool task_mark_waited(struct slot *slot, uint64_t seen)
+{
+	return seen & TASK_WAITED || swap_word(slot, ON_MARK_WAITED, seen, seen | TASK_WAITED);
+}
+
+/* Settles the outcome. The caller has the task to itself from here on, and must finish it. */
+static inline bool task_seize(struct slot *slot, struct snapshot *seen, struct outcome outcome)
+{
+	struct snapshot next = { with_stage(as_detached(seen->state), STAGE_ENDING),
+				 outcome_pack(outcome) };
+
+	return advance(slot, ON_SEIZE, seen, next);
+}
+
+/* Whether a task that ends in this state leaves its slot fit for another at once. */
+static inline bool task_leaves_slot_free(uint64_t state)
+{
+	return !(state & (TASK_LINKS | TASK_KEEP)) && generation_of(state) != GENERATION_MAX;
+}
+
+/* The task has ended, and is gone. With @cache, its slot must be left free. */
+static inline bool task_finish(struct slot *slot, uint64_t *seen, bool cache)
+{
+	uint64_t state = as_detached(*seen) & ~TASK_WAITED;
+
+	ASSERT(!(*seen & TASK_KEEP) && (!cache || task_leaves_slot_free(*seen)));
+	return advance_word(slot, ON_FINISH, seen,
+			    with_stage(state, cache ? STAGE_CACHED : STAGE_GONE));
+}
+
+/* The task has ended, and is kept. */
+static inline bool task_finish_kept(struct slot *slot, uint64_t *seen, struct outcome outcome)
+{
+	struct snapshot from = { *seen, atomic_load(&slot->deadline) };
+	struct snapshot next = { with_stage(*seen & ~TASK_WAITED, STAGE_ENDED),
+				 outcome_pack(outcome) };
+
+	if (!swap_pair(slot, ON_FINISH, from, next))
+		return false;
+	*seen = next.state;
+	return true;
+}
+
+/* Takes TASK_KEEP off. A task that had ended is then gone. */
+static inline bool task_release(struct slot *slot, uint64_t *seen)
+{
+	uint64_t state = *seen & ~TASK_KEEP;
+
+	return advance_word(slot, ON_RELEASE, seen,
+			    stage_of(state) == STAGE_ENDED ? with_stage(state, STAGE_GONE) : state);
+}
+
+/* For whoever has taken the slot off the lists that @links stand for. */
+static inline bool task_unlink(struct slot *slot, uint64_t *seen, uint64_t links)
+{
+	ASSERT(links == TASK_DEFERRED || trylock_holds_any());
+	if (!state_is_free(*seen & ~links))
+		return advance_word(slot, ON_UNLINK, seen, *seen & ~links);
+	/* No task and no other link, so no other writer. */
+	*seen &= ~links;
+	atomic_store_explicit(&slot->state, *seen, memory_order_release);
+	return true;
+}
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_STORE_TASK_H */

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A shard's timers, in two tiers. A far one stays in its slot, under the tree of store/bounds.h.
+ * One that is nearly due is promoted to the heap (store/refill.h), and is claimed from there.
+ */
+#ifndef CHIME_STORE_TIMERS_H
+#define CHIME_STORE_TIMERS_H
+
+#include "store/claim.h"
+#include "store/shard.h"
+
+#pragma GCC visibility push(hidden)
+
+/*
+ * For any thread, after the swap that made a timer far or earlier. Returns whether it is the
+ * earliest that has come in since the last refill.
+ */
+static inline bool timers_announce(struct shard *shard, struct slot *slot, int64_t due)
+{
+	bool is_earliest;
+
+	bounds_lower(slot, due);
+	/* Pairs with earliest_fold() in refill_step(). */
+	is_earliest = lower_to(&shard->incoming, due);
+	event_tree_lower(shard->events[KIND_TIMER], due);
+	return is_earliest;
+}
+
+/* For any thread. Asks for a refill by @time. Returns false if one is planned by then anyway. */
+bool timers_request_refill(struct shard *shard, int64_t time);
+
+/* ---- For the holder of the lock. All but the first two publish what they change. ---- */
+
+void timers_publish(struct shard *shard);
+
+/* Removes the heap entry, if there is one, of a slot that has neither TASK_IN_HEAP nor a deferral.
+ */
+void timers_remove_void(struct shard *shard, struct slot *slot);
+
+/*
+ * Claims the earliest timer if it is due by the limit, or a queued task that it must not pass. It
+ * may instead do a bounded amount of work toward that, and return false.
+ */
+bool timers_claim(struct shard *shard, struct claim *claim);
+
+/* The earliest timer if it is due by @limit, however much work it takes to find. Else NULL. */
+struct slot *timers_peek(struct shard *shard, int64_t limit);
+
+/* Does a bounded amount of the refilling that is wanted by @now. */
+void timers_refill(struct shard *shard, int64_t now);
+
+/* Promotes the timer that is due at @deadline, and fetches what claiming it will touch. */
+void timers_warm_up(struct shard *shard, int64_t deadline);
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_STORE_TIMERS_H */

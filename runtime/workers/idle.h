@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Who sleeps until when. Up to two sleepers are timed waiters, and wake by themselves: the leader
+ * at the earliest deadline, and its deputy at the one after. So the leader can run its task at
+ * once, with no system call to wake another to watch the timers. The rest are followers, and sleep
+ * until they are unparked.
+ *
+ * The handshake, which tests/model/sleep.pml checks: a producer publishes its work and then reads
+ * this; a sleeper writes this and then looks at the work again.
+ */
+#ifndef CHIME_WORKERS_IDLE_H
+#define CHIME_WORKERS_IDLE_H
+
+#include "workers/worker_slot.h"
+
+#pragma GCC visibility push(hidden)
+
+#define TIMED_WAITERS 2
+#define FOLLOWER (-1)
+
+/* The values of a worker slot's futex word. */
+enum {
+	WORKER_AWAKE,
+	WORKER_PARKED,
+	WORKER_NOTIFIED
+};
+
+struct idle {
+	/* [any] reads; the timed waiter writes. CHIME_FOREVER while there is none. */
+	alignas(CACHE_LINE) _Atomic int64_t until[TIMED_WAITERS];
+	_Atomic(struct worker_slot *) timed[TIMED_WAITERS]; /* [any] */
+
+	/*
+	 * [any] Threads with no task that will look for work before they sleep, so nobody need be
+	 * unparked. A waker counts the thread it wakes, a moment late: this is never too high.
+	 */
+	alignas(CACHE_LINE) _Atomic int32_t searching;
+	_Atomic uint64_t followers[WORKER_SLOT_WORDS]; /* [any] reads; each sets its own bit */
+
+	alignas(CACHE_LINE) struct worker_slots slots;
+};
+
+void idle_init(struct idle *idle);
+
+/* Some sleeper will wake by this time. */
+static inline int64_t idle_next_wake(struct idle *idle)
+{
+	return time_min(atomic_load(&idle->until[0]), atomic_load(&idle->until[1]));
+}
+
+static inline bool idle_is_searching(struct idle *idle)
+{
+	return atomic_load(&idle->searching) > 0;
+}
+
+/*
+ * Turns a searcher into a sleeper, who must then look at the work again. Returns when it is to
+ * wake: at @first, or at @second if another wakes by then, or never if it is a follower.
+ */
+int64_t idle_enter(struct idle *idle, struct worker_slot *slot, int64_t first, int64_t second);
+
+/* Turns it back into a searcher. */
+void idle_exit(struct idle *idle, struct worker_slot *slot);
+
+/* May be wrong about a thread that is about to sleep, which will look again anyway. */
+bool idle_has_sleepers(struct idle *idle);
+
+/* Wakes one sleeper, if there is any: for a timer a timed waiter, if there is a choice. */
+bool idle_unpark_one(struct idle *idle, bool for_timer);
+
+void idle_unpark_all(struct idle *idle);
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_WORKERS_IDLE_H */

@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: MIT */
+#include "workers/worker_set.h"
+
+#include <errno.h>
+
+#include "sys/thread.h"
+
+void worker_set_init(struct worker_set *set, struct worker_slots *slots, worker_fn body,
+		     size_t stack_size)
+{
+	*set = (struct worker_set){
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.references = 1,
+		.slots = slots,
+		.body = body,
+		.stack_size = stack_size,
+	};
+}
+
+void worker_set_destroy(struct worker_set *set)
+{
+	if (set->has_unjoined)
+		pthread_join(set->unjoined, NULL);
+	pthread_mutex_destroy(&set->lock);
+}
+
+void worker_set_change_sizes(struct worker_set *set, uint32_t core, uint32_t max)
+{
+	pthread_mutex_lock(&set->lock);
+	atomic_store(&set->core, core);
+	atomic_store(&set->max, max);
+	atomic_store(&set->floor, core || !max ? core : 1);
+	pthread_mutex_unlock(&set->lock);
+}
+
+void worker_set_change_keep_alive(struct worker_set *set, int64_t keep_alive, bool core_too)
+{
+	pthread_mutex_lock(&set->lock);
+	atomic_store(&set->keep_alive, keep_alive);
+	atomic_store(&set->core_timeout, core_too);
+	pthread_mutex_unlock(&set->lock);
+}
+
+static void *thread_main(void *arg)
+{
+	struct worker_slot *slot = arg;
+	struct worker_set *set = slot->set;
+
+	/* Waits until the starter has counted this thread. */
+	pthread_mutex_lock(&set->lock);
+	pthread_mutex_unlock(&set->lock);
+	set->body(set, slot);
+	return NULL;
+}
+
+/* Only a thread that really exists is counted, so nobody relies on one that fails to start. */
+static int start_locked(struct worker_set *set)
+{
+	struct worker_slot *slot;
+	pthread_t thread;
+	uint32_t workers;
+	int err = set->closed ? -ESHUTDOWN : worker_slots_take(set->slots, &slot);
+
+	if (err)
+		return err;
+	slot->set = set;
+	if (thread_start(&thread, set->stack_size, thread_main, slot)) {
+		worker_slots_vacate(set->slots, slot);
+		return -EAGAIN;
+	}
+	atomic_store(&slot->is_free, true);
+	atomic_fetch_add(&set->references, 1);
+	workers = atomic_fetch_add(&set->count, 1) + 1;
+	if (workers > set->peak)
+		set->peak = workers;
+	return 1;
+}
+
+int worker_set_start(struct worker_set *set, _Atomic uint32_t *limit, bool unless_free)
+{
+	int result = 0;
+
+	pthread_mutex_lock(&set->lock);
+	if (worker_set_is_below(set, limit) &&
+	    !(unless_free && worker_slots_count_free(set->slots, 1)))
+		result = start_locked(set);
+	pthread_mutex_unlock(&set->lock);
+	return result;
+}
+
+bool worker_set_leave(struct worker_set *set, struct worker_slot *slot, bool idle_too_long,
+		      bool (*is_needed)(struct worker_set *set))
+{
+	bool must, leaves;
+
+	pthread_mutex_lock(&set->lock);
+	must = set->closed || worker_set_has_surplus(set);
+	leaves = must || (idle_too_long && worker_set_can_shrink(set));
+	if (leaves) {
+		/* Pairs with submit_count_in(): it sees one worker fewer, or @is_needed its task.
+		 */
+		atomic_fetch_sub(&set->count, 1);
+		racy_point();
+		leaves = must || !is_needed(set);
+		if (leaves)
+			worker_slots_vacate(set->slots, slot);
+		else
+			atomic_fetch_add(&set->count, 1);
+	}
+	pthread_mutex_unlock(&set->lock);
+	return leaves;
+}
+
+void worker_set_close(struct worker_set *set)
+{
+	pthread_mutex_lock(&set->lock);
+	set->closed = true;
+	pthread_mutex_unlock(&set->lock);
+}
+
+void worker_set_reap(struct worker_set *set)
+{
+	pthread_t previous;
+	bool has_previous;
+
+	pthread_mutex_lock(&set->lock);
+	previous = set->unjoined;
+	has_previous = set->has_unjoined;
+	set->unjoined = pthread_self();
+	set->has_unjoined = true;
+	pthread_mutex_unlock(&set->lock);
+	if (has_previous)
+		pthread_join(previous, NULL);
+}
+
+uint32_t worker_set_size(struct worker_set *set)
+{
+	struct chime_stats stats;
+
+	worker_set_count(set, &stats);
+	return stats.workers;
+}
+
+void worker_set_count(struct worker_set *set, struct chime_stats *stats)
+{
+	pthread_mutex_lock(&set->lock);
+	stats->workers = atomic_load(&set->count);
+	stats->peak_workers = set->peak;
+	pthread_mutex_unlock(&set->lock);
+}

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: MIT */
+/* How many workers there are and may be; starting their threads, and joining them. */
+#ifndef CHIME_WORKERS_WORKER_SET_H
+#define CHIME_WORKERS_WORKER_SET_H
+
+#include <pthread.h>
+
+#include "workers/worker_slot.h"
+
+#pragma GCC visibility push(hidden)
+
+struct worker_set;
+
+/* A worker's life. It is passed its slot, and ends with worker_set_leave() and worker_set_put(). */
+typedef void (*worker_fn)(struct worker_set *set, struct worker_slot *slot);
+
+/* [lock]: written under the lock, which is never held across a callback. */
+struct worker_set {
+	_Atomic uint32_t count;	    /* [any] reads; [lock] */
+	_Atomic uint32_t floor;	    /* [any] reads; [lock] each task starts a worker up to this */
+	_Atomic uint32_t core, max; /* [any] reads; [lock] */
+	_Atomic int64_t keep_alive; /* [any] reads; [lock] */
+	_Atomic bool core_timeout;  /* [any] reads; [lock] */
+
+	alignas(CACHE_LINE) pthread_mutex_t lock;
+	uint32_t peak;	    /* [lock] */
+	bool closed;	    /* [lock] no more may start */
+	bool has_unjoined;  /* [lock] */
+	pthread_t unjoined; /* [lock] the last to exit, who joins the one before */
+	_Atomic uint32_t
+		references;	    /* [any] one for each thread, and one until the set is closed */
+	struct worker_slots *slots; /* [fixed] */
+	worker_fn body;		    /* [fixed] */
+	size_t stack_size;	    /* [fixed] */
+};
+
+void worker_set_init(struct worker_set *set, struct worker_slots *slots, worker_fn body,
+		     size_t stack_size);
+
+/* Joins the last thread. */
+void worker_set_destroy(struct worker_set *set);
+
+void worker_set_change_sizes(struct worker_set *set, uint32_t core, uint32_t max);
+void worker_set_change_keep_alive(struct worker_set *set, int64_t keep_alive, bool core_too);
+
+static inline bool worker_set_is_below(struct worker_set *set, _Atomic uint32_t *limit)
+{
+	return atomic_load(&set->count) < atomic_load(limit);
+}
+
+/*
+ * Starts a worker if there are fewer than @limit, and with @unless_free only if none is free.
+ * Returns 1 if it did, 0 if there was no need, or a negative errno.
+ */
+int worker_set_start(struct worker_set *set, _Atomic uint32_t *limit, bool unless_free);
+
+/* Whether an idle worker could retire once its keep-alive is up. */
+static inline bool worker_set_can_shrink(struct worker_set *set)
+{
+	return atomic_load(&set->core_timeout) ||
+	       atomic_load(&set->count) > atomic_load(&set->core);
+}
+
+static inline bool worker_set_has_surplus(struct worker_set *set)
+{
+	return atomic_load(&set->count) > atomic_load(&set->max);
+}
+
+/*
+ * Uncounts a worker and vacates its slot, if the set is closed or too large, or if the worker is
+ * @idle_too_long and may retire. In that last case @is_needed, called once it has been uncounted,
+ * can keep it after all.
+ */
+bool worker_set_leave(struct worker_set *set, struct worker_slot *slot, bool idle_too_long,
+		      bool (*is_needed)(struct worker_set *set));
+
+/* No worker starts after this. */
+void worker_set_close(struct worker_set *set);
+
+/* For a worker after its last hook, and for whoever closed the set: drops its reference. True for
+ * the last of them. */
+static inline bool worker_set_put(struct worker_set *set)
+{
+	return atomic_fetch_sub(&set->references, 1) == 1;
+}
+
+/* For a worker, before worker_set_put(): has itself joined, by the next to exit or
+ * worker_set_destroy(). */
+void worker_set_reap(struct worker_set *set);
+
+/* Exact: it leaves no worker out that is only considering whether to retire. */
+uint32_t worker_set_size(struct worker_set *set);
+
+void worker_set_count(struct worker_set *set, struct chime_stats *stats);
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_WORKERS_WORKER_SET_H */
