@@ -1,13 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Whole sequences of calls, against the property test's model. */
 #include "fuzz.h"
-#include "knobs/knobs.h"
 #include "property/play.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	/* By the size, which leaves every byte to the script. */
-	unlatched_chunks = size % 2 ? 0 : NO_LATCHES;
 	require(play(data, size) >= 0, "this system refuses the back end in $CHIME_BACKEND");
 	return 0;
 }

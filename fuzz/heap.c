@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* The heap against a sorted array, with removal and replacement by the index kept in each slot. */
+/* The heap against a sorted array, with removal by the index that is kept for each slot. */
 #include "store/heap.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "fuzz.h"
+#include "store/index.h"
 
-/* Enough to leave the rows that share a mapping, and to give a block of memory back. */
+/* Enough to reach the third segment, and to give its memory back. */
 #define CHUNKS 6
 #define CAPACITY (CHUNKS * CHUNK_SLOTS)
 
@@ -19,7 +20,7 @@
 
 struct item {
 	int64_t key;
-	uint64_t ticket; /* never wraps, unlike the heap's */
+	uint64_t sequence; /* never wraps, unlike the heap's */
 	uint32_t number;
 };
 
@@ -33,7 +34,7 @@ static uint32_t count;
 /* The slot numbers from @count up to @numbers_used are free again. */
 static uint32_t numbers[CAPACITY];
 static uint32_t numbers_used;
-static uint64_t next_ticket;
+static uint64_t next_sequence;
 static uint32_t work;
 static unsigned short scatter[3];
 
@@ -54,15 +55,15 @@ static uint32_t count_later(int64_t key)
 	return low;
 }
 
-/* It has the newest ticket, and so goes ahead of its equals in the array. */
-static struct entry array_insert(int64_t key, uint32_t number)
+/* It has the newest sequence number, and so goes ahead of its equals in the array. */
+static struct heap_entry array_insert(int64_t key, uint32_t number)
 {
 	uint32_t at = count_later(key);
 
 	work += (count - at) / 256;
 	memmove(&sorted[at + 1], &sorted[at], (count++ - at) * sizeof(sorted[0]));
-	sorted[at] = (struct item){ key, next_ticket++, number };
-	return entry_make(key, sorted[at].ticket, number);
+	sorted[at] = (struct item){ key, next_sequence++, number };
+	return heap_entry_make(key, sorted[at].sequence, index_slot(&slots, number));
 }
 
 static uint32_t array_remove(uint32_t at)
@@ -77,45 +78,31 @@ static uint32_t array_remove(uint32_t at)
 
 /* ---- Checks -------------------------------------------------------------- */
 
-static uint32_t place_of(const struct item *item)
-{
-	struct slot *slot = index_slot(&slots, item->number);
-	const struct entry *entry;
-	uint32_t place;
-
-	heap_finish(&heap);
-	place = heap_find(&heap, item->number, slot_field(slot, place));
-	entry = heap_at(&heap, place);
-
-	require(place <= heap.last, "slot %u has a place past the end", item->number);
-	require_equal(entry_number(entry), item->number);
-	require_equal(entry->key, item->key);
-	require_equal(entry_ticket(entry), item->ticket % BIT(TICKET_BITS));
-	return place;
-}
-
 static void check_top(void)
 {
 	require_equal(heap.size, count);
 	require_equal(heap_first(&heap), count ? sorted[count - 1].key : CHIME_FOREVER);
 	require_equal(heap_second(&heap), count > 1 ? sorted[count - 2].key : CHIME_FOREVER);
-	if (count)
-		require_equal(entry_number(heap_at(&heap, HEAP_TOP)), sorted[count - 1].number);
+	if (!count)
+		return;
+	require_equal(slot_number(heap_top(&heap)->slot), sorted[count - 1].number);
+	require_equal(heap_entry_sequence(heap_top(&heap)),
+		      sorted[count - 1].sequence % BIT(SEQUENCE_BITS));
 }
 
-static void check_walk(int64_t bound)
+static bool contains(uint32_t number)
 {
-	uint32_t within = count - count_later(bound);
-	uint32_t seen = 0;
+	return heap_contains(&heap, index_slot(&slots, number));
+}
 
-	heap_finish(&heap);
-	for (uint32_t place = heap_walk(&heap, HEAP_NOWHERE, bound); place != HEAP_NOWHERE;
-	     place = heap_walk(&heap, place, bound)) {
-		require(heap_at(&heap, place)->key <= (uint64_t)bound, "the walk went too far");
-		require(++seen <= within, "the walk came to an entry twice");
-	}
-	require_equal(seen, within);
-	work += within;
+/* The slots that have left keep their old indexes, which now lead to other entries or to none. */
+static void check_members(void)
+{
+	for (uint32_t i = 0; i < count; i++)
+		require(contains(sorted[i].number), "slot %u is missing", sorted[i].number);
+	for (uint32_t i = count; i < numbers_used; i++)
+		require(!contains(numbers[i]), "slot %u is still there", numbers[i]);
+	work += numbers_used / 4;
 }
 
 /* ---- Moves --------------------------------------------------------------- */
@@ -146,7 +133,6 @@ static void push(int64_t key)
 		numbers[numbers_used++] = count % CHUNKS * CHUNK_SLOTS + count / CHUNKS;
 	number = numbers[count];
 	require_equal(heap_reserve(&heap, count + 1), 0);
-	heap_finish(&heap);
 	heap_push(&heap, array_insert(key, number));
 	check_top();
 	work++;
@@ -162,17 +148,16 @@ static void forget(uint32_t at)
 
 static void remove_at(uint32_t at)
 {
-	heap_remove(&heap, place_of(&sorted[at]));
+	heap_remove(&heap, index_slot(&slots, sorted[at].number));
 	forget(at);
+	require(!contains(numbers[count]), "slot %u is still there", numbers[count]);
 }
 
+/* The slot that was freed last is the next to be used. */
 static void replace_at(uint32_t at)
 {
-	uint32_t place = place_of(&sorted[at]);
-	uint32_t number = array_remove(at);
-
-	heap_replace(&heap, place, array_insert(pick_key(), number));
-	check_top();
+	remove_at(at);
+	push(pick_key());
 }
 
 /* Keys by the thousand, for one byte of the script. Some are equal. */
@@ -192,20 +177,13 @@ static void push_many(uint32_t many)
 	}
 }
 
-/* With no heap_finish() in between, so that several entries are sinking at once. */
 static void expire_many(uint32_t many, unsigned int put_back_in_four)
 {
 	for (; many > 0 && count; many--, work++) {
-		if (nrand48(scatter) % 4 < put_back_in_four) {
-			uint32_t number = array_remove(count - 1);
-
-			heap_replace_top(&heap, array_insert(scattered_key(), number));
-			check_top();
-		} else {
-			heap_prefetch_pop(&heap);
-			heap_pop(&heap);
-			forget(count - 1);
-		}
+		heap_pop(&heap);
+		forget(count - 1);
+		if (nrand48(scatter) % 4 < put_back_in_four)
+			push(scattered_key());
 	}
 }
 
@@ -230,7 +208,7 @@ static void make_move(void)
 	else if (move == 62)
 		expire();
 	else if (move >= 60)
-		check_walk(pick_key());
+		check_members();
 	else if (move < 32 || !count)
 		push(pick_key());
 	else if (move < 40)
@@ -241,7 +219,7 @@ static void make_move(void)
 		replace_at(pick_item());
 }
 
-/* The heap needs the index only to write places in, so one serves for all inputs. */
+/* The heap only notes its indexes in the slots, so one set of them serves for all inputs. */
 static void make_slots(void)
 {
 	struct chunk *chunk;
@@ -256,16 +234,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (!slots.serial)
 		make_slots();
 	script_open(data, size);
-	heap = (struct heap){ .index = &slots };
+	heap = (struct heap){ 0 };
 	numbers_used = 0;
-	/* So that the tickets soon wrap. */
-	next_ticket = BIT(TICKET_BITS) - script_below(256);
+	/* So that the sequence numbers soon wrap. */
+	next_sequence = BIT(SEQUENCE_BITS) - script_below(256);
 	work = 0;
 	script_read(scatter, sizeof(scatter));
 
 	while (!script_over() && work < MOST_WORK)
 		make_move();
 	expire_many(count, 0);
+	require_equal(heap_bytes(&heap), 0);
 	heap_destroy(&heap);
 	return 0;
 }

@@ -49,7 +49,7 @@ static void find(struct subject *subject, chime_id id)
 {
 	uint32_t number = (uint64_t)id % CHIME_TASKS_MAX;
 	struct slot *slot = index_find(&subject->index, id);
-	uint64_t state = (uint64_t)id >> SLOT_NUMBER_BITS << SLOT_GENERATION_SHIFT | STAGE_PENDING;
+	uint64_t state = (uint64_t)id >> SLOT_NUMBER_BITS << TASK_GENERATION_SHIFT | STAGE_PENDING;
 
 	if (number / CHUNK_SLOTS >= subject->count) {
 		require(!slot, "id %" PRId64 " leads to a chunk that does not exist", id);
@@ -59,10 +59,6 @@ static void find(struct subject *subject, chime_id id)
 		"id %" PRId64 " leads to the wrong slot", id);
 	require_equal(slot_number(slot), number);
 	require(slot == index_slot(&subject->index, number), "index_slot() disagrees");
-	rcu_enter();
-	require(slot == directory_slot(index_directory(&subject->index), number),
-		"directory_slot() disagrees");
-	rcu_leave(&subject->index);
 
 	/* An unused slot holds no id, and one in use only its own: not one with more bits set. */
 	require(!state_holds(atomic_load(&slot->state), id), "an unused slot holds an id");

@@ -1,11 +1,7 @@
 # Each harness has its seeds in corpus/NAME.
 foreach name : ['backend', 'calls', 'cgroup', 'config', 'heap', 'index']
-  harness = static_library(
-    name,
-    [name + '.c', name == 'calls' ? latch_knob_source : []],
-    c_args: name == 'calls' ? latch_knob_args : [],
-    dependencies: [model_dep, chime_static_dep],
-  )
+  runtime = name in ['calls', 'tiers'] ? small_pass_dep : chime_static_dep
+  harness = static_library(name, name + '.c', dependencies: [model_dep, runtime])
 
   if get_option('fuzz')
     executable('fuzz-' + name, link_whole: harness, link_args: '-fsanitize=fuzzer')

@@ -2,7 +2,7 @@
 /* What a worker does just before a deadline: waking ahead of it, and warming up for a spin. */
 #include "core/head_start.h"
 #include "behaviour.h"
-#include "sys/park.h"
+#include "sys/parker.h"
 
 SUITE(head_start);
 
@@ -71,17 +71,17 @@ Test(head_start, waking_too_soon_is_rare_and_starts_no_timer_early)
 static _Atomic int64_t awaited;
 static atomic_bool asked_ahead;
 
-void __real_park_wait(struct park *park, struct ring *ring, uint32_t seen, clockid_t clock,
+void __real_parker_wait(struct parker *parker, struct ring *ring, uint32_t seen, clockid_t clock,
 		      int64_t deadline, int64_t limit);
 
-void __wrap_park_wait(struct park *park, struct ring *ring, uint32_t seen, clockid_t clock,
+void __wrap_parker_wait(struct parker *parker, struct ring *ring, uint32_t seen, clockid_t clock,
 		      int64_t deadline, int64_t limit)
 {
 	const int64_t due = awaited;
 
 	if (deadline < due && deadline >= due - HEAD_START_MAX)
 		asked_ahead = true;
-	__real_park_wait(park, ring, seen, clock, deadline, limit);
+	__real_parker_wait(parker, ring, seen, clock, deadline, limit);
 }
 
 Test(head_start, a_worker_comes_to_ask_for_its_wakeup_ahead_of_the_deadline)
@@ -104,13 +104,13 @@ static struct gate warm_up;
 static atomic_bool holds_warm_up;
 
 struct shard;
-void __real_claim_warm_up(struct shard *shard, int64_t limit);
+void __real_timers_warm_up(struct shard *shard, int64_t limit);
 
-void __wrap_claim_warm_up(struct shard *shard, int64_t limit)
+void __wrap_timers_warm_up(struct shard *shard, int64_t limit)
 {
 	if (holds_warm_up)
 		gate_pass(&warm_up);
-	__real_claim_warm_up(shard, limit);
+	__real_timers_warm_up(shard, limit);
 }
 
 /* Only a worker that lay down before its spin began warms up, so a slow one gets longer. */

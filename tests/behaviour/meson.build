@@ -47,13 +47,10 @@ criterion_tests += executable(
   dependencies: [chime_static_dep, support_dep],
 )
 
-criterion_tests += executable('fences', 'fences.c', dependencies: [chime_static_dep, support_dep])
-
 criterion_tests += executable(
   'stalls',
   [
     'stalls.c',
-    'stalls_latched.c',
     'head_start.c',
     'calls.c',
     'fixtures.c',
@@ -61,8 +58,8 @@ criterion_tests += executable(
     runtime_sources,
   ],
   # --wrap does not work on bytecode.
-  c_args: [runtime_args, latch_knob_args, '-DCHIME_CHAOS', '-fno-lto'],
-  link_args: '-Wl,--wrap=filing_take_arrivals,--wrap=claim_warm_up,--wrap=park_wait',
+  c_args: [runtime_args, '-DCHIME_CHAOS', '-fno-lto'],
+  link_args: '-Wl,--wrap=queue_take_arrivals,--wrap=timers_warm_up,--wrap=parker_wait',
   include_directories: runtime_include,
   dependencies: [runtime_deps, support_dep],
 )

@@ -26,12 +26,12 @@ void chime_chaos(void)
 }
 
 struct shard;
-void __real_filing_take_arrivals(struct shard *shard);
+void __real_queue_take_arrivals(struct shard *shard);
 
 /* One more point: between finding the queue empty and saying so. */
-void __wrap_filing_take_arrivals(struct shard *shard)
+void __wrap_queue_take_arrivals(struct shard *shard)
 {
-	__real_filing_take_arrivals(shard);
+	__real_queue_take_arrivals(shard);
 	chime_chaos();
 }
 

@@ -10,9 +10,7 @@
 
 SUITE(generations);
 
-/* With three bits the first latch would take a slot's last generation, so none is ever set. */
-#define FEWEST_BITS 3
-#define LATCHED_BITS 5
+#define GENERATION_BITS 3
 
 static chime_id ids[TASKS];
 
@@ -43,11 +41,11 @@ static void assert_unique_and_stale(struct chime_pool *pool)
 	finish_pool(pool);
 }
 
-static void cancel_in_bursts(int burst, unsigned int bits)
+static void cancel_in_bursts(int burst)
 {
 	struct chime_pool *pool;
 
-	generation_bits = bits;
+	generation_bits = GENERATION_BITS;
 	pool = MANUAL_POOL();
 	for (int start = 0; start < TASKS; start += burst) {
 		for (int i = start; i < start + burst; i++)
@@ -60,57 +58,23 @@ static void cancel_in_bursts(int burst, unsigned int bits)
 
 Test(generations, run_out_one_slot_at_a_time)
 {
-	cancel_in_bursts(1, FEWEST_BITS);
+	cancel_in_bursts(1);
 }
 
 /* Between bursts the chunks give their pages back, and with them each slot's generation. */
 Test(generations, run_out_in_chunks_that_are_emptied)
 {
-	cancel_in_bursts(TASKS / 15, FEWEST_BITS);
+	cancel_in_bursts(TASKS / 15);
 }
 
 Test(generations, run_out_while_workers_free_the_slots)
 {
 	struct chime_pool *pool;
 
-	generation_bits = FEWEST_BITS;
+	generation_bits = GENERATION_BITS;
 	pool = POOL(.max_workers = 2, .queue_capacity = 1000, .on_full = CHIME_FULL_BLOCK);
 	for (int i = 0; i < TASKS; i++)
 		ids[i] = accepted(chime_submit(pool, do_nothing, NULL));
 	EVENTUALLY(stats_of(pool).completed == TASKS);
-	assert_unique_and_stale(pool);
-}
-
-Test(generations, run_out_as_a_slot_skips_ahead_for_its_first_latch)
-{
-	unlatched_chunks = 0;
-	cancel_in_bursts(1, FEWEST_BITS);
-}
-
-Test(generations, run_out_under_latches)
-{
-	unlatched_chunks = 0;
-	cancel_in_bursts(3, LATCHED_BITS);
-}
-
-/* Latches outlast their chunk's pages, and the chunk may come back with them or without. */
-Test(generations, run_out_under_latches_in_chunks_that_are_emptied)
-{
-	const int burst = TASKS / 30;
-	struct chime_pool *pool;
-
-	unlatched_chunks = 1;
-	generation_bits = LATCHED_BITS;
-	pool = MANUAL_POOL();
-	for (chime_id *old = ids; old < ids + TASKS; old += 2 * (ptrdiff_t)burst) {
-		for (int i = 0; i < burst; i++)
-			old[i] = accepted(chime_after(pool, HOUR, do_nothing, NULL));
-		for (int i = 0; i < burst; i++) {
-			ASSERT_EQ(chime_cancel(pool, old[i]), 0);
-			old[burst + i] = accepted(chime_after(pool, HOUR, do_nothing, NULL));
-		}
-		for (int i = 0; i < burst; i++)
-			ASSERT_EQ(chime_cancel(pool, old[burst + i]), 0);
-	}
 	assert_unique_and_stale(pool);
 }

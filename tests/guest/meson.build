@@ -30,10 +30,8 @@ criterion_tests += executable(
 
 criterion_tests += executable(
   'generations',
-  ['generations.c', runtime_sources],
-  c_args: [runtime_args, latch_knob_args, '-DCHIME_GENERATION_BITS=generation_bits'],
-  include_directories: runtime_include,
-  dependencies: [runtime_deps, support_dep],
+  'generations.c',
+  dependencies: [small_pass_dep, support_dep],
 )
 
 test(

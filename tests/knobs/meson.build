@@ -1,8 +1,22 @@
-latch_knob_args = [
+# Passes so small that a few timers make a refill incomplete, and fill the heap past its low mark.
+small_pass_args = ['-DCHIME_PASS_NODES=2']
+
+generation_knob_args = [
   '-include', meson.current_source_dir() / 'knobs.h',
-  '-DCHIME_UNLATCHED_CHUNKS=unlatched_chunks',
+  '-DCHIME_GENERATION_BITS=generation_bits',
 ]
 
-# The only file that reads that constant. A program that compiles its own copy takes the rest of the
-# runtime from chime_static_dep as it is, which saves a whole build.
-latch_knob_source = []
+# In place of chime_static_dep. It has both, as each build of the runtime adds to every test run.
+small_pass_dep = declare_dependency(
+  link_with: static_library(
+    'chime-small-pass',
+    runtime_sources,
+    c_args: [runtime_args, small_pass_args, generation_knob_args],
+    include_directories: runtime_include,
+    dependencies: runtime_deps,
+    build_by_default: false,
+  ),
+  compile_args: [runtime_args, small_pass_args, generation_knob_args],
+  include_directories: runtime_include,
+  dependencies: runtime_deps,
+)

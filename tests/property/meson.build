@@ -32,15 +32,10 @@ if get_option('tests')
     )
   endforeach
 
-  # Latches have nothing to do with how workers sleep, so one back end will do.
+  # The size of a pass has nothing to do with how workers sleep, so one back end will do.
   test(
-    'property-latched',
-    executable(
-      'property-latched',
-      ['main.c', latch_knob_source],
-      c_args: '-DCHIME_UNLATCHED_CHUNKS=0',
-      dependencies: [model_dep, chime_static_dep],
-    ),
+    'property-small-pass',
+    executable('property-small-pass', 'main.c', dependencies: [model_dep, small_pass_dep]),
     args: ['1500', '3001'],
     suite: 'futex',
     timeout: 300,

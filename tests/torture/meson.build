@@ -20,7 +20,7 @@ executable(
   'torture-chaos',
   runtime_sources,
   objects: torture.extract_all_objects(recursive: false),
-  c_args: [runtime_args, latch_knob_args, '-DCHIME_CHAOS', '-DCHIME_GENERATION_BITS=8'],
+  c_args: [runtime_args, small_pass_args, '-DCHIME_CHAOS', '-DCHIME_GENERATION_BITS=8'],
   include_directories: runtime_include,
   dependencies: runtime_deps,
 )
