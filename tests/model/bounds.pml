@@ -316,14 +316,10 @@ inline reset(n, sequence) {
 	if
 	:: d_step {
 		memory[SLOT(n)];
-		postpones = is_far(memory[SLOT(n)]) && due >= due_of(memory[SLOT(n)]);
 		memory[SLOT(n)] = timer(due, sequence);
 		relax(n, due)
 	   };
-		if
-		:: postpones -> postpones = false
-		:: else -> timers_announce(n, due)
-		fi;
+		timers_announce(n, due);
 		note_return(n)
 	:: else -> due = 0
 	fi
@@ -331,7 +327,6 @@ inline reset(n, sequence) {
 
 active [PRODUCERS] proctype producer() {
 	byte due, mine = thread - 1;
-	bool postpones;
 
 #if SCENE == RACE
 	arm(mine, 0)

@@ -3,10 +3,10 @@
  *
  * A mover, which has all the chunk's slots, takes it from the old shard's group to the new one's,
  * or gives up. A timer is then armed in it. Each shard's holder refills all the while, and
- * producers whose timers are long gone lower the chunk's bounds and those of either group. The timer
- * must end up in the heap of the chunk's shard, or under bounds that are early enough. One bound
- * stands for all those inside the chunk, and a bound is only "set" or "never". Roots and store
- * buffers are left out: see bounds.pml.
+ * producers whose timers are long gone lower the chunk's bounds and those of either group. The
+ * timer must end up in the heap of the chunk's shard, or under bounds that are early enough. One
+ * bound stands for all those inside the chunk, and a bound is only "set" or "never". Roots and
+ * store buffers are left out: see bounds.pml.
  *
  *   WAITS  1: the mover waits for the old shard's holder, rather than give up
  */

@@ -1,6 +1,6 @@
 /*
  * The counts of tasks in and out, and cached slots that stay counted in: store/{counts.h,shard.c},
- * core/{submit.h,end.c,terminate.c,keep_alive.c} and api/shutdown.c.
+ * core/{submit.h,end.h,terminate.h,terminate.c,keep_alive.c} and api/shutdown.c.
  *
  * Each owner arms timers that are never due, and may cancel them. The pool must not close, nor its
  * last worker retire, on a timer that is accepted. Once none is left, it must do so. Each owner has
@@ -92,7 +92,7 @@ inline wake_if_staying() {
 	fi
 }
 
-inline count_out(shard) {
+inline end_count_out(shard) {
 	tasks_out[shard]++;
 #if SHUTS
 	if
@@ -104,11 +104,12 @@ inline count_out(shard) {
 #endif
 }
 
+/* The caller looks at the mode or the counts afterwards. */
 inline revoke(shard) {
 	if
 	:: memory[IN_CACHE(shard)] ->
 		if
-		:: d_step { stage[shard] == CACHED; stage[shard] = GONE }; count_out(shard)
+		:: d_step { stage[shard] == CACHED; stage[shard] = GONE }; tasks_out[shard]++
 		:: else
 		fi
 	:: else
@@ -124,12 +125,12 @@ inline store_revoke_caches() {
 
 inline drop(shard) {
 	if
-	:: d_step { DROPS && stage[shard] == PENDING; stage[shard] = GONE }; count_out(shard)
+	:: d_step { DROPS && stage[shard] == PENDING; stage[shard] = GONE }; end_count_out(shard)
 	:: else
 	fi
 }
 
-inline count_in() {
+inline submit_count_in() {
 #ifndef BROKEN_COUNT_LATE
 	d_step { barrier; tasks_in[thread]++ };
 #endif
@@ -138,7 +139,7 @@ inline count_in() {
 	:: mode & SHUT -> goto done
 	:: else -> d_step { barrier; tasks_in[thread]++ }
 #else
-	:: mode & SHUT -> count_out(thread); goto done
+	:: mode & SHUT -> end_count_out(thread); goto done
 	:: else
 #endif
 	fi;
@@ -150,7 +151,7 @@ inline count_in() {
 #endif
 }
 
-/* A revoked slot stays in its owner's hands. */
+/* submit_plain(). A revoked slot stays in its owner's hands. */
 inline arm() {
 	if
 	:: mode & SHUT -> goto done
@@ -160,7 +161,7 @@ inline arm() {
 	if
 	:: d_step { barrier && stage[thread] == CACHED; stage[thread] = PENDING }
 	:: barrier && stage[thread] != CACHED ->
-		count_in();
+		submit_count_in();
 		d_step { assert(!(mode & CLOSING)); stage[thread] = PENDING }
 	fi;
 #ifndef BROKEN_SECOND_CHECK
@@ -171,6 +172,7 @@ inline arm() {
 #endif
 }
 
+/* end_try_finish() and terminate_note_caching() */
 inline end_into_cache() {
 #ifdef BROKEN_CACHE_ORDER
 	stage[thread] = CACHED;
@@ -183,7 +185,7 @@ inline end_into_cache() {
 	wake_if_staying()
 #elif !defined(BROKEN_CACHE_MODE)
 	if
-	:: mode & SHUT -> revoke(thread)
+	:: mode & SHUT -> revoke(thread); terminate_if_empty()
 	:: else
 	fi
 #endif
@@ -202,7 +204,7 @@ active [OWNERS] proctype owner() {
 		:: d_step { stage[thread] == PENDING; stage[thread] = ENDING };
 			if
 			:: end_into_cache()
-			:: stage[thread] = GONE; count_out(thread) /* the cache is full */
+			:: stage[thread] = GONE; end_count_out(thread) /* the cache is full */
 			fi
 		:: break
 		fi
@@ -216,7 +218,7 @@ active [GUESTS] proctype guest() {
 	CHECKERS_VARIABLES;
 
 	d_step { mode & SHUT; tasks_in[0]++ };
-	count_out(0)
+	end_count_out(0)
 }
 
 active proctype shutter() {
@@ -233,19 +235,25 @@ active proctype shutter() {
 	assert(has_tasks && !DROPS || mode & CLOSING)
 }
 #else
-/* The last worker, past its keep-alive. One that is started after it has left is not followed. */
+inline ask_to_be_woken() {
+	if
+	:: d_step { !(mode & STAYING); mode = mode | STAYING };
+#ifndef BROKEN_REVOKE
+		store_revoke_caches()
+#endif
+	:: else
+	fi
+}
+
+/* keep_alive_limit(), for the last worker. One that starts after it has left is not followed. */
 active proctype worker() {
 	CHECKERS_VARIABLES;
 
 	do
-	:: store_revoke_caches();
-		store_is_empty();
+	:: store_is_empty();
 		if
 		:: !is_empty ->
-			mode = mode | STAYING;
-#ifndef BROKEN_SECOND_REVOKE
-			store_revoke_caches();
-#endif
+			ask_to_be_woken();
 			store_is_empty()
 		:: else
 		fi;

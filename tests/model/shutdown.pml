@@ -1,13 +1,15 @@
 /*
- * Shutdown against scheduling: api/{schedule,shutdown}.c, core/{enter.h,doom.c,run.c,terminate.c}
- * and the crew's ties.
+ * Shutdown against scheduling: api/{schedule,shutdown}.c, core/{submit.h,shutdown_policy.c,run.c,
+ * terminate.c} and the worker set's references.
  *
  * Each producer schedules one task while another thread shuts the pool down. Every task must be
  * refused, or end once. A periodic task that was accepted before a shutdown must start no run after
  * that call has returned. The pool must terminate: once, after every task has ended and every
- * worker has stopped. Idle workers notice work by themselves here: see sleep.pml.
+ * worker has stopped. Idle workers notice work by themselves here: see sleep.pml. A timer can be
+ * claimed as soon as it is pending, since a neighbour's bound may lead a refill to it.
  *
- *   PRODUCERS  1 or 2, each with a shard of its own; the first one's task is periodic
+ *   PRODUCERS  1 or 2, each with a shard of its own; the first one's task is periodic, and
+ *              the second one's is queued
  *   WORKERS    the core size; each task starts one
  *   THEN_NOW   another thread calls chime_shutdown_now() as well
  */
@@ -36,12 +38,12 @@
 #define STOP 2
 #define CLOSING 4
 #define TERMINATED 8
-#define doom_applies(by_mode, task) (by_mode & STOP || by_mode & SHUT && task == 0)
+#define shutdown_drops(by_mode, task) (by_mode & STOP || by_mode & SHUT && task == 0)
 
 byte mode;
-byte unsettled[2]; /* entered less left. Both only grow, so reading them apart misleads nobody. */
-bool posted[2];
-byte workers, ties = 1;
+byte unsettled[2]; /* tasks in less tasks out: see counts.pml */
+bool has_arrived;  /* the queued task */
+byte workers, references = 1;
 bool closed;
 bool is_due; /* the periodic task */
 
@@ -57,10 +59,10 @@ inline finish() {
 	}
 }
 
-inline terminate_let_go() {
+inline terminate_put() {
 	if
-	:: d_step { ties == 1; ties-- }; finish()
-	:: d_step { ties != 1; assert(ties); ties-- }
+	:: d_step { references == 1; references-- }; finish()
+	:: d_step { references != 1; assert(references); references-- }
 	fi
 }
 
@@ -71,7 +73,7 @@ inline terminate_if_empty() {
 		:: !unsettled[1] ->
 			closed = true;
 			if
-			:: d_step { !(mode & CLOSING); mode = mode | CLOSING }; terminate_let_go()
+			:: d_step { !(mode & CLOSING); mode = mode | CLOSING }; terminate_put()
 			:: else
 			fi
 		:: else
@@ -80,8 +82,7 @@ inline terminate_if_empty() {
 	fi
 }
 
-/* With terminate_note_leaving() */
-inline leave(which) {
+inline end_count_out(which) {
 	unsettled[which]--;
 	if
 	:: mode & SHUT -> terminate_if_empty()
@@ -91,28 +92,28 @@ inline leave(which) {
 
 inline end_task(ended) {
 	d_step { ends[ended]++; assert(ends[ended] == 1); stage(ended) = FREE };
-	leave(ended)
+	end_count_out(ended)
 }
 
-/* drop_if_doomed() and doom_check() */
-inline drop(doomed) {
+/* purge_slot() and shutdown_apply() */
+inline drop(dropped) {
 	if
-	:: d_step { stage(doomed) == PENDING; stage(doomed) = ENDING }; end_task(doomed)
+	:: d_step { stage(dropped) == PENDING; stage(dropped) = ENDING }; end_task(dropped)
 	:: else
 	fi
 }
 
-inline doom_check_if_shut(checked) {
+inline shutdown_apply_if_shut(checked) {
 	if
-	:: doom_applies(mode, checked) -> drop(checked)
+	:: shutdown_drops(mode, checked) -> drop(checked)
 	:: else
 	fi
 }
 
-inline enter_start_worker() {
+inline submit_start_worker() {
 	d_step {
 		if
-		:: workers < WORKERS && !closed -> workers++; ties++; running_workers++
+		:: workers < WORKERS && !closed -> workers++; references++; running_workers++
 		:: else
 		fi
 	}
@@ -124,31 +125,31 @@ inline enter_start_worker() {
 #define push_barrier barrier
 #endif
 
-/* schedule() and enter_plainly() */
+/* schedule() and submit_plain() */
 active [PRODUCERS] proctype producer() {
 	if
 	:: mode & SHUT -> goto refuse
 	:: else
 	fi;
 	unsettled[thread]++;
-#ifndef BROKEN_ENTER
+#ifndef BROKEN_COUNT_IN
 	if
 	:: mode & SHUT ->
 #ifdef BROKEN_WITHDRAW
 		unsettled[thread]--;
 #else
-		leave(thread);
+		end_count_out(thread);
 #endif
 		goto refuse
 	:: else
 	fi;
 #endif
-	enter_start_worker();
+	submit_start_worker();
 	d_step { accepted[thread]++; assert(!(mode & CLOSING)) };
 	store_release(STAGE(thread), PENDING);
-	d_step { push_barrier; posted[thread] = true };
-#ifndef BROKEN_DOOM
-	doom_check_if_shut(thread);
+	d_step { push_barrier; has_arrived = has_arrived || thread == 1 };
+#ifndef BROKEN_POLICY
+	shutdown_apply_if_shut(thread);
 #endif
 	d_step { was_accepted_first = was_accepted_first || thread == 0 && !mode };
 	goto done;
@@ -157,27 +158,26 @@ done:	skip
 }
 
 inline arm_again() {
-#ifdef BROKEN_ARM_AGAIN
-	posted[0] = true;
-	doom_check_if_shut(0)
-#else
-	doom_check_if_shut(0);
-	posted[0] = true
+	stage(0) = PENDING;
+#ifndef BROKEN_ARM_AGAIN
+	shutdown_apply_if_shut(0)
 #endif
 }
 
 /* Its next run may be due at once, or far off. */
-inline go_on() {
+inline run_again_or_end() {
 	if
-	:: doom_applies(mode, 0) -> stage(0) = ENDING; end_task(0)
-	:: else -> stage(0) = PENDING; arm_again()
+	:: shutdown_drops(mode, 0) -> stage(0) = ENDING; end_task(0)
+	:: else -> arm_again()
 	fi
 }
 
-#define can_claim(task) (task < PRODUCERS && posted[task] && stage(task % PRODUCERS) == PENDING)
+#define can_claim(task) ((task == 0 || has_arrived) && stage(task % PRODUCERS) == PENDING)
 
-/* work(), run_task() and the end of worker_main() */
+/* work(), run_claimed() and the end of worker_main() */
 active [WORKERS] proctype worker() {
+	bool is_too_late;
+
 end:	workers > _pid - THREADS - PRODUCERS;
 	do
 	:: mode & CLOSING -> break
@@ -185,18 +185,24 @@ end:	workers > _pid - THREADS - PRODUCERS;
 		if
 		:: d_step {
 			can_claim(0) && is_due;
-			assert(!(was_accepted_first && has_shut_down));
+			is_too_late = was_accepted_first && has_shut_down;
 			stage(0) = RUNNING;
-			posted[0] = false;
 			is_due = false
 		   };
-			go_on()
+			if
+#ifndef BROKEN_CLAIM
+			:: shutdown_drops(mode, 0) ->
+				d_step { is_too_late = false; stage(0) = ENDING };
+				end_task(0)
+#endif
+			:: else -> assert(!is_too_late); run_again_or_end()
+			fi
 		:: d_step { can_claim(1); stage(1 % PRODUCERS) = RUNNING }; end_task(1 % PRODUCERS)
 		:: else
 		fi
 	od;
 	running_workers--;
-	terminate_let_go()
+	terminate_put()
 }
 
 /* The periodic task comes due twice at most, so a drain cannot count on its next run. */
@@ -212,7 +218,7 @@ inline shut_down(new_mode) {
 	drop(0);
 #if PRODUCERS == 2
 	if
-	:: doom_applies(new_mode, 1) -> drop(1)
+	:: shutdown_drops(new_mode, 1) -> drop(1)
 	:: else
 	fi;
 #endif

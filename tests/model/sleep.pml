@@ -1,16 +1,16 @@
 /*
- * Sleeping, waking and handing over: crew/idle.c, crew/crew.c and core/{wake,rest,worker}.c.
+ * Sleeping, waking and handing over: workers/{idle,worker_set}.c and core/{wake,park,worker}.c.
  *
  * Producers add timers and queued tasks. Any task may get stuck for good, and the clock may stop at
  * any time. Once nothing more can happen, no task that is due may be waiting, unless the pool has
- * all the workers it may have and every one is stuck. The shards are taken as exact: see token.pml.
+ * all the workers it may have and every one is stuck. Shards are taken as exact: see events.pml.
  *
  *   WORKERS      .max_workers; there are no core workers
  *   STARTED      how many of them exist at first
  *   TIMERS       up to 2, due at the times 1 and 2
  *   QUEUED       0 or 1
  *   RETIREMENTS  how many keep-alives may run out
- *   FINE         idle_watch(), survey_outlook() and idle_call_one() are not single steps
+ *   FINE         idle_next_wake(), scan_next_event() and idle_unpark_one() are not single steps
  */
 #ifndef WORKERS
 #define WORKERS 2
@@ -41,22 +41,22 @@
 
 #define FOREVER 3
 #define AWAKE 0
-#define ASLEEP 1
-#define CALLED 2
-#define NO_POST 2
+#define PARKED 1
+#define NOTIFIED 2
+#define FOLLOWER 2
 #define NOBODY WORKERS
 #define bit_of(n) (1 << (n))
 #define lowest_bit(bits) ((bits) & 1 -> 0 : ((bits) & 2 -> 1 : 2))
 
 byte now, stuck, keep_alives = RETIREMENTS;
 byte timers;	/* a bit for each one that is pending */
-byte unsettled; /* tasks that have entered and not left */
+byte unsettled; /* tasks that are counted in and not out */
 
 /* struct idle */
-byte until[2] = FOREVER, holders[2] = NOBODY, followers, word[WORKERS + 1];
+byte until[2] = FOREVER, timed[2] = NOBODY, followers, word[WORKERS + 1];
 short searching;
 
-/* struct crew and struct seats, with a bit for each seat */
+/* struct worker_set and struct worker_slots, with a bit for each worker slot */
 byte workers = STARTED, taken = bit_of(STARTED) - 1, is_free = bit_of(STARTED) - 1;
 bool locked;
 
@@ -64,49 +64,49 @@ bool locked;
 #define next_earliest (timers == 6 -> 2 : FOREVER)
 
 /* What a thread needs to wake another. They are cleared after use, to keep the states few. */
-#define WAKERS_VARIABLES bool queued, unwatched, called, later; byte due, seat, bits
+#define WAKERS_VARIABLES bool queued, unwatched, notified, later; byte due, slot, bits
 
 inline wake_is_unwatched() {
 	briefly { unwatched = due < until[0]; unwatched = unwatched && due < until[1] }
 }
 
-inline survey_outlook() {
+inline scan_next_event() {
 	briefly { queued = memory[HAS_QUEUED]; due = earliest }
 }
 
 inline forget() {
-	d_step { queued = 0; unwatched = 0; called = 0; later = 0; due = 0; seat = 0; bits = 0 }
+	d_step { queued = 0; unwatched = 0; notified = 0; later = 0; due = 0; slot = 0; bits = 0 }
 }
 
-/* Its count of the searcher comes a step later, in summon(). */
-inline call() {
+/* Its count of the searcher comes a step later, in find_a_thread(). */
+inline unpark() {
 	d_step {
-		called = word[seat] == ASLEEP;
-		word[seat] = (called -> CALLED : word[seat]);
-		seat = 0
+		notified = word[slot] == PARKED;
+		word[slot] = (notified -> NOTIFIED : word[slot]);
+		slot = 0
 	}
 }
 
-inline call_a_holder() {
+inline unpark_timed_waiter() {
 	later = until[1] > until[0];
-	seat = holders[later];
-	call();
+	slot = timed[later];
+	unpark();
 	if
-	:: !called -> seat = holders[!later]; call()
+	:: !notified -> slot = timed[!later]; unpark()
 	:: else
 	fi;
 	later = 0
 }
 
-inline call_a_follower() {
+inline unpark_follower() {
 	bits = followers;
 	do
-	:: d_step { bits && !called; seat = lowest_bit(bits); bits = bits & (bits - 1) }; call()
+	:: d_step { bits && !notified; slot = lowest_bit(bits); bits = bits & (bits - 1) }; unpark()
 	:: else -> bits = 0; break
 	od
 }
 
-inline crew_start(limit, unless_free) {
+inline worker_set_start(limit, unless_free) {
 	d_step {
 		!locked;
 		if
@@ -123,67 +123,67 @@ inline grow() {
 	if
 	:: workers < WORKERS ->
 		if
-		:: !is_free && (queued || timers) -> crew_start(WORKERS, true)
+		:: !is_free && (queued || timers) -> worker_set_start(WORKERS, true)
 		:: else
 		fi
 	:: else
 	fi
 }
 
-inline idle_call_one() {
+inline idle_unpark_one() {
 	if
-	:: queued -> call_a_follower()
+	:: queued -> unpark_follower()
 	:: else
 	fi;
 	if
-	:: !called -> call_a_holder()
+	:: !notified -> unpark_timed_waiter()
 	:: else
 	fi;
 	if
-	:: !called && !queued -> call_a_follower()
+	:: !notified && !queued -> unpark_follower()
 	:: else
 	fi
 }
 
-inline summon() {
+inline find_a_thread() {
 	wake_is_unwatched();
 	if
 	:: (queued || unwatched) && searching <= 0 ->
-		briefly { due = 0; unwatched = 0; idle_call_one() };
+		briefly { due = 0; unwatched = 0; idle_unpark_one() };
 		if
-		:: atomic { called; searching++; forget() }
+		:: atomic { notified; searching++; forget() }
 		:: else -> grow(); forget()
 		fi
 	:: atomic { else; forget() }
 	fi
 }
 
-inline enter_count() {
+inline submit_count_in() {
 	unsettled++;
 	if
-	:: !workers -> crew_start(1, false)
+	:: !workers -> worker_set_start(1, false)
 	:: else
 	fi
 }
 
-/* enter_count() and post_queued() */
+/* submit_count_in() and enqueue_task() */
 active proctype submitter() {
 	WAKERS_VARIABLES;
 #if QUEUED
-	enter_count();
+	submit_count_in();
 #ifdef BROKEN_BARRIER
 	store_release(HAS_QUEUED, true);
 #else
 	store_with_barrier(HAS_QUEUED, true);
 #endif
 	d_step { queued = true; due = FOREVER };
-	summon()
+	find_a_thread()
 #else
 	skip
 #endif
 }
 
-/* enter_count() and post_timer(), in either order of deadlines */
+/* submit_count_in() and enqueue_timer(), in either order of deadlines */
 active proctype armer() {
 	WAKERS_VARIABLES;
 	byte left = bit_of(TIMERS + 1) - 2;
@@ -194,9 +194,9 @@ active proctype armer() {
 		:: left & 2 -> due = 1
 		:: left & 4 -> due = 2
 		fi;
-		enter_count();
+		submit_count_in();
 		d_step { timers = timers | bit_of(due); left = left & ~bit_of(due) };
-		summon()
+		find_a_thread()
 	:: else -> break
 	od
 }
@@ -214,13 +214,13 @@ inline wake_a_successor() {
 	:: searching > 0
 	:: else ->
 		if
-		:: !followers && holders[0] == NOBODY && holders[1] == NOBODY && workers == WORKERS
-		:: else -> survey_outlook(); summon()
+		:: !followers && timed[0] == NOBODY && timed[1] == NOBODY && workers == WORKERS
+		:: else -> scan_next_event(); find_a_thread()
 		fi
 	fi
 }
 
-inline runner_occupy() {
+inline runner_become_busy() {
 	is_free = is_free & ~bit_of(me);
 	runner_stop_searching();
 #ifndef BROKEN_HAND_OVER
@@ -228,65 +228,66 @@ inline runner_occupy() {
 #endif
 }
 
-inline take_post(n) {
+inline become_timed_waiter(n) {
 	d_step {
 		if
-		:: post == NO_POST && alarm != FOREVER && holders[n] == NOBODY ->
-			holders[n] = me;
-			post = n
+		:: timed_waiter == FOLLOWER && alarm != FOREVER && timed[n] == NOBODY ->
+			timed[n] = me;
+			timed_waiter = n
 		:: else
 		fi
 	}
 }
 
-inline idle_lie_down() {
+inline idle_enter() {
 	d_step { due = earliest; alarm = next_earliest };
 	wake_is_unwatched();
-	d_step { alarm = (unwatched -> due : alarm); due = 0; unwatched = 0; word[me] = ASLEEP };
-	briefly { take_post(0); take_post(1) };
+	d_step { alarm = (unwatched -> due : alarm); due = 0; unwatched = 0; word[me] = PARKED };
+	briefly { become_timed_waiter(0); become_timed_waiter(1) };
 	d_step {
 		if
-		:: post == NO_POST -> followers = followers | bit_of(me); alarm = FOREVER
-		:: else -> until[post] = alarm
+		:: timed_waiter == FOLLOWER -> followers = followers | bit_of(me); alarm = FOREVER
+		:: else -> until[timed_waiter] = alarm
 		fi
 	}
 	searching--
 }
 
-/* Goes to get_up where the function returns false. */
+/* Goes to awake where the function returns false. */
 inline may_sleep() {
-	survey_outlook();
+	scan_next_event();
 	if
-	:: queued -> goto get_up
+	:: queued -> goto awake
 	:: else
 	fi;
 	wake_is_unwatched();
 	if
 	:: unwatched ->
 		if
-		:: post != NO_POST || holders[0] == NOBODY || holders[1] == NOBODY -> goto get_up
-		:: else -> summon()
+		:: timed_waiter != FOLLOWER || timed[0] == NOBODY || timed[1] == NOBODY ->
+			goto awake
+		:: else -> find_a_thread()
 		fi
 	:: else -> forget()
 	fi
 }
 
-inline idle_get_up() {
-	d_step { called = word[me] == CALLED; word[me] = AWAKE; alarm = 0 };
-	d_step { searching = searching + !called; called = 0 };
+inline idle_exit() {
+	d_step { notified = word[me] == NOTIFIED; word[me] = AWAKE; alarm = 0 };
+	d_step { searching = searching + !notified; notified = 0 };
 	if
-	:: post == NO_POST -> followers = followers & ~bit_of(me)
+	:: timed_waiter == FOLLOWER -> followers = followers & ~bit_of(me)
 	:: else ->
 #ifndef BROKEN_WATCH
-		until[post] = FOREVER;
+		until[timed_waiter] = FOREVER;
 #endif
-		d_step { holders[post] = NOBODY; post = NO_POST }
+		d_step { timed[timed_waiter] = NOBODY; timed_waiter = FOLLOWER }
 	fi
 }
 
 #define is_needed (workers -> is_free == bit_of(me) && timers : unsettled)
 
-/* crew_leave(), and the end of worker_main() */
+/* worker_set_leave(), and the end of worker_main() */
 inline retire() {
 	d_step { !locked; locked = true; workers-- };
 	if
@@ -299,17 +300,17 @@ inline retire() {
 		};
 		runner_stop_searching();
 #ifndef BROKEN_RETIREMENT
-		survey_outlook();
-		summon();
+		scan_next_event();
+		find_a_thread();
 #endif
 		goto end_vacant
 	fi
 }
 
-/* work(). One process stands for all the threads that take this seat, one after another. */
+/* work(). One process stands for all the threads that take this slot, one after another. */
 active [WORKERS] proctype worker() {
 	WAKERS_VARIABLES;
-	byte me = _pid - 3, post = NO_POST, alarm;
+	byte me = _pid - 3, timed_waiter = FOLLOWER, alarm;
 	bool is_searching, expired;
 
 end_vacant:
@@ -317,7 +318,7 @@ end_vacant:
 	do
 	:: d_step { earliest <= now; timers = timers & (timers - 1) }; goto claimed
 	:: d_step { memory[HAS_QUEUED]; memory[HAS_QUEUED] = false };
-claimed:	runner_occupy();
+claimed:	runner_become_busy();
 		if
 		:: stuck++ -> break
 		:: d_step { is_free = is_free | bit_of(me); unsettled-- }
@@ -327,16 +328,16 @@ claimed:	runner_occupy();
 		if
 		:: expired -> expired = false; retire()
 		:: else ->
-			idle_lie_down();
+			idle_enter();
 #ifndef BROKEN_LAST_LOOK
 			may_sleep();
 #endif
-end_asleep:		if
-			:: word[me] != ASLEEP || alarm <= now
+end_parked:		if
+			:: word[me] != PARKED || alarm <= now
 			:: d_step { keep_alives; keep_alives--; expired = true }
 			fi;
-get_up:			forget();
-			idle_get_up()
+awake:			forget();
+			idle_exit()
 		fi
 	od
 }

@@ -71,7 +71,7 @@ bool is_claimed; /* passes the task to the runner */
 
 /* What the callers have seen */
 bool has_id, was_cancelled;
-byte ends, setters;	 /* setters: calls that have set a deadline and not returned */
+byte ends, setter;	 /* the thread that set the deadline last */
 byte promised = FOREVER; /* the latest deadline that the timer may be taken to have */
 byte expected = FOREVER; /* the latest that the promise has been during the read */
 
@@ -82,8 +82,7 @@ inline relax(to) {
 
 inline note_return() {
 	d_step {
-		setters--;
-		promised = (!setters && stage_of(state) == TIMER -> deadline : promised);
+		promised = (setter == _pid && stage_of(state) == TIMER -> deadline : promised);
 		due = 0
 	}
 }
@@ -138,7 +137,7 @@ inline pick_deadline() {
 }
 
 inline arm(new_state) {
-	atomic { pick_deadline(); state = new_state; deadline = due; setters++ };
+	atomic { pick_deadline(); state = new_state; deadline = due; setter = _pid };
 	timers_announce(due);
 	note_return()
 }
@@ -177,6 +176,7 @@ end:	d_step {
 	end_task()
 }
 
+/* Postponing checks the bounds too, as another resetter may be stalled before it lowers them. */
 active [RESETTERS] proctype resetter() {
 	byte due;
 	bool pushes, lowers;
@@ -185,10 +185,14 @@ active [RESETTERS] proctype resetter() {
 end:	d_step {
 		has_id && has_first_id(state) && stage_of(state) == TIMER;
 		assert(generation_of(state) == 1);
+#ifdef BROKEN_POSTPONE
 		lowers = !is_far(state) || due < deadline;
+#else
+		lowers = true;
+#endif
 		detach();
 		deadline = due;
-		setters++;
+		setter = _pid;
 		relax(due)
 	};
 	push_if_first();

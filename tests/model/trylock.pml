@@ -73,11 +73,11 @@ active proctype worker() {
 		trylock_try_or_mark(MISSED);
 		if
 		:: holds -> tasks--; shard_unlock()
-		:: !holds && KEEPS_ORDER -> goto rest
+		:: !holds && KEEPS_ORDER -> goto blocked
 		:: else
 		fi
 	:: else ->
-rest:		park()
+blocked:	park()
 	od
 }
 
