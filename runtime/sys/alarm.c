@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -36,11 +37,12 @@ void alarm_signal(struct alarm *alarm)
 	eventfd_write(alarm->event, 1);
 }
 
-void alarm_clear(struct alarm *alarm)
+uint64_t alarm_clear(struct alarm *alarm)
 {
-	eventfd_t signals;
+	uint64_t signals = 0;
 
-	eventfd_read(alarm->event, &signals);
+	syscall(SYS_read, alarm->event, &signals, sizeof(signals));
+	return signals;
 }
 
 void alarm_set(struct alarm *alarm, int64_t deadline)

@@ -16,7 +16,9 @@ int alarm_open(struct alarm *alarm, clockid_t clock);
 void alarm_close(struct alarm *alarm);
 
 void alarm_signal(struct alarm *alarm);
-void alarm_clear(struct alarm *alarm);
+
+/* Takes the signals that were sent since the last call, and returns how many there were. */
+uint64_t alarm_clear(struct alarm *alarm);
 
 /* Also forgets that the last time has passed. */
 void alarm_set(struct alarm *alarm, int64_t deadline);
