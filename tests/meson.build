@@ -4,6 +4,7 @@ subdir('support')
 criterion_tests = []
 
 subdir('behaviour')
+subdir('slack')
 subdir('guest')
 subdir('faults')
 subdir('port')
