@@ -3,10 +3,10 @@
 #include "torture.h"
 
 /* [main] What the jobs themselves have seen. Those with no .done have an end of zero. */
-static struct tally {
+static struct counters {
 	uint64_t accepted, runs, failed_runs, timer_runs;
 	uint64_t ends[CHIME_DROPPED + 1];
-} tally;
+} counters;
 
 static void audit_job(struct job *job)
 {
@@ -27,19 +27,19 @@ static void count_job(const struct job *job)
 {
 	int runs = job->plain_runs;
 
-	tally.accepted++;
-	tally.runs += runs;
-	tally.timer_runs += runs - (runs && !(job->spec.flags & CHIME_TIMER));
+	counters.accepted++;
+	counters.runs += runs;
+	counters.timer_runs += runs - (runs && !(job->spec.flags & CHIME_TIMER));
 	if (job->kind == RETRYING)
-		tally.failed_runs += runs - (runs && job->plain_result >= 0);
+		counters.failed_runs += runs - (runs && job->plain_result >= 0);
 	else
-		tally.failed_runs += job->plain_result < 0;
-	tally.ends[peek(job->cancels) ? CHIME_CANCELLED : job->plain_end]++;
+		counters.failed_runs += job->plain_result < 0;
+	counters.ends[peek(job->cancels) ? CHIME_CANCELLED : job->plain_end]++;
 }
 
 void audit_jobs(void)
 {
-	tally = (struct tally){ 0 };
+	counters = (struct counters){ 0 };
 	for (struct job *job = this_round.jobs; job < this_round.jobs + job_total(); job++) {
 		if (job_id(job) < 0) {
 			check(!peek(job->own_id) && !peek(job->dones), job);
@@ -57,20 +57,20 @@ void audit_stats(void)
 
 	check_equal(chime_get_stats(this_round.pool, &stats), 0, NULL);
 	check_equal(stats.phase, CHIME_TERMINATED, NULL);
-	check_equal(stats.accepted, tally.accepted, NULL);
+	check_equal(stats.accepted, counters.accepted, NULL);
 	check_equal(stats.rejected, peek(this_round.rejected), NULL);
 	check(!stats.pending && !stats.running && !stats.queued, NULL);
 	check_equal(stats.completed + stats.failed + stats.cancelled + stats.dropped,
-		    tally.accepted, NULL);
-	check(stats.completed >= tally.ends[CHIME_COMPLETED], NULL);
-	check(stats.failed >= tally.ends[CHIME_FAILED], NULL);
-	check(stats.cancelled >= tally.ends[CHIME_CANCELLED], NULL);
-	check(stats.dropped >= tally.ends[CHIME_DROPPED], NULL);
-	check_equal(stats.runs, tally.runs, NULL);
-	check_equal(stats.failed_runs, tally.failed_runs, NULL);
+		    counters.accepted, NULL);
+	check(stats.completed >= counters.ends[CHIME_COMPLETED], NULL);
+	check(stats.failed >= counters.ends[CHIME_FAILED], NULL);
+	check(stats.cancelled >= counters.ends[CHIME_CANCELLED], NULL);
+	check(stats.dropped >= counters.ends[CHIME_DROPPED], NULL);
+	check_equal(stats.runs, counters.runs, NULL);
+	check_equal(stats.failed_runs, counters.failed_runs, NULL);
 	for (int i = 0; i < CHIME_LATENESS_BUCKETS; i++)
 		timer_runs += stats.lateness[i];
-	check_equal(timer_runs, tally.timer_runs, NULL);
+	check_equal(timer_runs, counters.timer_runs, NULL);
 }
 
 /* After chime_destroy(). */
@@ -78,8 +78,8 @@ void audit_hooks(void)
 {
 	const struct chime_config *config = &this_round.config;
 
-	check_equal(peek(this_round.decorated), config->decorate ? tally.accepted : 0, NULL);
-	check_equal(peek(this_round.before), config->before_run ? tally.runs : 0, NULL);
+	check_equal(peek(this_round.decorated), config->decorate ? counters.accepted : 0, NULL);
+	check_equal(peek(this_round.before), config->before_run ? counters.runs : 0, NULL);
 	check_equal(peek(this_round.after), peek(this_round.before), NULL);
 	check_equal(peek(this_round.worker_stops), peek(this_round.worker_starts), NULL);
 	check_equal(peek(this_round.terminations), config->terminated != NULL, NULL);

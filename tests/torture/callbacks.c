@@ -45,7 +45,7 @@ static int retry(struct job *job, int run)
 	int64_t delay = below(this_round.near);
 	int err;
 
-	job_set_bound(job, chime_now(this_round.pool) + delay, run + 1);
+	job_set_bound(job, true_now() + delay, run + 1);
 	err = chime_reset(this_round.pool, chime_self(), delay);
 	if (err == -ENOENT)
 		check(peek(job->cancel_asked) || peek(this_round.stopping), job);
@@ -74,7 +74,7 @@ static int last_run(struct job *job)
 
 int on_run(void *arg)
 {
-	int64_t now = chime_now(this_round.pool);
+	int64_t now = true_now();
 	struct job *job = arg;
 	int result = 0;
 	int run;

@@ -1,24 +1,21 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A crowd of tasks from one thread, in the midst of a storm. The index grows, the heap gets large
- * enough to be swept, and whole chunks fill, empty and are used again.
+ * Crowds of tasks, in the midst of a storm. The index grows, a shard gets large enough to be
+ * refilled ahead of time, and whole chunks fill, empty and go to other shards.
  */
 #include "torture.h"
 
-#define LARGEST 14000
+#define CHUNK 4096
+#define LARGEST (5 * CHUNK)
 #define TIMEOUT (20 * CHIME_MS)
 
-static int gather(struct job **crowd, int64_t delay)
+static int gather(struct job **crowd, int64_t size, int64_t delay, int32_t priority)
 {
 	int count = 0;
 
-	for (int64_t left = LARGEST - below(LARGEST / 2); left > 0; left--) {
-		struct job *job = job_new(ONE_SHOT);
-
-		if (!job)
-			break;
+	for (struct job *job; size > 0 && (job = job_new(ONE_SHOT)); size--) {
 		job->spec.delay = delay + below(TIMEOUT);
-		job->spec.priority = 0;
+		job->spec.priority = priority;
 		job->spec.flags &= ~CHIME_KEEP;
 		if (job_schedule(job) > 0)
 			crowd[count++] = job;
@@ -26,18 +23,31 @@ static int gather(struct job **crowd, int64_t delay)
 	return count;
 }
 
+/*
+ * Each burst is for another shard than the one before, and takes over the chunks that it left
+ * empty. A few timers of the last come due, and are lost if a chunk's bounds went astray.
+ */
 static void come_and_go(struct job **crowd)
 {
-	int count = gather(crowd, FAR_OFF);
+	for (int32_t priority = 1 + (int32_t)below(2); priority >= 0; priority--) {
+		int count = gather(crowd, LARGEST - below(2 * CHUNK), FAR_OFF, priority);
 
-	for (int i = 0; i < count; i++)
-		move_cancel(crowd[i], false);
+		for (int i = 0; i < count; i++) {
+			if (!priority && one_in(64))
+				move_reset(crowd[i], below(this_round.near));
+			else
+				move_cancel(crowd[i], false);
+		}
+	}
 }
 
-/* As a server's connections: most are put off, some close, and the rest time out. */
+/*
+ * As a server's connections: most are put off, some close, and the rest time out. Those that start
+ * far off are sure to fill four chunks, however slowly they are armed.
+ */
 static void postpone_and_expire(struct job **crowd)
 {
-	int count = gather(crowd, TIMEOUT);
+	int count = gather(crowd, LARGEST - below(2 * CHUNK), one_in(2) ? FAR_OFF : TIMEOUT, 0);
 
 	for (int i = 0; i < 2 * count; i++) {
 		if (one_in(8))
@@ -66,12 +76,9 @@ void *crowd_play(void *unused)
 {
 	struct job *crowd[LARGEST];
 
-	if (!this_round.config.queue_capacity && one_in(2)) {
+	if (!this_round.config.queue_capacity && one_in(3))
 		crowd_backlog((int)below(LARGEST));
-		return unused;
-	}
-	if (one_in(2))
-		come_and_go(crowd);
-	postpone_and_expire(crowd);
+	else
+		(one_in(2) ? come_and_go : postpone_and_expire)(crowd);
 	return unused;
 }

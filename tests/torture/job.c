@@ -86,7 +86,7 @@ static chime_id schedule_in_any_form(struct chime_task spec)
 		return chime_after(pool, spec.delay, spec.run, spec.arg);
 	if ((spec.flags & CHIME_TIMER) && !spec.delay && !spec.period && one_in(2)) {
 		spec.flags |= CHIME_ABSOLUTE;
-		spec.delay = chime_now(pool) - below(CHIME_MS);
+		spec.delay = true_now() - below(CHIME_MS);
 	}
 	return chime_schedule(pool, &spec);
 }
@@ -110,7 +110,7 @@ chime_id job_schedule(struct job *job)
 	poke(job->runs_owed, job->kind == REUSABLE ? 1 : job->planned);
 	poke(job->far, far);
 	poke(job->parked, job->spec.delay == CHIME_FOREVER);
-	job_set_bound(job, chime_now(this_round.pool) + (far ? FAR_OFF : job->spec.delay), 1);
+	job_set_bound(job, true_now() + (far ? FAR_OFF : job->spec.delay), 1);
 
 	if (keeps_its_turn(job) && last_round == this_round.number)
 		job->ahead = last_in_line;

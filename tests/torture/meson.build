@@ -1,6 +1,7 @@
 torture_sources = files(
   'audit.c',
   'callbacks.c',
+  'churn.c',
   'crowd.c',
   'job.c',
   'main.c',
@@ -15,7 +16,7 @@ torture_sources = files(
 torture = executable('torture', torture_sources, dependencies: chime_static_dep)
 
 # The same objects, on a runtime that dawdles at its racy points, whose slots wear out, and whose
-# small pools can have latches.
+# refills are so small that most are incomplete.
 executable(
   'torture-chaos',
   runtime_sources,

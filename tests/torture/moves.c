@@ -22,8 +22,8 @@ static void move_schedule(void)
 					   ONE_SHOT, PERIODIC, REUSABLE, RETRYING };
 	struct job *job = job_new(PICK(kinds));
 
-	if (job)
-		job_schedule(job);
+	if (job && job_schedule(job) > 0 && one_in(8))
+		move_check_next_deadline(job);
 }
 
 static void move_wait(struct job *job, int64_t timeout)
@@ -50,25 +50,6 @@ static void move_call_and_wait(void)
 	job->spec.flags |= CHIME_KEEP;
 	if (job_schedule(job) > 0)
 		move_wait(job, CHIME_FOREVER);
-}
-
-/* As a server's timeouts: plain timers that take over each other's slots, and so get latches. */
-static void move_churn(void)
-{
-	for (int64_t left = 2 + below(6); left > 0; left--) {
-		struct job *job = job_new(ONE_SHOT);
-
-		if (!job)
-			return;
-		job->spec = (struct chime_task){
-			.run = on_run, .arg = job, .delay = job->spec.delay, .flags = CHIME_TIMER
-		};
-		if (job_schedule(job) < 0 || left == 1)
-			return;
-		if (one_in(4))
-			dawdle();
-		move_cancel(job, false);
-	}
 }
 
 static void move_stop_sleeper(void)
@@ -128,7 +109,7 @@ static void check_reset_refused(const struct job *job, int err)
 static void reset_job(struct job *job, int64_t delay)
 {
 	struct chime_pool *pool = this_round.pool;
-	int64_t deadline = chime_now(pool) + (delay < FAR_OFF ? delay : FAR_OFF);
+	int64_t deadline = true_now() + (delay < FAR_OFF ? delay : FAR_OFF);
 	uint64_t bound = peek(job->bound);
 	int runs = peek(job->runs);
 	int err;
@@ -153,19 +134,28 @@ static void reset_job(struct job *job, int64_t delay)
 	job_set_bound(job, deadline, job->kind == ONE_SHOT ? 1 : peek(job->runs) + 2);
 }
 
-/* One thread at a time, or no one could say which deadline holds. */
+/* One thread at a time may reset a job, or no one could say which deadline holds. */
+static bool trylock_deadline(struct job *job)
+{
+	return !atomic_exchange_explicit(&job->resetting, true, memory_order_acquire);
+}
+
+static void unlock_deadline(struct job *job)
+{
+	atomic_store_explicit(&job->resetting, false, memory_order_release);
+}
+
 void move_reset(struct job *job, int64_t delay)
 {
-
 	if (job->kind != ONE_SHOT && job->kind != PERIODIC && job->kind != REUSABLE)
 		return;
 	/* From its own last run, that would be a retry. */
 	if (job_is_inside_here(job) && peek(job->runs) == job->planned)
 		return;
-	if (atomic_exchange_explicit(&job->resetting, true, memory_order_acquire))
+	if (!trylock_deadline(job))
 		return;
 	reset_job(job, delay);
-	atomic_store_explicit(&job->resetting, false, memory_order_release);
+	unlock_deadline(job);
 }
 
 static void move_reset_any(struct job *job)
@@ -188,6 +178,23 @@ static void move_query(struct job *job)
 	}
 	check(status.state >= (sealed ? CHIME_COMPLETED : CHIME_PENDING), job);
 	check(status.state <= CHIME_DROPPED && status.runs <= (uint64_t)job->planned, job);
+}
+
+/* A one-shot timer that is pending after the call, and was not reset, was pending all through it.
+ */
+void move_check_next_deadline(struct job *job)
+{
+	struct chime_status status;
+	int64_t next;
+
+	if (job->kind != ONE_SHOT || !trylock_deadline(job))
+		return;
+	next = chime_next_deadline(this_round.pool);
+	if (!chime_query(this_round.pool, job_id(job), &status) && status.state == CHIME_PENDING &&
+	    next > status.deadline)
+		fail(job, "chime_next_deadline() is %" PRId64 ", and it is due at %" PRId64, next,
+		     status.deadline);
+	unlock_deadline(job);
 }
 
 static void move_collect(struct job *job)
@@ -281,7 +288,7 @@ void make_move(void)
 {
 	static void (*const on_job[])(struct job *) = {
 		move_reset_any,	 move_reset_any, move_reset_any, move_cancel_any,
-		move_cancel_any, move_query,	 move_collect,
+		move_cancel_any, move_query,	 move_collect,	 move_check_next_deadline,
 	};
 	static void (*const waiting[])(void) = {
 		move_call_and_wait, move_stop_sleeper, move_advance, move_advance, move_elsewhere,
@@ -295,7 +302,7 @@ void make_move(void)
 	else if (!nesting && one_in(20))
 		PICK(waiting)();
 	else if (!nesting && one_in(16))
-		move_churn();
+		churn_once();
 	else if (job && one_in(2))
 		PICK(on_job)(job);
 	else

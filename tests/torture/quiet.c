@@ -54,6 +54,17 @@ void quiet_probe(void)
 	quiet_settle(first);
 }
 
+/* For a pool with nothing far off, whose workers all may retire. */
+void quiet_await_retirement(void)
+{
+	struct chime_stats stats;
+
+	do {
+		nap(50 * CHIME_US);
+		check_equal(chime_get_stats(this_round.pool, &stats), 0, NULL);
+	} while (stats.workers);
+}
+
 /* Whether a queued task is sure to get a worker of its own. */
 static bool queue_adds_workers(void)
 {

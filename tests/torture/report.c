@@ -41,10 +41,10 @@ static void print_pool(void)
 
 	fprintf(stderr,
 		"Pool: workers %d to %d, flags %#x, keep_alive %" PRId64 ", queue_capacity %" PRId64
-		", on_full %u, max_tasks %" PRId64 ", shards %u, clock %u\n",
+		", on_full %u, max_tasks %" PRId64 ", shards %u, clock %u, slack %" PRId64 "\n",
 		config->core_workers, config->max_workers, config->flags, config->keep_alive,
 		config->queue_capacity, config->on_full, config->max_tasks, config->shards,
-		config->clock);
+		config->clock, config->slack);
 	if (chime_get_stats(this_round.pool, &stats))
 		return;
 	fprintf(stderr,

@@ -2,11 +2,12 @@
 /* One round: a pool from its making to its audit. */
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
-#include "../knobs/knobs.h"
 #include "torture.h"
 
 #define MAX_CALLERS 12
+#define MAX_CALLERS_IF_WIDE 80
 #define MOVES_A_STORM 3000
 #define MOVES_IF_BRIEF 60
 #define PROBES_A_SPELL 40
@@ -15,6 +16,7 @@
 struct round this_round;
 
 static struct job jobs[MAX_JOBS];
+static pthread_barrier_t all_have_shards;
 
 pthread_t spawn(void *(*function)(void *), void *arg)
 {
@@ -27,6 +29,21 @@ pthread_t spawn(void *(*function)(void *), void *arg)
 void join(pthread_t thread)
 {
 	check_equal(pthread_join(thread, NULL), 0, NULL);
+}
+
+int64_t true_now(void)
+{
+	static const clockid_t clocks[] = {
+		[CHIME_CLOCK_MONOTONIC] = CLOCK_MONOTONIC,
+		[CHIME_CLOCK_BOOTTIME] = CLOCK_BOOTTIME,
+		[CHIME_CLOCK_REALTIME] = CLOCK_REALTIME,
+	};
+	struct timespec now;
+
+	if (clock_is_manual())
+		return chime_now(this_round.pool);
+	clock_gettime(clocks[this_round.config.clock], &now);
+	return now.tv_sec * CHIME_SEC + now.tv_nsec;
 }
 
 /* ---- The pool ------------------------------------------------------------ */
@@ -58,22 +75,38 @@ static void pick_queue(struct chime_config *config)
 		config->on_full = CHIME_FULL_REJECT;
 }
 
+/* Every worker retires almost as soon as it may. */
+static void pick_fleeting_workers(struct chime_config *config)
+{
+	config->core_workers = CHIME_ZERO;
+	config->max_workers = 1 + (int)below(2);
+	config->keep_alive = 1 + below(one_in(2) ? CHIME_US : 100 * CHIME_US);
+}
+
 static void pick_config(struct chime_config *config)
 {
 	static const uint32_t clocks[] = { CHIME_CLOCK_BOOTTIME, CHIME_CLOCK_REALTIME,
 					   CHIME_CLOCK_MANUAL, CHIME_CLOCK_MANUAL };
 	static const uint32_t shards[] = { 0, 1, 2, 3, 16 };
+	/* The cheap clock is used from 200 us on. */
+	static const int64_t slacks[] = {
+		1, 50 * CHIME_US, 199 * CHIME_US, 200 * CHIME_US, 200 * CHIME_US, CHIME_MS
+	};
 
 	config->max_workers = CHIME_ZERO;
-	if (!one_in(4))
+	if (this_round.churns)
+		pick_fleeting_workers(config);
+	else if (!one_in(4))
 		pick_workers(config);
 	if (one_in(2))
 		pick_queue(config);
 	if (one_in(6))
 		config->max_tasks = 20 + below(500);
-	if (one_in(2))
+	if (one_in(2) && !this_round.churns)
 		config->clock = PICK(clocks);
-	config->shards = PICK(shards);
+	if (!config->spin && one_in(3))
+		config->slack = PICK(slacks);
+	config->shards = this_round.is_wide ? 9 + (uint32_t)below(120) : PICK(shards);
 	hooks_pick(config);
 }
 
@@ -89,18 +122,34 @@ static void *call_at_random(void *moves)
 	return NULL;
 }
 
+/* A thread keeps its shard until it exits, so those that wait for each other have one each. */
+static void *call_from_own_shard(void *moves)
+{
+	churn_once();
+	pthread_barrier_wait(&all_have_shards);
+	return call_at_random(moves);
+}
+
 static void storm(void)
 {
-	pthread_t callers[MAX_CALLERS];
-	int count = 2 + (int)below(one_in(2) ? 2 : MAX_CALLERS - 1);
+	pthread_t callers[MAX_CALLERS_IF_WIDE];
+	int count = this_round.is_wide ? 9 + (int)below(one_in(2) ? 8 : MAX_CALLERS_IF_WIDE - 8)
+				       : 2 + (int)below(one_in(2) ? 2 : MAX_CALLERS - 1);
 	int moves = 1 + (int)below(this_round.is_brief ? MOVES_IF_BRIEF : MOVES_A_STORM / count);
-	bool has_crowd = !this_round.is_brief && one_in(8);
+	int crowds = !this_round.is_brief && one_in(6) ? 1 + (int)below(2) : 0;
+	void *(*call)(void *) = this_round.is_wide ? call_from_own_shard : call_at_random;
 
-	poke(this_round.storming, true);
+	if (this_round.churns)
+		call = churn_against_shutdown;
+	if (this_round.is_wide)
+		check_equal(pthread_barrier_init(&all_have_shards, NULL, count - crowds), 0, NULL);
+	poke(this_round.storming, !this_round.churns);
 	for (int i = 0; i < count; i++)
-		callers[i] = spawn(i == 0 && has_crowd ? crowd_play : call_at_random, &moves);
+		callers[i] = spawn(i < crowds ? crowd_play : call, &moves);
 	for (int i = 0; i < count; i++)
 		join(callers[i]);
+	if (this_round.is_wide)
+		pthread_barrier_destroy(&all_have_shards);
 }
 
 static void *probe(void *unused)
@@ -195,8 +244,6 @@ int64_t round_play(unsigned int seed)
 {
 	static const int64_t nears[] = { 2 * CHIME_US, 50 * CHIME_US, 200 * CHIME_US, CHIME_MS };
 	static const int chaos_odds[] = { 3, 10, 50, 300 };
-	/* Only the chaos build heeds it. With 1, a crowd's shard has chunks of both kinds. */
-	static const unsigned long unlatched[] = { NO_LATCHES, NO_LATCHES, 1, 0, 0, 0 };
 	int err;
 
 	random_seed(seed);
@@ -204,19 +251,24 @@ int64_t round_play(unsigned int seed)
 		.seed = seed, .number = this_round.number + 1, .jobs = jobs, .near = PICK(nears)
 	};
 	this_round.is_brief = !one_in(6);
+	this_round.churns = this_round.is_brief && one_in(5);
+	this_round.is_wide = !this_round.churns && one_in(this_round.is_brief ? 20 : 4);
 	this_round.shuts_again = one_in(4);
 	this_round.resizes = one_in(4);
 	this_round.has_priorities = one_in(3);
 	chaos_set_odds(PICK(chaos_odds));
 	pick_config(&this_round.config);
-	unlatched_chunks = PICK(unlatched);
 	err = chime_create(&this_round.config, &this_round.pool);
 	if (err == -EOPNOTSUPP)
 		return err;
 	check_equal(err, 0, NULL);
-	this_round.epoch = chime_now(this_round.pool);
+	this_round.epoch = true_now();
 
 	runners_start();
+	if (this_round.churns && one_in(4)) {
+		watchdog_enter("timeouts come and go, and so do the workers");
+		join(spawn(churn_against_retirement, NULL));
+	}
 	for (int64_t left = this_round.is_brief ? 0 : below(3); left > 0; left--)
 		storm_then_quiet();
 	if (has_workers() && one_in(5))

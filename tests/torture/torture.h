@@ -18,7 +18,7 @@
 
 #include "random.h"
 
-#define MAX_JOBS (1 << 15)
+#define MAX_JOBS (1 << 17)
 #define RECENT_JOBS 8
 #define MAX_WORKERS 6
 #define MAX_RUNNERS 3
@@ -86,7 +86,9 @@ struct round {
 	int64_t epoch;		      /* [fixed] the pool's clock at the start */
 	int64_t near;		      /* [fixed] the longest delay of a timer that is to run */
 	bool is_brief;		      /* [fixed] nothing but a race with a shutdown */
-	bool shuts_again;	      /* [fixed] a second sweep can hide what the first missed */
+	bool is_wide;		      /* [fixed] its storms use dozens of shards */
+	bool churns;		      /* [fixed] nothing but the races of churn.c */
+	bool shuts_again;	      /* [fixed] a second shutdown can hide what the first missed */
 	bool resizes, has_priorities; /* [fixed] */
 	struct job *jobs;	      /* [fixed] */
 	atomic_int job_count;	      /* [any] may pass MAX_JOBS */
@@ -137,6 +139,12 @@ void make_move(void);
 void move_cancel(struct job *job, bool sync);
 void move_reset(struct job *job, int64_t delay);
 void move_shutdown(void);
+void move_check_next_deadline(struct job *job);
+
+/* churn.c */
+void churn_once(void);
+void *churn_against_retirement(void *unused);
+void *churn_against_shutdown(void *unused);
 
 /* crowd.c */
 void crowd_backlog(int size);
@@ -146,6 +154,7 @@ void *crowd_play(void *unused);
 void quiet_settle(int first);
 void quiet_probe(void);
 void quiet_meet(void);
+void quiet_await_retirement(void);
 
 /* runners.c */
 void runners_start(void);
@@ -161,6 +170,9 @@ void audit_hooks(void);
 int64_t round_play(unsigned int seed);
 pthread_t spawn(void *(*function)(void *), void *arg);
 void join(pthread_t thread);
+
+/* The pool's time, from the kernel itself unless the clock is manual. */
+int64_t true_now(void);
 
 static inline bool has_workers(void)
 {
