@@ -8,8 +8,10 @@ struct chime_pool *pool;
 
 int main(void)
 {
-	struct chime_config config = { .name = "demo", .core_workers = 2, .flags = CHIME_PRESTART };
-	struct tally tally = { 0 };
+	struct chime_config config = {
+		.name = "demo", .core_workers = 2, .flags = CHIME_PRESTART, .slack = SLACK
+	};
+	struct counters counters = { 0 };
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	check(chime_create(&config, &pool), "chime_create");
@@ -22,15 +24,15 @@ int main(void)
 
 	struct chime_stats when_full = current_stats();
 
-	traffic_finish(&tally);
+	traffic_finish(&counters);
 	check(chime_shutdown(pool, 0), "chime_shutdown");
 	check(chime_await_termination(pool, CHIME_FOREVER), "chime_await_termination");
-	tally_expiries(&tally);
+	count_expiries(&counters);
 
 	struct chime_stats at_end = current_stats();
 
 	chime_destroy(pool);
-	report_costs(&tally, &when_full);
+	report_costs(&counters, &when_full);
 	report_lateness(&at_end);
-	return report_balance(&tally, &at_end) ? 0 : 1;
+	return report_balance(&counters, &at_end) ? 0 : 1;
 }

@@ -17,8 +17,9 @@ void report_start(void)
 {
 	struct chime_stats stats = current_stats();
 
-	printf("chime %s, back end %s, %" PRIu32 " workers\n", chime_version(),
-	       stats.backend == CHIME_BACKEND_URING ? "io_uring" : "futex", stats.workers);
+	printf("chime %s, back end %s, %" PRIu32 " workers, %" PRId64 " ms of slack\n",
+	       chime_version(), stats.backend == CHIME_BACKEND_URING ? "io_uring" : "futex",
+	       stats.workers, SLACK / CHIME_MS);
 	printf("%d threads reset and cancel the timeouts of %d connections; %d more time out.\n\n",
 	       THREADS, CONNECTIONS, SILENT_CONNECTIONS);
 }
@@ -33,13 +34,13 @@ int report_progress(void *began)
 	return 0;
 }
 
-void report_costs(const struct tally *tally, const struct chime_stats *when_full)
+void report_costs(const struct counters *counters, const struct chime_stats *when_full)
 {
 	static const char *const names[OPERATIONS] = { "arm", "reset", "cancel" };
 
 	printf("\nCost, in the caller's CPU time, with cache misses and reading the clock\n");
 	for (int i = 0; i < OPERATIONS; i++) {
-		const struct cost *cost = &tally->costs[i];
+		const struct cost *cost = &counters->costs[i];
 
 		printf("  %-6s %5.0f ns a call  (%" PRId64 " calls)\n", names[i],
 		       (double)cost->cpu_time / (double)cost->calls, cost->calls);
@@ -69,8 +70,9 @@ void report_lateness(const struct chime_stats *stats)
 		total += stats->lateness[i];
 	if (!total)
 		return;
-	printf("\nLateness of %" PRIu64 " runs, %.0f us on average\n", total,
-	       (double)stats->lateness_sum / (double)total / CHIME_US);
+	printf("\nLateness of %" PRIu64 " runs, %.0f us on average; they shared %" PRIu64
+	       " wake-ups\n",
+	       total, (double)stats->lateness_sum / (double)total / CHIME_US, stats->wakeups);
 	for (int i = 0; i <= LAST; i++) {
 		below += stats->lateness[i];
 		if (i >= FIRST && i % 2 == 0) {
@@ -81,20 +83,20 @@ void report_lateness(const struct chime_stats *stats)
 	print_bar("from", LAST, total - shown, total);
 }
 
-/* The one task that the tally leaves out is the periodic report, which the shutdown drops. */
-bool report_balance(const struct tally *tally, const struct chime_stats *stats)
+/* The one task that the counters leave out is the periodic report, which the shutdown drops. */
+bool report_balance(const struct counters *counters, const struct chime_stats *stats)
 {
 	uint64_t ended = stats->completed + stats->failed + stats->cancelled + stats->dropped;
-	bool agrees = stats->accepted == (uint64_t)tally->costs[ARM].calls + 1 &&
-		      stats->cancelled == (uint64_t)tally->costs[CANCEL].calls &&
-		      stats->completed == (uint64_t)tally->expired;
+	bool agrees = stats->accepted == (uint64_t)counters->costs[ARM].calls + 1 &&
+		      stats->cancelled == (uint64_t)counters->costs[CANCEL].calls &&
+		      stats->completed == (uint64_t)counters->expired;
 
 	printf("\naccepted %" PRIu64 " %s ended %" PRIu64, stats->accepted,
 	       stats->accepted == ended ? "=" : "!=", ended);
 	printf(" (%" PRIu64 " expired, %" PRIu64 " cancelled, %" PRIu64 " dropped at shutdown)\n",
 	       stats->completed, stats->cancelled, stats->dropped);
-	printf("%" PRId64 " ran early\n", tally->early);
+	printf("%" PRId64 " ran early\n", counters->early);
 	if (!agrees)
 		printf("The pool's counts differ from the demo's own.\n");
-	return agrees && stats->accepted == ended && !tally->early;
+	return agrees && stats->accepted == ended && !counters->early;
 }

@@ -13,8 +13,8 @@
 #define STRIDE 104729 /* a prime: steps of it scatter, and visit all before any twice */
 
 struct connection {
-	chime_id timeout;	  /* its thread only */
-	_Atomic int64_t deadline; /* its thread writes; the timeout reads */
+	chime_id timeout;	    /* its thread only */
+	_Atomic int64_t not_before; /* its thread writes; the timeout reads */
 };
 
 /* Only its own thread touches it, until that is joined. */
@@ -33,35 +33,32 @@ static int on_timeout(void *arg)
 {
 	struct connection *connection = arg;
 
-	if (chime_now(pool) < atomic_load_explicit(&connection->deadline, memory_order_relaxed))
+	if (chime_now(pool) < atomic_load_explicit(&connection->not_before, memory_order_relaxed))
 		atomic_fetch_add(&early, 1);
 	atomic_fetch_add(&expired, 1);
 	return 0;
 }
 
-static int64_t set_deadline(struct connection *connection, int64_t timeout)
+/* @now was read before the call, so a timeout that runs before @now + @timeout is early. */
+static void arm(struct connection *connection, int64_t now, int64_t timeout)
 {
-	int64_t deadline = chime_now(pool) + timeout;
-
-	atomic_store_explicit(&connection->deadline, deadline, memory_order_relaxed);
-	return deadline;
+	atomic_store_explicit(&connection->not_before, now + timeout, memory_order_relaxed);
+	connection->timeout =
+		check(chime_after(pool, timeout, on_timeout, connection), "chime_after");
 }
 
-static void arm(struct connection *connection, int64_t timeout)
+static void postpone(struct connection *connection, int64_t now)
 {
-	int64_t deadline = set_deadline(connection, timeout);
-
-	connection->timeout = check(chime_at(pool, deadline, on_timeout, connection), "chime_at");
+	atomic_store_explicit(&connection->not_before, now + IDLE_TIMEOUT, memory_order_relaxed);
+	check(chime_reset(pool, connection->timeout, IDLE_TIMEOUT), "chime_reset");
 }
 
-static void perform(enum operation operation, struct connection *connection)
+static void perform(enum operation operation, struct connection *connection, int64_t now)
 {
 	if (operation == ARM)
-		arm(connection, IDLE_TIMEOUT);
+		arm(connection, now, IDLE_TIMEOUT);
 	else if (operation == RESET)
-		check(chime_reset_at(pool, connection->timeout,
-				     set_deadline(connection, IDLE_TIMEOUT)),
-		      "chime_reset_at");
+		postpone(connection, now);
 	else
 		check(chime_cancel(pool, connection->timeout), "chime_cancel");
 }
@@ -77,12 +74,12 @@ static int64_t thread_cpu_time(void)
 /* Performs @operation on the @count connections after the cursor, and returns the last. */
 static int perform_many(struct server_thread *self, enum operation operation, int count)
 {
-	int64_t began = thread_cpu_time();
+	int64_t now = chime_now(pool), began = thread_cpu_time();
 	int index = self->cursor;
 
 	for (int i = 0; i < count; i++) {
 		index = (index + STRIDE) % TALKING;
-		perform(operation, &self->talking[index]);
+		perform(operation, &self->talking[index], now);
 	}
 	self->costs[operation].cpu_time += thread_cpu_time() - began;
 	self->costs[operation].calls += count;
@@ -95,7 +92,8 @@ static void connect_silent(struct server_thread *self)
 	int64_t began = thread_cpu_time();
 
 	for (int i = 0; i < SILENT; i++)
-		arm(&self->silent[i], DURATION / 10 + DURATION * 8 / 10 / SILENT * i);
+		arm(&self->silent[i], chime_now(pool),
+		    DURATION / 10 + DURATION * 8 / 10 / SILENT * i);
 	self->costs[ARM].cpu_time += thread_cpu_time() - began;
 	self->costs[ARM].calls += SILENT;
 }
@@ -130,19 +128,19 @@ void traffic_start(void)
 	pthread_barrier_wait(&all_connected);
 }
 
-void traffic_finish(struct tally *tally)
+void traffic_finish(struct counters *counters)
 {
 	for (int i = 0; i < THREADS; i++) {
 		pthread_join(threads[i], NULL);
 		for (int operation = 0; operation < OPERATIONS; operation++) {
-			tally->costs[operation].calls += servers[i].costs[operation].calls;
-			tally->costs[operation].cpu_time += servers[i].costs[operation].cpu_time;
+			counters->costs[operation].calls += servers[i].costs[operation].calls;
+			counters->costs[operation].cpu_time += servers[i].costs[operation].cpu_time;
 		}
 	}
 }
 
-void tally_expiries(struct tally *tally)
+void count_expiries(struct counters *counters)
 {
-	tally->expired = atomic_load(&expired);
-	tally->early = atomic_load(&early);
+	counters->expired = atomic_load(&expired);
+	counters->early = atomic_load(&early);
 }

@@ -21,7 +21,8 @@ static void allow_many_connections(void)
 
 static void create_pools(struct server *server)
 {
-	struct chime_config timers = { .max_workers = CHIME_ZERO };
+	/* A timeout may be a millisecond late: the loop wakes less often, and arming is cheaper. */
+	struct chime_config timers = { .max_workers = CHIME_ZERO, .slack = CHIME_MS };
 	struct chime_config work = {
 		.name = "http-work",
 		.core_workers = server->options.workers,

@@ -64,6 +64,7 @@ def test_demo_accounts_for_a_million_timers() -> None:
     assert balance and int(balance[1]) > 1_050_000, text
     for part in (f"back end {backend}", " pending ", "bytes a timer", "#", "\n0 ran early"):
         assert part in text, (part, text)
+    assert re.search(r", 1 ms of slack\n.* they shared [1-9]\d* wake-ups\n", text, re.S), text
     expect(re.findall(r"(\w+) +\d+ ns a call", text), ["arm", "reset", "cancel"])
 
 
