@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # lint [FILE...]
-# Checks formatting, clang-tidy, strict warnings, shellcheck and mypy
+# Checks formatting, the layers, clang-tidy, strict warnings, shellcheck and mypy
 # shellcheck source=scripts/lib.sh
 source scripts/lib.sh
 
@@ -55,10 +55,11 @@ else
 	((${#files[@]})) || die "outside a git checkout, name the files to check"
 fi
 
-need_toolchain clang clang-format clang-tidy shellcheck mypy \
+need_toolchain python3 clang clang-format clang-tidy shellcheck mypy \
 	systemtap-sdt-dev libcriterion-dev libevent-dev libev-dev libclang-rt-dev
 
 check clang-format '\.(c|h|cc)$' clang-format --dry-run --Werror
+check layers '^runtime/.*\.[ch]$' python3 scripts/check_layers.py
 check clang-tidy '\.c$' tidy
 check shellcheck '\.sh$|^dev$|^\.ci/run$' shellcheck --external-sources
 check mypy '\.py$' types
