@@ -10,6 +10,7 @@ tree=$BUILD/coverage
 
 (($# == 0)) || die "coverage takes no arguments"
 need_suite
+# Without -Dassertions: a trap is a line that no passing test can reach.
 # Forked children leave by _exit(), so they write out their counts themselves, by __gcov_dump().
 CC=gcc configure coverage -Dtests=true -Dtorture=true -Db_coverage=true -Doptimization=0 \
 	-Dc_args=-fprofile-update=atomic -Dc_link_args=-Wl,-u,__gcov_dump
