@@ -152,7 +152,7 @@ void job_check_not_early(const struct job *job, int run, int64_t now)
 	int64_t early = this_round.epoch + offset + later_runs * job->spec.period - now;
 
 	if (later_runs >= 0 && offset && early > 0)
-		fail(job, "run %d started %" PRId64 " ns early", run, early);
+		fail(job, "run %d is %" PRId64 " ns early", run, early);
 }
 
 bool job_may_be_dropped(const struct job *job)

@@ -16,6 +16,8 @@ static struct job *pick_job(void)
 
 /* ---- New jobs ------------------------------------------------------------ */
 
+static void move_check_deadline(struct job *job);
+
 static void move_schedule(void)
 {
 	static const enum kind kinds[] = { QUEUED,   QUEUED,   QUEUED,	 ONE_SHOT, ONE_SHOT,
@@ -23,7 +25,7 @@ static void move_schedule(void)
 	struct job *job = job_new(PICK(kinds));
 
 	if (job && job_schedule(job) > 0 && one_in(8))
-		move_check_next_deadline(job);
+		move_check_deadline(job);
 }
 
 static void move_wait(struct job *job, int64_t timeout)
@@ -180,20 +182,26 @@ static void move_query(struct job *job)
 	check(status.state <= CHIME_DROPPED && status.runs <= (uint64_t)job->planned, job);
 }
 
-/* A one-shot timer that is pending after the call, and was not reset, was pending all through it.
- */
-void move_check_next_deadline(struct job *job)
+/* A one-shot timer that is pending after @next was read, and was not reset, was so all along. */
+static void check_deadline(struct job *job, int64_t next)
 {
 	struct chime_status status;
-	int64_t next;
 
-	if (job->kind != ONE_SHOT || !trylock_deadline(job))
+	if (chime_query(this_round.pool, job_id(job), &status) || status.state != CHIME_PENDING)
 		return;
-	next = chime_next_deadline(this_round.pool);
-	if (!chime_query(this_round.pool, job_id(job), &status) && status.state == CHIME_PENDING &&
-	    next > status.deadline)
+	if (next > status.deadline)
 		fail(job, "chime_next_deadline() is %" PRId64 ", and it is due at %" PRId64, next,
 		     status.deadline);
+	/* A sleeper's slack mostly hides a deadline that is too early. With no delay it may be. */
+	if (job->spec.delay || peek(job->resets))
+		job_check_not_early(job, 1, status.deadline);
+}
+
+static void move_check_deadline(struct job *job)
+{
+	if (job->kind != ONE_SHOT || !trylock_deadline(job))
+		return;
+	check_deadline(job, chime_next_deadline(this_round.pool));
 	unlock_deadline(job);
 }
 
@@ -288,7 +296,7 @@ void make_move(void)
 {
 	static void (*const on_job[])(struct job *) = {
 		move_reset_any,	 move_reset_any, move_reset_any, move_cancel_any,
-		move_cancel_any, move_query,	 move_collect,	 move_check_next_deadline,
+		move_cancel_any, move_query,	 move_collect,	 move_check_deadline,
 	};
 	static void (*const waiting[])(void) = {
 		move_call_and_wait, move_stop_sleeper, move_advance, move_advance, move_elsewhere,

@@ -13,6 +13,9 @@
 #define PROBES_A_SPELL 40
 #define MEETINGS_A_SPELL 4
 
+/* With more pauses than this, a crowd can take long enough to look like a hang. */
+#define CHAOS_ODDS_IN_A_CROWD 100
+
 struct round this_round;
 
 static struct job jobs[MAX_JOBS];
@@ -139,6 +142,8 @@ static void storm(void)
 	int crowds = !this_round.is_brief && one_in(6) ? 1 + (int)below(2) : 0;
 	void *(*call)(void *) = this_round.is_wide ? call_from_own_shard : call_at_random;
 
+	if (crowds)
+		chaos_set_odds(CHAOS_ODDS_IN_A_CROWD);
 	if (this_round.churns)
 		call = churn_against_shutdown;
 	if (this_round.is_wide)

@@ -139,7 +139,6 @@ void make_move(void);
 void move_cancel(struct job *job, bool sync);
 void move_reset(struct job *job, int64_t delay);
 void move_shutdown(void);
-void move_check_next_deadline(struct job *job);
 
 /* churn.c */
 void churn_once(void);
