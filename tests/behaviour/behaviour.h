@@ -28,6 +28,7 @@ enum verb {
 	CALL_CANCEL,
 	CALL_CANCEL_SYNC,
 	CALL_RESET,
+	CALL_RESET_AT,
 	CALL_QUERY, /* its result is the state */
 	CALL_WAIT,
 	CALL_RELEASE,
@@ -35,6 +36,7 @@ enum verb {
 	CALL_STOP_REQUESTED,
 	CALL_SLEEP,
 	CALL_RUN,
+	CALL_NEXT_DEADLINE,
 	CALL_ADVANCE,
 	CALL_RESIZE,
 	CALL_SHUTDOWN,
@@ -51,7 +53,7 @@ struct call {
 	enum verb verb;		 /* [test] */
 	struct chime_pool *pool; /* [test] */
 	chime_id id;		 /* [test] in a callback, zero means its own task */
-	int64_t time;		 /* [test] the delay, timeout or duration */
+	int64_t time;		 /* [test] the delay, deadline, timeout or duration */
 	int number;		 /* [test] the limit, flags or size */
 	struct chime_task task;	 /* [test] */
 	struct gate *start_line; /* [test] optional */

@@ -185,8 +185,8 @@ Test(callbacks, each_may_schedule_until_the_shutdown)
 	}
 }
 
-/* These calls take the pool's locks, sweep its shards or wait for a grace period. */
-Test(callbacks, none_holds_a_lock_a_token_or_a_read_section)
+/* These calls take the pool's locks, go through its shards or wait for a grace period. */
+Test(callbacks, none_holds_a_lock_or_a_read_section)
 {
 	expect_up_to(IN_TERMINATED, CALL_RESIZE, 0);
 	expect_up_to(IN_TERMINATED, CALL_SHUTDOWN, 0);

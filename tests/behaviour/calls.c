@@ -20,6 +20,8 @@ static int64_t dispatch(struct call *call)
 		return chime_cancel_sync(call->pool, call->id);
 	case CALL_RESET:
 		return chime_reset(call->pool, call->id, call->time);
+	case CALL_RESET_AT:
+		return chime_reset_at(call->pool, call->id, call->time);
 	case CALL_QUERY:
 		return query(call);
 	case CALL_WAIT:
@@ -34,6 +36,8 @@ static int64_t dispatch(struct call *call)
 		return chime_sleep(call->time);
 	case CALL_RUN:
 		return chime_run(call->pool, call->time, call->number);
+	case CALL_NEXT_DEADLINE:
+		return chime_next_deadline(call->pool);
 	case CALL_ADVANCE:
 		return chime_advance(call->pool, call->time);
 	case CALL_RESIZE:

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The rules hold with tens of thousands of timers, where heaps are deep and tidied ahead of time.
- */
+/* The rules hold with tens of thousands of timers, whose shard is refilled ahead of time. */
 #include "behaviour.h"
 
 #include <poll.h>
@@ -132,8 +131,8 @@ Test(crowds, an_event_loop_runs_them_in_order_and_none_early)
 	assert_crowd_ran_in_order();
 }
 
-/* Or they would all come to the top at once, and bury a timer that is due. */
-Test(crowds, postponed_timers_are_tidied_before_their_old_deadline)
+/* Or their stale bounds would all come at once, and hide a timer that is due. */
+Test(crowds, stale_bounds_are_raised_before_their_time_comes)
 {
 	struct chime_pool *pool = bare_pool();
 
@@ -150,7 +149,7 @@ Test(crowds, postponed_timers_are_tidied_before_their_old_deadline)
 	finish_pool(pool);
 }
 
-/* Tidying that has begun must end when no deadline is left, or the loop would spin for ever. */
+/* Refilling must end when no deadline is left, or the loop would spin for ever. */
 Test(crowds, an_event_loop_falls_silent_when_the_last_postponed_timers_are_parked)
 {
 	struct chime_pool *pool = bare_pool();

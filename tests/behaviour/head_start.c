@@ -72,10 +72,10 @@ static _Atomic int64_t awaited;
 static atomic_bool asked_ahead;
 
 void __real_parker_wait(struct parker *parker, struct ring *ring, uint32_t seen, clockid_t clock,
-		      int64_t deadline, int64_t limit);
+			int64_t deadline, int64_t limit);
 
 void __wrap_parker_wait(struct parker *parker, struct ring *ring, uint32_t seen, clockid_t clock,
-		      int64_t deadline, int64_t limit)
+			int64_t deadline, int64_t limit)
 {
 	const int64_t due = awaited;
 

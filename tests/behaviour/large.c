@@ -1,10 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * Shards that are large enough to have latches (runtime/store/latch.h). The owner's cancel then
- * leaves the slot looking pending until its next cancel, and any other call on a timer takes the
- * latch off it. So a test makes the call that it is about first, on a timer that is still
- * untouched.
- */
+/* Cancelling and arming in a shard of many chunks, whose slots are used again and again. */
 #include "behaviour.h"
 
 #include <sched.h>
@@ -12,7 +7,7 @@
 SUITE(large);
 
 #define CHUNK 4096
-#define UNLATCHED (8 * CHUNK) /* the timers that come before those with latches */
+#define QUIET (8 * CHUNK) /* the first timers, which churn leaves alone */
 #define TIMERS (12 * CHUNK - 128)
 #define NEXT_GENERATION CHIME_TASKS_MAX /* the slot's number is the part of an id below this */
 #define LEG 128				/* timers that racers take between two meetings */
@@ -90,9 +85,9 @@ static void rearm(struct timer *timer)
 	arm(timer);
 }
 
-static struct timer *any_latched(void)
+static struct timer *any_busy(void)
 {
-	return &timers[UNLATCHED + random_below(&seed, TIMERS - UNLATCHED)];
+	return &timers[QUIET + random_below(&seed, TIMERS - QUIET)];
 }
 
 static void fill(struct chime_pool *empty)
@@ -107,10 +102,9 @@ static void fill(struct chime_pool *empty)
 	}
 }
 
-/* A slot skips generations as it gets its first latch, which is the only sign of one. */
-static void set_latches(void)
+static void rearm_the_busy(void)
 {
-	for (int i = UNLATCHED; i < TIMERS; i++) {
+	for (int i = QUIET; i < TIMERS; i++) {
 		const chime_id before = timers[i].id;
 
 		rearm(&timers[i]);
@@ -121,12 +115,11 @@ static void set_latches(void)
 static void fill_and_churn(struct chime_pool *empty)
 {
 	fill(empty);
-	set_latches();
+	rearm_the_busy();
 	for (int i = 0; i < 4 * CHUNK; i++)
-		rearm(any_latched());
+		rearm(any_busy());
 }
 
-/* The last is a latched one, whose slot does not show it yet. */
 static void cancel_about_half(void)
 {
 	for (int i = 0; i < TIMERS; i++)
@@ -187,7 +180,7 @@ Test(large, a_timer_is_cancelled_once)
 	cancel_the_rest_and_finish();
 }
 
-/* A latch has four bits, and an id has bits above its generation. */
+/* An id also has bits above its generation. */
 static void cancel_other_generations(chime_id id)
 {
 	for (int step = 1; step <= 16; step++) {
@@ -202,14 +195,14 @@ Test(large, stale_and_forged_ids_touch_nothing)
 {
 	fill_and_churn(bare_pool());
 	for (int i = 0; i < CHUNK; i++) {
-		struct timer *timer = any_latched();
+		struct timer *timer = any_busy();
 		const chime_id forged = timer->id + (i % 33 - 16) * NEXT_GENERATION;
 
 		if (forged != timer->id)
 			ASSERT_EQ(chime_cancel(pool, forged), -ENOENT);
 		rearm(timer);
 	}
-	for (int i = UNLATCHED; i < TIMERS; i += 7) {
+	for (int i = QUIET; i < TIMERS; i += 7) {
 		ASSERT_EQ(chime_cancel(pool, timers[i].id + (NEXT_GENERATION << 32)), -ENOENT);
 		if (i % 2)
 			cancel(&timers[i]);
@@ -218,7 +211,6 @@ Test(large, stale_and_forged_ids_touch_nothing)
 	run_the_rest_and_finish();
 }
 
-/* Two slots take turns: the one that was cancelled last is not yet a spare. */
 static void reuse(struct timer *timer, int times)
 {
 	while (times--) {
@@ -229,13 +221,13 @@ static void reuse(struct timer *timer, int times)
 	}
 }
 
-/* Eight slots share a base for their generations, which a busy one drags away from the others. */
+/* Eight slots share a leaf of the bounds. */
 Test(large, idle_timers_stay_cancellable_beside_a_slot_that_is_used_again_and_again)
 {
 	fill(bare_pool());
-	set_latches();
+	rearm_the_busy();
 	for (int times = 0; times < 100; times++) {
-		struct timer *eight = &timers[UNLATCHED + 8 * times];
+		struct timer *eight = &timers[QUIET + 8 * times];
 
 		reuse(&eight[times % 8], times);
 		for (int i = 0; i < 8; i++)
@@ -244,13 +236,12 @@ Test(large, idle_timers_stay_cancellable_beside_a_slot_that_is_used_again_and_ag
 	run_the_rest_and_finish();
 }
 
-/* Each idle timer gets one guess, because a miss takes its latch off. */
 Test(large, idle_timers_answer_to_no_other_id_beside_such_a_slot)
 {
-	struct timer *eight = &timers[UNLATCHED];
+	struct timer *eight = &timers[QUIET];
 
 	fill(bare_pool());
-	set_latches();
+	rearm_the_busy();
 	for (int times = 10; times < 50; times++) {
 		for (int first = 1; first < 35; first += 7, eight += 8) {
 			reuse(eight, times);
@@ -280,11 +271,10 @@ Test(large, other_threads_find_a_timer_gone_as_soon_as_it_is_cancelled)
 	static const enum verb verbs[] = { CALL_QUERY, CALL_WAIT,   CALL_RELEASE,
 					   CALL_RESET, CALL_CANCEL, CALL_CANCEL_SYNC };
 
-	/* A reset has a path of its own on a real clock. */
 	for (int manual = 0; manual < 2; manual++) {
 		fill_and_churn(manual ? bare_pool() : POOL(.max_workers = 1));
 		for (int i = 0; i < 8 * COUNT_OF(verbs); i++) {
-			struct timer *timer = any_latched();
+			struct timer *timer = any_busy();
 
 			cancel(timer);
 			ASSERT_EQ(call_elsewhere(verbs[i % COUNT_OF(verbs)], timer), -ENOENT);
@@ -298,7 +288,7 @@ Test(large, the_owner_can_cancel_a_timer_that_others_have_queried_or_reset)
 {
 	fill_and_churn(POOL(.max_workers = 1));
 	for (int i = 0; i < 16; i++) {
-		struct timer *three = &timers[UNLATCHED + 3 * i];
+		struct timer *three = &timers[QUIET + 3 * i];
 
 		ASSERT_EQ(call_elsewhere(CALL_QUERY, &three[0]), CHIME_PENDING);
 		ASSERT_EQ(status_of(pool, three[0].id).deadline, three[0].deadline);
@@ -313,7 +303,7 @@ Test(large, another_thread_s_cancel_or_reset_holds)
 {
 	fill_and_churn(bare_pool());
 	for (int i = 0; i < 16; i++) {
-		struct timer *two = &timers[UNLATCHED + 2 * i];
+		struct timer *two = &timers[QUIET + 2 * i];
 
 		ASSERT_EQ(call_elsewhere(CALL_CANCEL, &two[0]), 0);
 		note_cancelled(&two[0]);
@@ -324,7 +314,7 @@ Test(large, another_thread_s_cancel_or_reset_holds)
 	run_the_rest_and_finish();
 }
 
-Test(large, a_timer_that_takes_over_a_latched_slot_keeps_its_done_and_its_outcome)
+Test(large, a_timer_that_takes_over_a_cached_slot_keeps_its_done_and_its_outcome)
 {
 	struct record record = { 0 };
 	chime_id id;
@@ -373,7 +363,7 @@ static void expire_on(struct chime_pool *empty)
 	advance(pool, 2 * HOUR);
 	assert_the_uncancelled_ran();
 	assert_order();
-	for (int i = UNLATCHED; i < TIMERS; i++)
+	for (int i = QUIET; i < TIMERS; i++)
 		ASSERT_EQ(chime_cancel(pool, timers[i].id), -ENOENT);
 	finish_pool(pool);
 }
@@ -406,7 +396,7 @@ static void meet_before(int leg)
 	const int64_t until = real_now() + PATIENCE;
 
 	arrivals++;
-	while (arrivals < 2 * ((leg - UNLATCHED) / LEG + 1) && real_now() < until)
+	while (arrivals < 2 * ((leg - QUIET) / LEG + 1) && real_now() < until)
 		sched_yield();
 }
 
@@ -415,7 +405,7 @@ static void cancel_against(void *(*rival)(void *))
 {
 	const pthread_t thread = start_thread(rival, NULL);
 
-	for (int leg = UNLATCHED; leg < TIMERS; leg += LEG) {
+	for (int leg = QUIET; leg < TIMERS; leg += LEG) {
 		meet_before(leg);
 		for (int i = leg + LEG - 1; i >= leg; i--)
 			try_cancel(&timers[i]);
@@ -425,7 +415,7 @@ static void cancel_against(void *(*rival)(void *))
 
 static void *cancel_each_leg(void *unused)
 {
-	for (int leg = UNLATCHED; leg < TIMERS; leg += LEG) {
+	for (int leg = QUIET; leg < TIMERS; leg += LEG) {
 		meet_before(leg);
 		for (int i = leg; i < leg + LEG; i++)
 			timers[i].rival_got = chime_cancel(pool, timers[i].id);
@@ -436,9 +426,9 @@ static void *cancel_each_leg(void *unused)
 Test(large, one_of_two_racing_cancels_wins)
 {
 	fill(bare_pool());
-	set_latches();
+	rearm_the_busy();
 	cancel_against(cancel_each_leg);
-	for (int i = UNLATCHED; i < TIMERS; i++) {
+	for (int i = QUIET; i < TIMERS; i++) {
 		ASSERT_EQ(timers[i].rival_got == 0, !timers[i].cancelled);
 		if (!timers[i].cancelled)
 			note_cancelled(&timers[i]);
@@ -448,7 +438,7 @@ Test(large, one_of_two_racing_cancels_wins)
 
 static void *expire_each_leg(void *unused)
 {
-	for (int leg = UNLATCHED; leg < TIMERS; leg += LEG) {
+	for (int leg = QUIET; leg < TIMERS; leg += LEG) {
 		meet_before(leg);
 		chime_advance(pool, LEG);
 	}
@@ -458,9 +448,9 @@ static void *expire_each_leg(void *unused)
 Test(large, a_timer_that_is_cancelled_as_it_expires_runs_or_is_cancelled)
 {
 	fill(bare_pool());
-	for (int i = UNLATCHED; i < TIMERS; i++) {
+	for (int i = QUIET; i < TIMERS; i++) {
 		cancel(&timers[i]);
-		arm_at(&timers[i], 1 + i - UNLATCHED);
+		arm_at(&timers[i], 1 + i - QUIET);
 	}
 	cancel_against(expire_each_leg);
 	run_the_rest_and_finish();
@@ -469,13 +459,13 @@ Test(large, a_timer_that_is_cancelled_as_it_expires_runs_or_is_cancelled)
 Test(large, so_does_one_that_workers_take_on_a_real_clock)
 {
 	fill(POOL(.max_workers = 2));
-	for (int i = UNLATCHED; i < TIMERS; i++) {
+	for (int i = QUIET; i < TIMERS; i++) {
 		cancel(&timers[i]);
 		arm_at(&timers[i], chime_now(pool) + random_below(&seed, 200 * CHIME_US));
-		if (i % 4 && i >= UNLATCHED + LEG)
+		if (i % 4 && i >= QUIET + LEG)
 			try_cancel(&timers[i - LEG]);
 	}
-	EVENTUALLY(runs == arms - cancels - UNLATCHED);
+	EVENTUALLY(runs == arms - cancels - QUIET);
 	cancel_the_rest_and_finish();
 }
 
@@ -486,7 +476,7 @@ static void assert_terminates_with(int completed, int dropped)
 	ASSERT_EQ(chime_await_termination(pool, PATIENCE), 0);
 	assert_stats(completed, dropped);
 	ASSERT_EQ(runs, completed);
-	for (int i = UNLATCHED; i < TIMERS; i++)
+	for (int i = QUIET; i < TIMERS; i++)
 		ASSERT_EQ(chime_cancel(pool, timers[i].id), -ENOENT);
 	finish_pool(pool);
 }
@@ -556,51 +546,47 @@ Test(large, churn_takes_no_memory)
 
 	fill(bare_pool());
 	before = stats_of(pool).bytes;
-	set_latches();
+	rearm_the_busy();
 	for (int i = 0; i < 4 * CHUNK; i++)
-		rearm(any_latched());
+		rearm(any_busy());
 	ASSERT_THAT(stats_of(pool).bytes, <, before + CHUNK);
 	finish_pool(pool);
 }
 
-/* Goes from the last to the first, so that the slots that linger are not of the last to empty. */
-static uint64_t bytes_left(bool latched, bool twice)
+/* The owner's cached slots could each keep a chunk. */
+static uint64_t bytes_left(bool churned, int stride)
 {
 	uint64_t peak, left;
 
 	fill(bare_pool());
-	if (latched)
-		set_latches();
+	if (churned)
+		rearm_the_busy();
 	peak = stats_of(pool).bytes;
-	for (int i = TIMERS - 1; i >= 0; i--) {
-		cancel(&timers[i]);
-		if (twice)
-			ASSERT_EQ(chime_cancel(pool, timers[i].id), -ENOENT);
-	}
+	for (int i = 0; i < TIMERS; i++)
+		cancel(&timers[TIMERS - 1 - (int64_t)i * stride % TIMERS]);
 	left = stats_of(pool).bytes;
 	ASSERT_THAT(left, <, peak / 2);
 	finish_pool(pool);
 	return left;
 }
 
-/* One forgotten slot would keep a whole chunk. */
-Test(large, as_much_memory_goes_back_as_without_latches)
+Test(large, as_much_memory_goes_back_after_churn_and_in_any_order)
 {
-	const uint64_t unlatched = bytes_left(false, false);
+	const uint64_t plain = bytes_left(false, 1);
 
-	ASSERT_THAT(bytes_left(true, false), <, unlatched + CHUNK);
-	ASSERT_THAT(bytes_left(true, true), <, unlatched + CHUNK);
+	ASSERT_THAT(bytes_left(true, 1), <, plain + CHUNK);
+	ASSERT_THAT(bytes_left(true, CHUNK + 3), <, plain + CHUNK);
 }
 
-/* No second cancel comes to push the slot out of its place as the last one tripped. */
+/* The cancelled timer's slot goes to the owner's cache. */
 static uint64_t bytes_after_expiry(bool cancels_one)
 {
 	uint64_t left;
 
 	fill(bare_pool());
 	if (cancels_one) {
-		rearm(&timers[UNLATCHED + CHUNK]);
-		cancel(&timers[UNLATCHED + CHUNK]);
+		rearm(&timers[QUIET + CHUNK]);
+		cancel(&timers[QUIET + CHUNK]);
 	}
 	advance(pool, 2 * HOUR);
 	for (int i = 0; i < 4 * CHUNK; i++) {
@@ -617,7 +603,7 @@ Test(large, one_cancelled_timer_does_not_keep_its_chunk_for_ever)
 	ASSERT_THAT(bytes_after_expiry(true), <, bytes_after_expiry(false) + CHUNK);
 }
 
-/* A chunk that gives its pages back forgets its slots' generations, but not its latches. */
+/* A chunk that gives its pages back keeps only the highest of its slots' generations. */
 Test(large, ids_stay_stale_after_the_memory_has_gone_back_and_been_taken_again)
 {
 	static chime_id stale[TIMERS];

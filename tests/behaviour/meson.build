@@ -18,6 +18,7 @@ criterion_tests += executable(
     'on_full.c',
     'order.c',
     'outcomes.c',
+    'patterns.c',
     'periodic.c',
     'progress.c',
     'queue.c',
@@ -36,6 +37,7 @@ criterion_tests += executable(
     'stop.c',
     'threads.c',
     'version.c',
+    'wide.c',
   ),
   dependencies: [chime_dep, support_dep],
 )
@@ -51,6 +53,8 @@ criterion_tests += executable(
   'stalls',
   [
     'stalls.c',
+    'stalls_bounds.c',
+    'stalls_cache.c',
     'head_start.c',
     'calls.c',
     'fixtures.c',

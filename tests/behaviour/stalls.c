@@ -9,26 +9,39 @@
 
 SUITE(stalls);
 
-/* INBOX_LIMIT: the change to a shard with which its producer takes the token, to tidy. */
-#define CHANGES_TO_TIDY 64
+/* The slot that brings an inbox to this length has its producer take the lock, to drain it. */
+#define INBOX_LIMIT 64
 
-static _Thread_local bool is_test_thread;
-static atomic_int points_left; /* [any] until a thread is held */
+static _Thread_local bool is_exempt;
+static atomic_int points_left;	       /* [any] until a thread is held */
+static atomic_int holds;	       /* [any] */
+static void (*_Atomic watching)(void); /* [any] */
 static struct gate stall;
 
 void chime_chaos(void)
 {
 	const int saved = errno;
+	void (*watcher)(void);
 
-	if (!is_test_thread && points_left > 0 && --points_left == 0)
+	if (is_exempt)
+		return;
+	if (points_left > 0 && --points_left == 0) {
+		holds++;
 		gate_pass(&stall);
+	}
+	watcher = watching;
+	if (watcher) {
+		is_exempt = true;
+		watcher();
+		is_exempt = false;
+	}
 	errno = saved;
 }
 
 struct shard;
 void __real_queue_take_arrivals(struct shard *shard);
 
-/* One more point: between finding the queue empty and saying so. */
+/* One more point, for a thread that holds the lock to drain the inbox. */
 void __wrap_queue_take_arrivals(struct shard *shard)
 {
 	__real_queue_take_arrivals(shard);
@@ -54,14 +67,33 @@ void resume(void)
 	gate_open(&stall);
 }
 
+void start_stalled(struct call *call, int point)
+{
+	stall_at(point);
+	start_call(call);
+	await_stall();
+}
+
+int64_t finish_stalled(struct call *call)
+{
+	resume();
+	return finish_call(call);
+}
+
+void watch_points(void (*watcher)(void))
+{
+	watching = watcher;
+}
+
 void at_each_point(void (*scene)(int point))
 {
 	int point = 0;
 
-	is_test_thread = true;
-	do
+	is_exempt = true;
+	do {
+		holds = 0;
 		scene(++point);
-	while (stall.arrived);
+	} while (holds);
 	ASSERT_THAT(point, >, 1);
 }
 
@@ -117,58 +149,56 @@ STALL_TEST(stalls, a_hand_off_is_accepted_though_the_free_worker_retires_meanwhi
 	struct call call =
 		CALL(CALL_SCHEDULE, .pool = pool, .task = { .run = count_run, .arg = &runs });
 
-	stall_at(point);
-	start_call(&call);
-	await_stall();
+	start_stalled(&call, point);
 	ASSERT_EQ(chime_set_keep_alive(pool, 1, true), 0);
-	resume();
-	accepted(finish_call(&call));
+	accepted(finish_stalled(&call));
 	EVENTUALLY(runs);
 	finish_pool(pool);
 }
 
-static void start_far_timer(struct call *call, struct chime_pool *pool, int point)
+/* Cancels all of @ids but the last, and has another thread cancel that, which fills the inbox. */
+static void start_draining(struct call *call, struct chime_pool *pool, const chime_id *ids,
+			   int point)
 {
-	*call = CALL(CALL_SCHEDULE, .pool = pool, .task = { .run = do_nothing, .delay = 2 * HOUR });
-	stall_at(point);
-	start_call(call);
+	for (int i = 0; i < INBOX_LIMIT - 1; i++)
+		ASSERT_EQ(chime_cancel(pool, ids[i]), 0);
+	*call = CALL(CALL_CANCEL, .pool = pool, .id = ids[INBOX_LIMIT - 1]);
+	start_stalled(call, point);
 }
 
-/* Has another thread make the change that fills the inbox of the pool's only shard. */
-static void start_tidying(struct call *call, struct chime_pool *pool, int point)
+STALL_TEST(stalls, a_producer_that_drains_calls_back_the_worker_that_it_kept_out)
 {
-	for (int i = 1; i < CHANGES_TO_TIDY; i++)
-		accepted(chime_after(pool, HOUR, do_nothing, NULL));
-	start_far_timer(call, pool, point);
-}
-
-STALL_TEST(stalls, a_producer_that_tidies_calls_back_the_worker_that_it_kept_out)
-{
-	struct chime_pool *pool = POOL(.max_workers = 1, .shards = 1);
-	struct record filed = { 0 };
+	struct chime_pool *pool = POOL(.clock = CHIME_CLOCK_MANUAL, .max_workers = 1, .shards = 1);
+	struct gate gate = { 0 };
+	chime_id ids[INBOX_LIMIT];
 	struct call call;
 
-	/* The first deadline is filed beforehand, so that the producer has no other news. */
-	accepted(chime_after(pool, HOUR / 2, do_nothing, NULL));
-	SCHEDULE(pool, RECORDED(&filed), .delay = 1);
-	AWAIT_END(&filed, CHIME_COMPLETED, 1);
+	/* The worker finds them all at once, and so near that it puts them in the heap. */
+	occupy_workers(pool, &gate, 1);
+	for (int i = 0; i < INBOX_LIMIT; i++)
+		ids[i] = accepted(chime_after(pool, 1, do_nothing, NULL));
+	accepted(chime_after(pool, 0, do_nothing, NULL));
+	gate_open(&gate);
 	await_quiet();
-	start_tidying(&call, pool, point);
+	start_draining(&call, pool, ids, point);
 	assert_a_task_runs_despite_the_stall(pool);
-	accepted(finish_call(&call));
+	ASSERT_EQ(finish_call(&call), 0);
 	finish_pool(pool);
 }
 
-STALL_TEST(stalls, the_next_deadline_is_never_late_while_timers_are_being_filed)
+STALL_TEST(stalls, the_next_deadline_is_never_late_while_the_inbox_is_drained)
 {
 	struct chime_pool *pool = MANUAL_POOL(.shards = 1);
+	chime_id ids[INBOX_LIMIT];
 	struct call call;
 
-	start_tidying(&call, pool, point);
-	await_stall();
-	ASSERT_THAT(chime_next_deadline(pool), <=, chime_now(pool) + HOUR);
-	resume();
-	accepted(finish_call(&call));
+	accepted(chime_after(pool, HOUR, do_nothing, NULL));
+	for (int i = 0; i < INBOX_LIMIT; i++)
+		ids[i] = accepted(chime_submit(pool, do_nothing, NULL));
+	start_draining(&call, pool, ids, point);
+	ASSERT_THAT(chime_next_deadline(pool), <=, HOUR);
+	ASSERT_EQ(finish_stalled(&call), 0);
+	ASSERT_THAT(chime_next_deadline(pool), <=, HOUR);
 	finish_pool(pool);
 }
 
@@ -176,15 +206,14 @@ STALL_TEST(stalls, a_slow_producer_does_not_put_off_the_descriptor)
 {
 	struct chime_pool *pool = POOL(.max_workers = CHIME_ZERO, .shards = 1);
 	struct pollfd fd = { .fd = chime_fd(pool), .events = POLLIN };
-	struct call call;
+	struct call call =
+		CALL(CALL_SCHEDULE, .pool = pool, .task = { .run = do_nothing, .delay = HOUR });
 
 	/* Maps the shard's chunk, which the producer would do holding a mutex. */
 	accepted(chime_at(pool, CHIME_FOREVER, do_nothing, NULL));
-	start_far_timer(&call, pool, point);
-	await_stall();
+	start_stalled(&call, point);
 	accepted(chime_after(pool, 10 * CHIME_MS, do_nothing, NULL));
-	resume();
-	accepted(finish_call(&call));
+	accepted(finish_stalled(&call));
 	ASSERT_EQ(poll(&fd, 1, PATIENCE / CHIME_MS), 1);
 	finish_pool(pool);
 }
@@ -206,9 +235,8 @@ static void drain(struct chime_pool *pool)
 static bool is_slot_used_again(struct chime_pool *pool, chime_id id)
 {
 	for (int i = 0; i < 1024; i++) {
-		const chime_id later = accepted(chime_submit(pool, do_nothing, NULL));
+		const chime_id later = accepted(chime_after(pool, HOUR, do_nothing, NULL));
 
-		ASSERT_EQ(chime_run(pool, 0, 0), 1);
 		if (later % CHIME_TASKS_MAX == id % CHIME_TASKS_MAX)
 			return true;
 	}
@@ -224,13 +252,10 @@ STALL_TEST(stalls, a_task_cancelled_on_its_way_to_the_queue_gives_its_slot_back)
 	chime_id id;
 
 	drain(pool);
-	stall_at(point);
-	start_call(&call);
-	await_stall();
+	start_stalled(&call, point);
 	chime_cancel(pool, noted);
 	drain(pool);
-	resume();
-	id = accepted(finish_call(&call));
+	id = accepted(finish_stalled(&call));
 	drain(pool);
 	ASSERT_EQ(is_slot_used_again(pool, id), true);
 	finish_pool(pool);

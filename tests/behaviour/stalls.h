@@ -14,6 +14,14 @@ void await_stall(void);
 /* Lets the others do what they can without the held thread first. */
 void resume(void);
 
+/* The same steps for a call on a new thread. The second returns its result. */
+void start_stalled(struct call *call, int point);
+int64_t finish_stalled(struct call *call);
+
+/* Has the other threads call @watcher at each of their points from now on, or nothing if NULL. */
+void watch_points(void (*watcher)(void));
+
+/* Plays @scene for point 1, 2 and so on, until one holds no thread. */
 void at_each_point(void (*scene)(int point));
 
 #define STALL_TEST(suite, name)                                                                    \
