@@ -134,3 +134,56 @@ Test(limits, a_full_pool_refuses_and_carries_on, .init = skip_unless_memory_is_p
 	finish_pool(pool);
 	free(filling.ids);
 }
+
+struct crowd {
+	struct chime_pool *pool; /* [fixed] */
+	struct gate done;
+	atomic_int failures; /* [any] */
+};
+
+/* It stays until all have been here, or the next would get its number and its shards. */
+static void *use_every_priority(void *arg)
+{
+	struct crowd *crowd = arg;
+
+	for (int priority = CHIME_PRIORITY_MIN; priority <= CHIME_PRIORITY_MAX; priority++) {
+		const chime_id timer = TRY_SCHEDULE(crowd->pool, .run = do_nothing, .delay = HOUR,
+						    .priority = priority);
+
+		crowd->failures +=
+			TRY_SCHEDULE(crowd->pool, .run = do_nothing, .priority = priority) < 0;
+		crowd->failures += chime_cancel(crowd->pool, timer) != 0;
+	}
+	gate_pass(&crowd->done);
+	return NULL;
+}
+
+static void skip_unless_both_are_plenty(void)
+{
+	skip_unless_threads_are_plenty();
+	skip_unless_memory_is_plenty();
+}
+
+/* Those shards have had 15,360 of the pool's 16,384 chunks. */
+Test(limits, shards_that_are_left_empty_do_not_keep_the_room, .init = skip_unless_both_are_plenty)
+{
+	static pthread_t threads[CHIME_SHARDS_MAX];
+	struct crowd crowd = { .pool = POOL(.max_workers = 2, .shards = CHIME_SHARDS_MAX) };
+	struct filling filling = { .pool = crowd.pool };
+
+	for (int i = 0; i < COUNT_OF(threads); i++)
+		threads[i] = start_thread(use_every_priority, &crowd);
+	EVENTUALLY(crowd.done.arrived == COUNT_OF(threads));
+	ASSERT_EQ(crowd.failures, 0);
+	EVENTUALLY(stats_of(crowd.pool).completed == stats_of(crowd.pool).cancelled);
+
+	filling.ids = calloc(CHIME_TASKS_MAX + 1, sizeof(chime_id));
+	fill(&filling);
+	printf("%lld tasks beside the empty shards\n", (long long)filling.count);
+	assert_is_full(&filling);
+	gate_open(&crowd.done);
+	for (int i = 0; i < COUNT_OF(threads); i++)
+		join_thread(threads[i]);
+	finish_pool(crowd.pool);
+	free(filling.ids);
+}

@@ -265,7 +265,6 @@ Test(memory, that_runs_out_is_enomem_and_accepted_tasks_go_on)
 	in_child(run_out_of_address_space);
 }
 
-/* So many that the last have latches, and a cancel of one does not free its slot at once. */
 static void cancel_and_arm_with_no_address_space(void)
 {
 	struct chime_pool *pool = MANUAL_POOL();

@@ -135,6 +135,42 @@ Test(sandbox, a_pool_is_made_where_membarrier_is_refused)
 	in_child(work_without_membarrier);
 }
 
+/* Ends with the first refusal. */
+static void *cancel_and_arm(void *pool)
+{
+	chime_id id;
+
+	while ((id = chime_after(pool, HOUR, do_nothing, NULL)) > 0)
+		chime_cancel(pool, id);
+	return NULL;
+}
+
+static void shut_down_without_membarrier(void)
+{
+	struct chime_pool *pools[20];
+
+	for (int i = 0; i < COUNT_OF(pools); i++) {
+		pools[i] = POOL(.max_workers = 1, .keep_alive = 1, .flags = CHIME_CORE_TIMEOUT);
+		ASSERT_EQ(chime_cancel(pools[i], chime_after(pools[i], HOUR, do_nothing, NULL)), 0);
+	}
+	refuse(SYS_membarrier, EPERM);
+	for (int i = 0; i < COUNT_OF(pools); i++) {
+		const pthread_t thread = start_thread(cancel_and_arm, pools[i]);
+
+		EVENTUALLY(stats_of(pools[i]).cancelled > 100);
+		ASSERT_EQ(chime_shutdown(pools[i], 0), 0);
+		ASSERT_EQ(chime_await_termination(pools[i], PATIENCE), 0);
+		join_thread(thread);
+		finish_pool(pools[i]);
+	}
+}
+
+/* Small pools again, as liburcu would abort in a grace period. */
+Test(sandbox, a_shutdown_ends_though_membarrier_has_come_to_be_refused)
+{
+	in_child(shut_down_without_membarrier);
+}
+
 static void limit_descriptors(rlim_t count)
 {
 	struct rlimit limit;
