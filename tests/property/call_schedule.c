@@ -45,14 +45,11 @@ static void pick_timer(struct chime_task *spec)
 
 static void pick_full_form(struct chime_task *spec)
 {
-	static const int32_t priorities[] = { 1, 1, -1, CHIME_PRIORITY_MIN, CHIME_PRIORITY_MAX };
-
 	if (!script_one_in(4))
 		spec->done = on_done;
 	if (script_one_in(3))
 		spec->flags |= CHIME_KEEP;
-	if (script_one_in(4))
-		spec->priority = SCRIPT_PICK(priorities);
+	spec->priority = pick_priority();
 	if (script_below(5) >= 2)
 		pick_timer(spec);
 }

@@ -13,6 +13,7 @@
 void play_in_callback(void);
 int64_t pick_duration(void);
 int64_t pick_time(bool absolute);
+int32_t pick_priority(void);
 
 /* call_schedule.c */
 void call_schedule(void);

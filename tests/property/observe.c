@@ -35,7 +35,7 @@ void observe_drop(struct task *task)
 		model_room_made(top->task);
 }
 
-static bool sweep_in_progress(void)
+static bool shutdown_in_progress(void)
 {
 	return frame_find(IN_SHUTDOWN) || frame_find(IN_DESTROY);
 }
@@ -58,7 +58,7 @@ static void observe_pending(struct task *task)
 		task->earliest = status.deadline;
 		task->latest = status.deadline;
 	}
-	if (sweep_in_progress() || !task->timer)
+	if (shutdown_in_progress() || !task->timer)
 		return;
 	require(task->fate != MUST_DROP, "task %d should have been dropped", task->number);
 	task->fate = SAFE;

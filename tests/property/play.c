@@ -32,6 +32,7 @@ static const struct move moves[] = {
 static bool left_out[COUNT_OF(moves)];
 static int64_t time_unit;
 static bool extreme_times;
+static bool many_priorities;
 static int threads;
 
 /* ---- Times --------------------------------------------------------------- */
@@ -57,6 +58,17 @@ int64_t pick_time(bool absolute)
 		return pick_duration();
 	return script_one_in(3) ? model.now - pick_duration()
 				: time_add(model.now, pick_duration());
+}
+
+/* Each priority has shards of its own, and a pool with more than eight uses its event trees. */
+int32_t pick_priority(void)
+{
+	static const int32_t few[] = { 1, 1, -1, CHIME_PRIORITY_MIN, CHIME_PRIORITY_MAX };
+
+	if (!many_priorities)
+		return script_one_in(4) ? SCRIPT_PICK(few) : 0;
+	return CHIME_PRIORITY_MIN +
+	       (int32_t)script_below(CHIME_PRIORITY_MAX - CHIME_PRIORITY_MIN + 1);
 }
 
 /* ---- Moves --------------------------------------------------------------- */
@@ -130,13 +142,23 @@ static void pick_workers(struct chime_config *config)
 	config->flags = script_below((size_t)CHIME_QUEUE_FIRST * 2);
 }
 
+/* The wide pools have event trees of one to four rows. */
+static void pick_shards(struct chime_config *config)
+{
+	static const uint32_t wide[] = { 2, 9, 65, CHIME_SHARDS_MAX };
+	unsigned int choice = script_below(256);
+
+	many_priorities = choice >= 176;
+	config->shards = many_priorities ? wide[choice % COUNT_OF(wide)] : choice % 5;
+}
+
 static void pick_config(struct chime_config *config)
 {
 	config->clock = CHIME_CLOCK_MANUAL;
 	config->max_workers = CHIME_ZERO;
 	if (script_one_in(3))
 		pick_workers(config);
-	config->shards = script_below(5);
+	pick_shards(config);
 	config->max_tasks = script_one_in(4) ? 1 + script_below(8) : 0;
 	config->queue_capacity = script_one_in(2) ? 1 + script_below(3) : 0;
 	if (model_has_worker() && script_one_in(5))
