@@ -176,6 +176,7 @@ static void pick_config(struct chime_config *config)
 	config->clock = (uint32_t)pick_number();
 	config->backend = (uint32_t)pick_number();
 	config->reserved = script_one_in(16);
+	config->slack = pick_number();
 
 	/* Thousands of threads would make each input take seconds. */
 	if (config->core_workers > FEW_WORKERS)
@@ -189,6 +190,8 @@ static bool config_is_invalid(const struct chime_config *config)
 		return true;
 	if (config->max_workers && config->core_workers > 0 &&
 	    config->core_workers > config->max_workers)
+		return true;
+	if (config->slack < CHIME_ZERO || (config->slack > 0 && config->spin > 0))
 		return true;
 	if (config->core_workers > CHIME_WORKERS_MAX || config->max_workers > CHIME_WORKERS_MAX ||
 	    config->shards > CHIME_SHARDS_MAX)

@@ -1,5 +1,5 @@
 # Each harness has its seeds in corpus/NAME.
-foreach name : ['backend', 'calls', 'cgroup', 'config', 'heap', 'index']
+foreach name : ['backend', 'calls', 'cgroup', 'config', 'heap', 'index', 'tiers']
   runtime = name in ['calls', 'tiers'] ? small_pass_dep : chime_static_dep
   harness = static_library(name, name + '.c', dependencies: [model_dep, runtime])
 
