@@ -54,7 +54,7 @@ version_script = meson.current_source_dir() / 'runtime' / 'chime.map'
 chime_shared = shared_library(
   'chime',
   runtime_sources,
-  c_args: runtime_args,
+  c_args: [runtime_args, '-DCHIME_SYMBOL_VERSIONS', '-fno-lto'],
   include_directories: runtime_include,
   dependencies: runtime_deps,
   # Thread destructors, ours and liburcu's, outlive a dlclose(), so the code must stay mapped.

@@ -29,7 +29,8 @@ static bool has_due_work(struct advance *advance)
 	advance->next = CHIME_FOREVER;
 	if (pool_mode(advance->pool) & MODE_STOP)
 		return false;
-	if (scan_any(store, KIND_QUEUED, 0, is_really_due, advance) ||
+	if (store_has_completions(store) ||
+	    scan_any(store, KIND_QUEUED, 0, is_really_due, advance) ||
 	    scan_any(store, KIND_TIMER, time_min(advance->now, TIME_LAST), is_really_due, advance))
 		return true;
 	advance->next = scan_next_event(store, SCAN_ALL).first;
@@ -93,6 +94,7 @@ int chime_advance(struct chime_pool *pool, int64_t duration)
 			atomic_compare_exchange_strong(&pool->manual.now, &advance.now,
 						       time_min(advance.next, goal));
 	}
+	sanitizer_acquire(pool);
 	wake_refresh_poll_fd(pool, TIME_NONE);
 	return 0;
 }

@@ -10,7 +10,7 @@ static bool request_stop(struct chime_pool *pool, struct slot *slot, chime_id id
 	if (!task_request_stop(slot, state))
 		return false;
 	if (state & TASK_WAITED)
-		eventcount_signal(pool_task_event(pool, id));
+		channel_signal(pool_task_channel(pool, id));
 	return true;
 }
 
@@ -57,6 +57,15 @@ ALWAYS_INLINE int cancel(struct chime_pool *pool, chime_id id)
 	return cancel_slowly(pool, slot, id);
 }
 
+/* The caller may free what the task has written. */
+static inline void note_ended(struct chime_pool *pool, chime_id id)
+{
+	struct slot *slot = sanitizer_finds_races() ? index_find(&pool->store.index, id) : NULL;
+
+	if (slot)
+		sanitizer_acquire(task_sync_key(slot, id));
+}
+
 int chime_cancel(struct chime_pool *pool, chime_id id)
 {
 	int result = pool_check(pool);
@@ -64,6 +73,7 @@ int chime_cancel(struct chime_pool *pool, chime_id id)
 	if (unlikely(result))
 		return result;
 	result = cancel(pool, id);
+	note_ended(pool, id);
 	PROBE3(cancel, pool, id, result);
 	return result;
 }
@@ -83,5 +93,6 @@ int chime_cancel_sync(struct chime_pool *pool, chime_id id)
 	if (callback_of_task(pool, id))
 		return -EDEADLK;
 	await_task(pool, index_find(&pool->store.index, id), id, has_ended, CHIME_FOREVER);
+	note_ended(pool, id);
 	return 1;
 }

@@ -115,6 +115,8 @@ int config_resolve(struct chime_config *config, unsigned int cpus)
 	write_out_defaults(config, cpus);
 	if (config->core_workers > config->max_workers || (config->slack && config->spin))
 		return -EINVAL;
+	if (config->max_workers && config->wake)
+		return -EINVAL;
 	if (!config->max_workers &&
 	    (!config->queue_capacity || config->on_full == CHIME_FULL_BLOCK))
 		return -EINVAL;

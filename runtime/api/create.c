@@ -6,6 +6,7 @@
 #include "api/config.h"
 #include "api/sized.h"
 #include "core/callback.h"
+#include "core/done_on.h"
 #include "core/worker.h"
 #include "sys/cpus.h"
 #include "sys/ring.h"
@@ -48,6 +49,7 @@ static void configure(struct chime_pool *pool, const struct chime_config *config
 	pool->is_manual = config->clock == CHIME_CLOCK_MANUAL;
 	atomic_init(&pool->mode, pool->is_manual ? MODE_MANUAL : 0);
 	pool->has_workers = config->max_workers;
+	atomic_init(&pool->store.is_fifo, config->max_workers <= 1);
 	pool->is_bounded = config->queue_capacity != CONFIG_NO_LIMIT;
 	pool->limits_tasks = config->max_tasks != CONFIG_NO_LIMIT;
 	pool->is_plain = !pool->is_bounded && !pool->limits_tasks && !config->decorate;
@@ -56,6 +58,8 @@ static void configure(struct chime_pool *pool, const struct chime_config *config
 	/* So that servers which start together do not draw the same jitter. */
 	pool->seed = (uint32_t)clock_read(CLOCK_REALTIME) ^ (uint32_t)((uintptr_t)pool >> 12);
 
+	wait_queue_init(&pool->admission.blocked);
+	atomic_init(&pool->loop.sleeps_until, TIME_NONE);
 	idle_init(&pool->idle);
 	worker_set_init(&pool->workers, &pool->idle.slots, worker_main, config->stack_size);
 	worker_set_change_sizes(&pool->workers, (uint32_t)config->core_workers,
@@ -116,15 +120,6 @@ int chime_create_sized(const struct chime_config *config, size_t size, struct ch
 	return err ? err : make_pool(&resolved, cpus, pool);
 }
 
-/* A program that has seen the pool terminate takes the call that shut it down to be over. */
-static void await_shutdown_calls(struct chime_pool *pool)
-{
-	uint32_t calls;
-
-	while ((calls = atomic_load(&pool->shutting)))
-		futex_wait(&pool->shutting, calls, CHIME_FOREVER);
-}
-
 int chime_destroy(struct chime_pool *pool)
 {
 	struct poll_fd *poll_fd;
@@ -137,7 +132,8 @@ int chime_destroy(struct chime_pool *pool)
 		return -EDEADLK;
 	chime_shutdown_now(pool, NULL, NULL);
 	chime_await_termination(pool, CHIME_FOREVER);
-	await_shutdown_calls(pool);
+	done_on_await_visitors(pool);
+	visitors_await(&pool->visitors);
 	worker_set_destroy(&pool->workers);
 	poll_fd = atomic_load(&pool->poll_fd);
 	if (poll_fd)

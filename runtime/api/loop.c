@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Running a pool from the program's own threads: chime_run(), chime_fd() and the time. */
+/* Running a pool from the program's own threads: chime_run(), its wake-ups and the time. */
 #include "core/callback.h"
 #include "core/idle_policy.h"
 
@@ -19,13 +19,13 @@ static bool is_over(void *arg)
 	return mode & MODE_TERMINATED || (mode & MODE_CLOSING && callback_of_pool(pool));
 }
 
-static int wait_and_run(struct runner *runner, int64_t timeout, int limit)
+static int wait_and_run(struct runner *runner, int64_t now, int64_t timeout, int limit)
 {
 	struct chime_pool *pool = runner->pool;
 	int64_t give_up = limit_after(timeout);
 
 	for (;;) {
-		int count = runner_run_turn(runner, limit), err;
+		int count = runner_run_turn(runner, now, limit), err;
 
 		if (count)
 			return count;
@@ -38,26 +38,107 @@ static int wait_and_run(struct runner *runner, int64_t timeout, int limit)
 			return err;
 		runner_start_searching(runner);
 		idle_policy_sleep(runner, give_up, (struct recheck){ is_over, pool });
+		now = pool_renew_time(pool);
 	}
 }
 
-int chime_run(struct chime_pool *pool, int64_t timeout, int limit)
+static OUT_OF_LINE int run(struct chime_pool *pool, int64_t now, int64_t timeout, int limit)
 {
-	struct runner runner = { .pool = pool };
-	int result = limit < 0 ? -EINVAL : check_no_workers(pool);
+	struct runner runner = { .pool = pool, .round_robin = &pool->round_robin };
+	int result = wait_and_run(&runner, now, timeout, limit);
 
-	if (result)
-		return result;
-	runner.round_robin = &pool->round_robin;
-	result = wait_and_run(&runner, timeout, limit);
 	if (pool_is_inherited(pool))
 		return -ECHILD;
 	if (runner.slot)
 		worker_slots_vacate(&pool->idle.slots, runner.slot);
 	runner_stop_searching(&runner);
+	atomic_store_explicit(&pool->loop.due_by, runner.due_by, memory_order_relaxed);
 	wake_a_successor(pool);
 	wake_refresh_poll_fd(pool, runner.due_by);
+	if (result == -ESHUTDOWN)
+		sanitizer_acquire(pool);
 	return result;
+}
+
+/* Zero if there may be work at once. Otherwise no runner is needed before this. */
+static int64_t next_need(struct store *store)
+{
+	uint64_t begun = deferred_begin_look(&store->deferred);
+	int64_t time =
+		time_min(scan_bound(store, 0, KIND_TIMER), scan_bound(store, 0, KIND_QUEUED));
+
+	return store_has_completions(store) || deferred_was_missed(&store->deferred, begun) ? 0
+											    : time;
+}
+
+/* Most turns of a busy loop are like this. */
+static bool has_nothing_to_do(struct chime_pool *pool, int64_t now)
+{
+	struct poll_fd *poll_fd = atomic_load(&pool->poll_fd);
+
+	return next_need(&pool->store) > now && !(pool_mode(pool) & MODE_SHUT) &&
+	       (!poll_fd || poll_fd_is_silent(poll_fd, pool->is_manual ? 0 : now));
+}
+
+int chime_run(struct chime_pool *pool, int64_t timeout, int limit)
+{
+	int err = limit < 0 ? -EINVAL : check_no_workers(pool);
+	int64_t now;
+
+	if (err)
+		return err;
+	/* Seen late, this costs a needless .wake at worst. */
+	if (atomic_load_explicit(&pool->loop.sleeps_until, memory_order_relaxed) != TIME_NONE)
+		atomic_store_explicit(&pool->loop.sleeps_until, TIME_NONE, memory_order_relaxed);
+	now = pool_renew_time(pool);
+	return timeout <= 0 && has_nothing_to_do(pool, now) ? 0 : run(pool, now, timeout, limit);
+}
+
+/* When the loop must be awake by, or zero for now. Cancelled timers leave their bounds behind. */
+static int64_t loop_wake_time(struct chime_pool *pool)
+{
+	uint32_t mode = pool_mode(pool);
+	int64_t need;
+
+	if (unlikely(mode & (MODE_STOP | MODE_TERMINATED)))
+		return mode & MODE_TERMINATED ? 0 : CHIME_FOREVER;
+	need = next_need(&pool->store);
+	if (need <= atomic_load_explicit(&pool->loop.due_by, memory_order_relaxed))
+		return 0;
+	if (unlikely(pool->is_manual))
+		return time_has_come(need, pool_now(pool)) ? 0 : CHIME_FOREVER;
+	return scan_has_pending(&pool->store, KIND_TIMER) ? pool_wake_time(pool, need)
+							  : CHIME_FOREVER;
+}
+
+/* How long there is until @time, which is on a real clock unless it is zero or never. */
+static int64_t time_until(struct chime_pool *pool, int64_t time)
+{
+	return time && time != CHIME_FOREVER ? time_max(time - pool_now(pool), 0) : time;
+}
+
+int64_t chime_before_wait(struct chime_pool *pool)
+{
+	int64_t until = check_no_workers(pool), left, needed;
+
+	if (until)
+		return until;
+	until = loop_wake_time(pool);
+	left = time_until(pool, until);
+	if (!left || !pool->config.wake)
+		return left;
+	racy_point();
+	/* Pairs with call_wake(): it sees this, or the second look sees its work. */
+	atomic_store(&pool->loop.sleeps_until, until);
+	racy_point();
+	needed = loop_wake_time(pool);
+	if (likely(needed >= until))
+		return left;
+	/* The word stays later than the loop will sleep, which costs a needless .wake at worst. */
+	left = time_until(pool, needed);
+	if (!left)
+		atomic_store(&pool->loop.sleeps_until, TIME_NONE);
+	return left;
 }
 
 int chime_fd(struct chime_pool *pool)
@@ -83,14 +164,16 @@ int chime_fd(struct chime_pool *pool)
 /* By the counts first, since cancelled tasks can leave their bounds behind. */
 int64_t chime_next_deadline(struct chime_pool *pool)
 {
-	int64_t next = pool_check(pool);
+	struct next_event next = NO_NEXT_EVENT;
+	int64_t time = pool_check(pool);
 
-	if (next)
-		return next;
-	next = scan_has_pending(&pool->store, KIND_TIMER)
-		       ? scan_next_event(&pool->store, SCAN_ALL).wake_at
-		       : CHIME_FOREVER;
-	return scan_has_pending(&pool->store, KIND_QUEUED) ? time_min(next, pool_now(pool)) : next;
+	if (time)
+		return time;
+	if (scan_has_pending(&pool->store, KIND_TIMER))
+		next = scan_next_event(&pool->store, SCAN_ALL);
+	/* A loop is asked back for refills too, but chime_advance() does none ahead of time. */
+	time = pool->is_manual ? next.first : next.wake_at;
+	return scan_has_pending(&pool->store, KIND_QUEUED) ? time_min(time, pool_now(pool)) : time;
 }
 
 int64_t chime_now(struct chime_pool *pool)

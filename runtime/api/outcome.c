@@ -54,6 +54,7 @@ int chime_wait(struct chime_pool *pool, chime_id id, int64_t timeout, int *resul
 	seen = read_steadily(slot);
 	if (!is_kept(seen.state, id))
 		return -ENOENT;
+	sanitizer_acquire(task_sync_key(slot, id));
 	outcome = outcome_unpack(seen.deadline);
 	if (result)
 		*result = outcome.result;
@@ -74,31 +75,17 @@ int chime_release(struct chime_pool *pool, chime_id id)
 			return -ENOENT;
 	} while (!task_release(slot, &state));
 	if (state & TASK_WAITED)
-		eventcount_signal(pool_task_event(pool, id));
+		channel_signal(pool_task_channel(pool, id));
 	if (state_is_free(state))
 		slab_free(slot, state);
 	return 0;
 }
 
-/* A running periodic task's next deadline is a forecast: the run may overshoot it. */
-static int64_t next_deadline(struct slot *slot, struct snapshot seen)
-{
-	struct extra *extra = slot_extra(slot);
-	enum stage stage = stage_of(seen.state);
-
-	if (seen.state & TASK_QUEUED)
-		return -1;
-	if (stage < STAGE_RUNNING || (stage == STAGE_RUNNING && seen.state & TASK_AGAIN))
-		return task_due(slot, seen);
-	if (stage > STAGE_RUNNING || !(seen.state & TASK_EXTRA) || !extra_get(extra, period))
-		return CHIME_FOREVER;
-	seen.deadline = time_add(seen.deadline, extra_get(extra, period));
-	return task_due(slot, seen);
-}
-
 static struct chime_status status_of(struct slot *slot, struct snapshot seen)
 {
-	struct chime_status status = { .deadline = next_deadline(slot, seen) };
+	struct chime_status status = { .deadline = seen.state & TASK_QUEUED
+							   ? -1
+							   : task_next_due(slot, seen) };
 	enum stage stage = stage_of(seen.state);
 
 	status.state = stage == STAGE_RUNNING ? CHIME_RUNNING : CHIME_PENDING;
@@ -132,6 +119,8 @@ int chime_query_sized(struct chime_pool *pool, chime_id id, struct chime_status 
 			return -ENOENT;
 		found = status_of(slot, seen);
 	} while (task_state(slot) != seen.state);
+	if (found.state >= CHIME_COMPLETED)
+		sanitizer_acquire(task_sync_key(slot, id));
 	sized_write(status, size, &found, sizeof(found));
 	return 0;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* chime_reset() and chime_reset_at(). */
+/* chime_reset(), chime_reset_at(), chime_expedite() and chime_set_period(). */
 #include "core/submit.h"
 
 /* Says that the snapshot was out of date. No call returns it. */
@@ -11,7 +11,8 @@ struct reset {
 	chime_id id;
 	int64_t deadline;
 	bool at_once;
-	bool may_tie; /* with another timer's deadline, other than by chance */
+	bool only_sooner;
+	bool may_tie; /* with another timer's deadline, and the guide promises their order */
 };
 
 /*
@@ -67,10 +68,11 @@ ALWAYS_INLINE int reset_pending(const struct reset *reset, struct snapshot seen)
 	if (unlikely(!move_deadline(reset, &seen)))
 		return AGAIN;
 	enqueue_removal(pool, shard, slot, before, seen.state);
-	enqueue_timer(pool, shard, slot, due, true);
+	enqueue_timer(pool, shard, slot, due);
 	/* Pairs with shut_down() in api/shutdown.c. */
 	if (unlikely(pool_mode(pool)))
 		note_moved(pool, slot, reset->id);
+	wake_for_timer(pool, due);
 	return 0;
 }
 
@@ -100,7 +102,8 @@ static int reset_running(const struct reset *reset, struct snapshot seen)
 
 	/* A one-shot task has no record of its runs until it first asks for a second one. */
 	if (!(state & TASK_EXTRA))
-		submit_fill_extra(reset->pool, slot, (struct chime_task){ 0 }, 0);
+		submit_fill_extra(reset->pool, slot, (struct chime_task){ 0 }, generation_of(state),
+				  0);
 	if (!move_deadline(reset, &seen))
 		return AGAIN;
 	if (own)
@@ -108,22 +111,47 @@ static int reset_running(const struct reset *reset, struct snapshot seen)
 	return 0;
 }
 
-static OUT_OF_LINE int reset_slowly(struct chime_pool *pool, struct slot *slot, chime_id id,
-				    int64_t deadline, bool at_once, bool may_tie)
+/* A run that is in progress is not the next one. */
+static bool is_due_sooner(const struct reset *reset, struct snapshot seen)
 {
-	const struct reset reset = { pool, slot, id, deadline, at_once, may_tie };
+	int64_t next = task_next_due(reset->slot, seen);
+
+	seen.deadline = reset->deadline;
+	return next != CHIME_FOREVER && next <= task_due(reset->slot, seen);
+}
+
+/* Whoever set that deadline may have yet to announce it. */
+static int leave_in_place(const struct reset *reset, struct snapshot seen)
+{
+	struct shard *shard = shard_of(reset->slot);
+	int64_t due = task_due(reset->slot, seen);
+
+	if (!task_confirm(reset->slot, seen))
+		return AGAIN;
+	if (state_is_far(seen.state))
+		enqueue_timer(reset->pool, shard, reset->slot, due);
+	if (stage_of(seen.state) == STAGE_PENDING)
+		wake_for_timer(reset->pool, due);
+	return 0;
+}
+
+static OUT_OF_LINE int reset_slowly(struct reset reset)
+{
 	int result;
 
 	do {
-		struct snapshot seen = task_read(slot);
+		struct snapshot seen = task_read(reset.slot);
 		enum stage stage = stage_of(seen.state);
 
-		if (!state_holds(seen.state, id) || stage >= STAGE_ENDING || seen.state & TASK_STOP)
+		if (!state_holds(seen.state, reset.id) || stage >= STAGE_ENDING ||
+		    seen.state & TASK_STOP)
 			result = -ENOENT;
+		else if (stage != STAGE_RUNNING && seen.state & TASK_QUEUED)
+			result = -EINVAL;
+		else if (reset.only_sooner && is_due_sooner(&reset, seen))
+			result = leave_in_place(&reset, seen);
 		else if (stage == STAGE_RUNNING)
 			result = reset_running(&reset, seen);
-		else if (seen.state & TASK_QUEUED)
-			result = -EINVAL;
 		else if (stage == STAGE_PENDING)
 			result = reset_pending(&reset, seen);
 		else
@@ -136,9 +164,12 @@ static OUT_OF_LINE int reset_slowly(struct chime_pool *pool, struct slot *slot, 
 #define UNUSUAL (TASK_IN_HEAP | TASK_QUEUED | TASK_SPREAD)
 
 /* Compiles the same steps for the usual case alone, and then for any. */
-ALWAYS_INLINE int reset_to(struct chime_pool *pool, chime_id id, int64_t time, bool absolute)
+ALWAYS_INLINE int reset_to(struct chime_pool *pool, chime_id id, int64_t time, bool absolute,
+			   bool only_sooner)
 {
-	struct reset reset = { .pool = pool, .id = id, .at_once = time <= 0 };
+	struct reset reset = {
+		.pool = pool, .id = id, .at_once = time <= 0, .only_sooner = only_sooner
+	};
 	struct snapshot seen;
 	int err = pool_check(pool);
 
@@ -147,6 +178,7 @@ ALWAYS_INLINE int reset_to(struct chime_pool *pool, chime_id id, int64_t time, b
 	reset.slot = index_find(&pool->store.index, id);
 	if (unlikely(!reset.slot))
 		return -ENOENT;
+	sanitizer_release(task_sync_key(reset.slot, id));
 	/* These arrive while the clock is read. */
 	__builtin_prefetch(reset.slot, 1);
 	__builtin_prefetch(&chunk_of(reset.slot)->shard);
@@ -156,20 +188,48 @@ ALWAYS_INLINE int reset_to(struct chime_pool *pool, chime_id id, int64_t time, b
 	reset.deadline = pool_deadline(pool, time, absolute);
 	reset.may_tie = absolute || unlikely(reset.at_once || pool->is_manual);
 	seen = task_read(reset.slot);
-	if (likely(state_holds(seen.state, id) &&
+	if (!only_sooner &&
+	    likely(state_holds(seen.state, id) &&
 		   (seen.state & (TASK_STAGE | UNUSUAL)) == STAGE_PENDING) &&
 	    likely(reset_pending(&reset, (struct snapshot){ seen.state & ~UNUSUAL,
 							    seen.deadline }) != AGAIN))
 		return 0;
-	return reset_slowly(pool, reset.slot, id, reset.deadline, reset.at_once, reset.may_tie);
+	return reset_slowly((struct reset){ pool, reset.slot, id, reset.deadline, reset.at_once,
+					    reset.only_sooner, reset.may_tie });
 }
 
 int chime_reset(struct chime_pool *pool, chime_id id, int64_t delay)
 {
-	return reset_to(pool, id, delay, false);
+	return reset_to(pool, id, delay, false, false);
 }
 
 int chime_reset_at(struct chime_pool *pool, chime_id id, int64_t deadline)
 {
-	return reset_to(pool, id, deadline, true);
+	return reset_to(pool, id, deadline, true, false);
+}
+
+int chime_expedite(struct chime_pool *pool, chime_id id, int64_t delay)
+{
+	return reset_to(pool, id, delay, false, true);
+}
+
+int chime_set_period(struct chime_pool *pool, chime_id id, int64_t period)
+{
+	int err = period > 0 ? pool_check(pool) : -EINVAL;
+	struct slot *slot = err ? NULL : index_find(&pool->store.index, id);
+
+	if (!slot)
+		return err ? err : -ENOENT;
+	for (;;) {
+		uint64_t state = task_state(slot);
+
+		if (!state_holds(state, id) || stage_of(state) >= STAGE_ENDING || state & TASK_STOP)
+			return -ENOENT;
+		if (state & TASK_EXTRA && extra_get(slot_extra(slot), period)) {
+			if (extra_change_period(slot_extra(slot), generation_of(state), period))
+				return 0;
+		} else if (task_state(slot) == state) {
+			return -EINVAL;
+		}
+	}
 }

@@ -32,6 +32,8 @@ int chime_resize(struct chime_pool *pool, int core_workers, int max_workers)
 	if (core_workers < 0 || max_workers < 1 || core_workers > max_workers ||
 	    max_workers > CHIME_WORKERS_MAX)
 		return -EINVAL;
+	if (max_workers > 1)
+		atomic_store(&pool->store.is_fifo, false);
 	worker_set_change_sizes(&pool->workers, (uint32_t)core_workers, (uint32_t)max_workers);
 	start_core_workers(pool);
 	wake_everyone(pool);

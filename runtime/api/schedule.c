@@ -54,6 +54,8 @@ static OUT_OF_LINE chime_id schedule(struct chime_pool *pool, struct chime_task 
 	struct submission submission;
 	struct shard *shard;
 
+	if (!id && task.done_on)
+		id = pool_check(task.done_on);
 	if (unlikely(id))
 		return id;
 	if (unlikely(pool_mode(pool) & MODE_SHUT))
@@ -62,9 +64,15 @@ static OUT_OF_LINE chime_id schedule(struct chime_pool *pool, struct chime_task 
 	if (unlikely(!shard))
 		return refuse(pool, NULL, -ENOMEM);
 	submission = submission_of(pool, shard, shard_is_mine(shard), &task);
-	id = likely(pool->is_plain) ? submit_plain(pool, &submission, &task)
-				    : submit_limited(pool, submission, &task);
-	return likely(id > 0) ? id : refuse(pool, shard, id);
+	id = task.done_on ? done_on_reserve(task.done_on, &submission.completion) : 0;
+	if (likely(!id))
+		id = likely(pool->is_plain) ? submit_plain(pool, &submission, &task)
+					    : submit_limited(pool, submission, &task);
+	if (likely(id > 0))
+		return id;
+	if (submission.completion)
+		done_on_release(submission.completion);
+	return refuse(pool, shard, id);
 }
 
 static OUT_OF_LINE chime_id schedule_simple_slowly(struct chime_pool *pool, int64_t delay,
@@ -94,8 +102,12 @@ ALWAYS_INLINE chime_id schedule_simple(struct chime_pool *pool, int64_t delay, c
 	return likely(id > 0) ? id : refuse(pool, shard, id);
 }
 
-static bool is_simple(const struct chime_task *task)
+/* Programs that were built for 0.1.0 have no .done_on, and get the short way too. */
+static bool is_simple(const struct chime_task *task, size_t size)
 {
+	if (size == sizeof(*task) ? task->done_on != NULL
+				  : size != offsetof(struct chime_task, done_on))
+		return false;
 	return !(task->period | task->slack | task->jitter | task->priority |
 		 (task->flags & ~(uint32_t)(CHIME_TIMER | CHIME_ABSOLUTE)));
 }
@@ -119,7 +131,7 @@ static OUT_OF_LINE chime_id schedule_checked(struct chime_pool *pool, const stru
 
 chime_id chime_schedule_sized(struct chime_pool *pool, const struct chime_task *task, size_t size)
 {
-	if (likely(task && size == sizeof(*task) && is_simple(task)))
+	if (likely(task && is_simple(task, size)))
 		return schedule_simple(pool, task->delay, task->run, task->arg, task->done,
 				       task->flags & (CHIME_TIMER | CHIME_ABSOLUTE));
 	return schedule_checked(pool, task, size);

@@ -16,16 +16,19 @@ struct purge {
 	int64_t dropped;
 };
 
-static struct chime_task task_of(const struct held_task *held, int64_t due)
+static struct chime_task task_of(const struct held_task *held, int64_t deadline)
 {
 	struct slot *slot = held->slot;
 	struct chime_task task = {
 		.run = slot->run,
 		.arg = slot->arg,
-		.done = held->state & TASK_DONE ? slot_field(slot, done) : NULL,
 		.priority = held->shard->priority,
 	};
 
+	if (held->state & TASK_DONE_ON)
+		task.done = slot_field(slot, done).completion->done;
+	else if (held->state & TASK_DONE)
+		task.done = slot_field(slot, done).call;
 	if (held->state & TASK_EXTRA) {
 		task.period = extra_get(slot_extra(slot), period);
 		task.slack = llabs(extra_get(slot_extra(slot), slack));
@@ -36,18 +39,20 @@ static struct chime_task task_of(const struct held_task *held, int64_t due)
 		task.flags |= CHIME_KEEP;
 	if (!(held->state & TASK_QUEUED)) {
 		task.flags |= CHIME_ABSOLUTE;
-		task.delay = due;
+		task.delay = deadline;
 	}
 	return task;
 }
 
-static void hand_back(struct purge *purge, const struct held_task *held, int64_t due)
+static void hand_back(struct purge *purge, const struct held_task *held, int64_t deadline)
 {
 	struct callback callback = { .pool = purge->pool, .slot = held->slot, .id = held->id };
-	struct chime_task task = task_of(held, due);
+	struct padded_task padded = { .task = task_of(held, deadline) };
 
 	callback_push(&callback);
-	purge->take_back(purge->context, &task);
+	purge->take_back(purge->context, &padded.task);
+	if (held->state & TASK_DONE_ON)
+		done_on_release(slot_field(held->slot, done).completion);
 	callback_pop(&callback);
 }
 
@@ -61,7 +66,7 @@ static void purge_slot(struct purge *purge, struct slot *slot)
 		return;
 	purge->dropped++;
 	if (purge->take_back)
-		hand_back(purge, &task, task_due(slot, seen));
+		hand_back(purge, &task, seen.deadline);
 	end_task_slowly(purge->pool, &task, ending);
 }
 
@@ -111,7 +116,8 @@ static void shut_down(struct purge *purge)
 {
 	struct chime_pool *pool = purge->pool;
 
-	atomic_fetch_add(&pool->shutting, 1);
+	sanitizer_release(pool);
+	visitors_enter(&pool->visitors);
 	/* Pairs with shutdown_apply_if_shut() and submit_count_in(). */
 	atomic_fetch_or(&pool->mode, purge->mode);
 	racy_point();
@@ -122,13 +128,15 @@ static void shut_down(struct purge *purge)
 			eventcount_signal(&pool->task_events[i]);
 	/* Pairs with terminate_note_caching(). */
 	store_revoke_caches(&pool->store);
+	cancellation_hold();
 	if (purge->take_back)
 		purge_in_order(purge);
 	purge_all(purge);
+	if (purge->mode & MODE_STOP)
+		done_on_close(pool);
+	cancellation_release();
 	terminate_if_empty(pool);
-	/* Pairs with chime_destroy(). Waking reads nothing at the address, which may be freed. */
-	if (atomic_fetch_sub(&pool->shutting, 1) == 1)
-		futex_wake(&pool->shutting, INT_MAX);
+	visitors_leave(&pool->visitors);
 }
 
 int chime_shutdown(struct chime_pool *pool, unsigned int flags)
@@ -157,6 +165,17 @@ int64_t chime_shutdown_now(struct chime_pool *pool, chime_return_fn take_back, v
 	return purge.dropped;
 }
 
+/*
+ * Since 0.2 a task that is taken back has zeros after it, which a program may rely on. The new
+ * version keeps such a program from running on 0.1.0.
+ */
+#ifdef CHIME_SYMBOL_VERSIONS
+extern __typeof__(chime_shutdown_now) chime_shutdown_now_0_1
+	__attribute__((alias("chime_shutdown_now")));
+__asm__(".symver chime_shutdown_now_0_1, chime_shutdown_now@CHIME_0.1");
+__asm__(".symver chime_shutdown_now, chime_shutdown_now@@@CHIME_0.2");
+#endif
+
 static bool has_terminated(void *pool)
 {
 	return pool_mode(pool) & MODE_TERMINATED;
@@ -170,7 +189,8 @@ int chime_await_termination(struct chime_pool *pool, int64_t timeout)
 		return err;
 	if (callback_of_pool(pool))
 		return -EDEADLK;
-	return eventcount_wait(&pool->terminated, has_terminated, pool, limit_after(timeout))
-		       ? 0
-		       : -ETIMEDOUT;
+	if (!eventcount_wait(&pool->terminated, has_terminated, pool, limit_after(timeout)))
+		return -ETIMEDOUT;
+	sanitizer_acquire(pool);
+	return 0;
 }

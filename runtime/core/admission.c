@@ -115,16 +115,30 @@ static bool is_done_waiting(void *arg)
 	       blocked->request->has_no_worker;
 }
 
+/* Such a caller could be waiting for itself. */
+static bool may_block(struct chime_pool *pool)
+{
+	return !callback_is_worker_of(pool) && !callback_holds_a_place(pool);
+}
+
+/* Only the first in line looks for room. */
+static void wait_in_line(struct chime_pool *pool, struct admission_request *request)
+{
+	int64_t limit = limit_after(pool->config.block_timeout);
+	struct blocked blocked = { pool, request };
+	struct waiter waiter;
+
+	if (wait_queue_enter(&pool->admission.blocked, &waiter, limit))
+		eventcount_wait(&pool->admission.room, is_done_waiting, &blocked, limit);
+	wait_queue_leave(&pool->admission.blocked, &waiter);
+}
+
 /* A blocked caller is not yet a task, and so does not count toward .max_tasks meanwhile. */
 static bool block(struct chime_pool *pool, struct admission_request *request)
 {
-	struct blocked blocked = { pool, request };
-
 	admission_release_task(pool);
-	/* Either could be waiting for itself. */
-	if (!callback_is_worker_of(pool) && !callback_holds_a_place(pool))
-		eventcount_wait(&pool->admission.room, is_done_waiting, &blocked,
-				limit_after(pool->config.block_timeout));
+	if (may_block(pool))
+		wait_in_line(pool, request);
 	if (request->decision != DECISION_QUEUE)
 		return false;
 	if (take_task(pool))
@@ -161,6 +175,8 @@ static bool admit(struct chime_pool *pool, bool queued, struct admission_request
 		request->decision = queued ? DECISION_QUEUE : DECISION_TIMER;
 		return true;
 	}
+	if (unlikely(!wait_queue_is_empty(&pool->admission.blocked)) && may_block(pool))
+		return block(pool, request);
 	return admission_try_queue(pool, request) || admit_to_full_queue(pool, request);
 }
 

@@ -50,10 +50,16 @@ static inline void admission_change_load(struct chime_pool *pool, uint64_t chang
 	if (likely(!pool->is_bounded))
 		return;
 	atomic_fetch_add(&pool->admission.load, change);
-	if (pool->config.on_full == CHIME_FULL_BLOCK)
-		eventcount_signal_one(&pool->admission.room);
-	else
-		eventcount_signal(&pool->admission.room);
+	eventcount_signal(&pool->admission.room);
+}
+
+/* Follows a worker's last callback for a task, and comes before anyone hears that it has ended. */
+static inline void worker_become_free(struct chime_pool *pool, struct worker_slot *worker)
+{
+	if (worker) {
+		atomic_store_explicit(&worker->is_free, true, memory_order_release);
+		admission_change_load(pool, -LOAD_BUSY);
+	}
 }
 
 static inline void admission_release_task(struct chime_pool *pool)

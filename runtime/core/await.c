@@ -27,5 +27,5 @@ bool await_task(struct chime_pool *pool, struct slot *slot, chime_id id,
 {
 	struct watch watch = { pool, slot, id, is_enough };
 
-	return eventcount_wait(pool_task_event(pool, id), is_over, &watch, limit);
+	return channel_wait(pool_task_channel(pool, id), is_over, &watch, limit);
 }

@@ -6,12 +6,19 @@
 /* How long the memory of a backlog is kept for the next one. */
 #define TRIM_AFTER (100 * CHIME_MS)
 
-void batch_plan(struct runner *runner, struct shard *shard, bool claimed)
+/* How long a batch may keep other threads' tasks waiting, and how often it looks at the clock. */
+#define BATCH_TIME (50 * CHIME_US)
+#define TASKS_A_LOOK 4
+
+void batch_plan(struct runner *runner, const struct choice *choice, bool claimed)
 {
 	struct batch *batch = runner->batch;
+	struct shard *shard = choice->shard;
 
 	if (claimed)
-		batch->count = queue_note(shard, batch->tasks, batch->window);
+		batch->count = queue_note(shard, batch->tasks, batch->window, choice->limit);
+	if (batch->count)
+		batch->until = limit_after(BATCH_TIME);
 	if (!batch->trim_at && unlikely(atomic_load(&shard->slab.needs_trim)))
 		batch->trim_at = limit_after(TRIM_AFTER);
 }
@@ -27,12 +34,22 @@ void batch_trim(struct runner *runner, bool leaving)
 		slab_trim(shard);
 }
 
+/* Before the task @i of the batch. */
+static bool has_had_its_turn(struct runner *runner, struct shard *shard, uint32_t i)
+{
+	struct store *store = &runner->pool->store;
+
+	return i % TASKS_A_LOOK == 0 && scan_any_other(store, KIND_QUEUED, 0, shard) &&
+	       limit_passed(runner->batch->until);
+}
+
 static bool must_stop(struct chime_pool *pool, uint32_t rank)
 {
 	int64_t timers;
 
 	if (unlikely(pool_mode(pool) & MODE_STOP || worker_set_has_surplus(&pool->workers)) ||
-	    scan_bound(&pool->store, rank + 1, KIND_QUEUED) != CHIME_FOREVER)
+	    scan_bound(&pool->store, rank + 1, KIND_QUEUED) != CHIME_FOREVER ||
+	    store_has_completions(&pool->store))
 		return true;
 	timers = scan_bound(&pool->store, rank, KIND_TIMER);
 	return timers != CHIME_FOREVER && timers <= pool_recent_time(pool);
@@ -49,6 +66,8 @@ static uint32_t run_noted(struct runner *runner, struct shard *shard, uint64_t *
 		struct noted_task noted = batch->tasks[i];
 		struct run run = { .pool = pool, .ending.out = ended };
 
+		if (has_had_its_turn(runner, shard, i))
+			break;
 		if (!task_claim_in_batch(noted.slot, &noted.state)) {
 			runner->contention += CONTENTION_OF_A_LOSS;
 			break;

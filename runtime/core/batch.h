@@ -12,7 +12,7 @@
 #pragma GCC visibility push(hidden)
 
 /* With the lock, after each visit to a shard. Notes tasks only after a queued one was @claimed. */
-void batch_plan(struct runner *runner, struct shard *shard, bool claimed);
+void batch_plan(struct runner *runner, const struct choice *choice, bool claimed);
 
 /* After that task has run. Stops as soon as anything else has a claim on the worker. */
 void batch_run(struct runner *runner, struct shard *shard);

@@ -4,6 +4,8 @@
 #define CHIME_CORE_CALLBACK_H
 
 #include "store/task.h"
+#include "sys/cancellation.h"
+#include "sys/sanitizer.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -18,10 +20,25 @@ struct callback {
 	bool retries;	/* the task has reset itself */
 };
 
+/* A task for a callback, with zeros where a program built with a later header has more fields. */
+struct padded_task {
+	struct chime_task task;
+	uint64_t room[32];
+};
+
 extern THREAD_LOCAL struct callback *callback_innermost;
+
+/* The name under which ThreadSanitizer hears of a task. It tells a slot's next tasks apart. */
+static inline void *task_sync_key(struct slot *slot, chime_id id)
+{
+	return (char *)slot + ((uint64_t)id >> SLOT_NUMBER_BITS) % sizeof(*slot);
+}
 
 static inline void callback_push(struct callback *callback)
 {
+	cancellation_hold();
+	if (callback->slot)
+		sanitizer_acquire(task_sync_key(callback->slot, callback->id));
 	callback->outer = callback_innermost;
 	callback_innermost = callback;
 }
@@ -29,6 +46,11 @@ static inline void callback_push(struct callback *callback)
 static inline void callback_pop(struct callback *callback)
 {
 	callback_innermost = callback->outer;
+	if (callback->slot)
+		sanitizer_release(task_sync_key(callback->slot, callback->id));
+	/* For those who wait for the whole pool. */
+	sanitizer_release(callback->pool);
+	cancellation_release();
 }
 
 /* These return the innermost match, or NULL. */

@@ -8,6 +8,7 @@
 
 #include "core/admission.h"
 #include "core/callback.h"
+#include "core/done_on.h"
 #include "core/enqueue.h"
 #include "core/terminate.h"
 
@@ -40,22 +41,17 @@ struct ending {
 	uint64_t *out;		    /* where a batch counts it out for now; or NULL */
 };
 
-/* Follows a worker's last callback for a task, and comes before anyone hears that it has ended. */
-static inline void worker_become_free(struct chime_pool *pool, struct worker_slot *worker)
-{
-	if (worker) {
-		atomic_store_explicit(&worker->is_free, true, memory_order_release);
-		admission_change_load(pool, -LOAD_BUSY);
-	}
-}
-
 ALWAYS_INLINE void end_call_done(struct chime_pool *pool, const struct held_task *task,
 				 struct outcome outcome)
 {
 	struct callback callback = { .pool = pool, .slot = task->slot, .id = task->id };
+	union done done = slot_field(task->slot, done);
 
 	callback_push(&callback);
-	slot_field(task->slot, done)(task->slot->arg, task->id, outcome.end, outcome.result);
+	if (unlikely(task->state & TASK_DONE_ON))
+		done_on_hand_over(done.completion, task->slot->arg, task->id, outcome);
+	else
+		done.call(task->slot->arg, task->id, outcome.end, outcome.result);
 	callback_pop(&callback);
 }
 
@@ -83,7 +79,7 @@ ALWAYS_INLINE bool end_try_finish(struct chime_pool *pool, struct held_task *tas
 		return false;
 	}
 	if (unlikely(before & TASK_WAITED))
-		eventcount_signal(pool_task_event(pool, task->id));
+		channel_signal(pool_task_channel(pool, task->id));
 	return true;
 }
 
@@ -121,6 +117,9 @@ ALWAYS_INLINE void end_task(struct chime_pool *pool, struct held_task *task, str
 	if (task->state & TASK_DONE && !ending.skips_done)
 		end_call_done(pool, task, ending.outcome);
 	worker_become_free(pool, ending.worker);
+	/* A stale pointer would hide a leak. */
+	if (sanitizer_finds_leaks())
+		task->slot->arg = NULL;
 	if (stage_of(task->state) >= STAGE_RUNNING)
 		while (unlikely(!end_try_finish(pool, task, ending.outcome)))
 			task->state = task_state(task->slot);
@@ -173,7 +172,7 @@ ALWAYS_INLINE bool end_cancel(struct chime_pool *pool, struct held_task *task)
 	struct outcome outcome = end_outcome(task->slot, task->state, CHIME_CANCELLED);
 	uint64_t before = task->state;
 
-	if (before & (TASK_DONE | TASK_KEEP)) {
+	if (before & (TASK_DONE | TASK_KEEP) || sanitizer_finds_leaks()) {
 		if (!end_seize(pool, task, task_read(task->slot).deadline, outcome, true))
 			return false;
 	} else {

@@ -9,7 +9,11 @@ void enqueue_drain(struct chime_pool *pool, struct shard *shard)
 		wake_for_all_work(pool);
 }
 
-/* Not for a short timer: a thread that cancels each would have to wake a worker for each. */
+/*
+ * Wakes a worker to refill ahead of the earliest deadline. Not if that is within twice the lead:
+ * the worker would clear the bound of each cancelled timer at once, and be woken again for the
+ * next.
+ */
 void enqueue_plan_refill(struct chime_pool *pool, struct shard *shard)
 {
 	int64_t lead = refill_lead(shard), earliest = lead ? shard_earliest(shard) : CHIME_FOREVER;

@@ -24,23 +24,19 @@ static inline void enqueue_removal(struct chime_pool *pool, struct shard *shard,
 		enqueue_drain(pool, shard);
 }
 
+/* wake_for_queued() must follow. */
 ALWAYS_INLINE void enqueue_task(struct chime_pool *pool, struct shard *shard, struct slot *slot)
 {
-	bool is_long = queue_push(shard, slot);
-
-	wake_for_queued(pool);
-	if (unlikely(is_long))
+	if (unlikely(queue_push(shard, slot)))
 		enqueue_drain(pool, shard);
 }
 
-/* A caller that is about to look for work itself need not @wake anyone. */
+/* wake_for_timer() must follow, unless the caller is about to look for work itself. */
 ALWAYS_INLINE void enqueue_timer(struct chime_pool *pool, struct shard *shard, struct slot *slot,
-				 int64_t due, bool wake)
+				 int64_t due)
 {
 	if (unlikely(timers_announce(shard, slot, due)))
 		enqueue_plan_refill(pool, shard);
-	if (wake)
-		wake_for_timer(pool, due);
 }
 
 #pragma GCC visibility pop

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* CHIME_FULL_DROP_OLDEST. In such a pool a queued task's deadline is its number of arrival. */
+/* CHIME_FULL_DROP_OLDEST. Such a pool numbers its queued tasks as they arrive: see store/queue.h.
+ */
 #ifndef CHIME_CORE_EVICT_H
 #define CHIME_CORE_EVICT_H
 

@@ -40,18 +40,13 @@ bool idle_policy_linger(struct runner *runner)
 	return false;
 }
 
-static bool is_another(struct shard *shard, void *last_shard)
-{
-	return shard != last_shard;
-}
-
 static bool has_work_elsewhere(struct runner *runner)
 {
 	struct store *store = &runner->pool->store;
 	int64_t now = time_min(pool_now(runner->pool), TIME_LAST);
 
-	return scan_any(store, KIND_QUEUED, 0, is_another, runner->last_shard) ||
-	       scan_any(store, KIND_TIMER, now, is_another, runner->last_shard);
+	return scan_any_other(store, KIND_QUEUED, 0, runner->last_shard) ||
+	       scan_any_other(store, KIND_TIMER, now, runner->last_shard);
 }
 
 static uint64_t claims_in(struct shard *shard)

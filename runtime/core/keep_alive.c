@@ -3,13 +3,24 @@
 
 #include "core/terminate.h"
 
-/* The last worker stays for anything pending, and the last free one for the timers. */
+/* One free worker stays for the timers, and a spare too once they have needed one. */
+static bool is_needed_for_timers(struct chime_pool *pool)
+{
+	bool keeps_spare = atomic_load_explicit(&pool->keeps_spare, memory_order_relaxed);
+
+	if (worker_slots_count_free(&pool->idle.slots, 3) > 1U + keeps_spare)
+		return false;
+	if (scan_has_pending(&pool->store, KIND_TIMER))
+		return true;
+	atomic_store_explicit(&pool->keeps_spare, false, memory_order_relaxed);
+	return false;
+}
+
+/* The last worker stays for anything pending. */
 static bool is_needed_with(struct chime_pool *pool, uint32_t others)
 {
-	if (!others)
-		return !store_is_empty(&pool->store, &(uint32_t){ 0 });
-	return worker_slots_count_free(&pool->idle.slots, 2) < 2 &&
-	       scan_has_pending(&pool->store, KIND_TIMER);
+	return others ? is_needed_for_timers(pool)
+		      : !store_is_empty(&pool->store, &(uint32_t){ 0 });
 }
 
 /* Once the worker has been uncounted. Pairs with submit_count_in(). */

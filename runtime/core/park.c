@@ -6,10 +6,11 @@
 
 struct next_event park_look(struct runner *runner)
 {
-	/* Pairs with trylock_release(): the mark is gone, or its holder has yet to wake us. */
-	if ((runner->blocked_on && shard_was_missed(runner->blocked_on)) ||
-	    pool_mode(runner->pool) & MODE_STOP)
+	if (pool_mode(runner->pool) & MODE_STOP)
 		return NO_NEXT_EVENT;
+	/* Pairs with trylock_release(): the mark is gone, or its holder has yet to wake us. */
+	if (runner->blocked_on && shard_was_missed(runner->blocked_on))
+		return runner_look_past(runner);
 	return scan_next_event(&runner->pool->store, SCAN_UNMISSED);
 }
 

@@ -5,9 +5,12 @@
 
 #include <errno.h>
 
+#include "store/choose.h"
 #include "store/scan.h"
 #include "sys/cheap_clock.h"
 #include "sys/fork.h"
+#include "sys/visitors.h"
+#include "sys/wait_queue.h"
 #include "workers/idle.h"
 #include "workers/poll_fd.h"
 #include "workers/worker_set.h"
@@ -26,15 +29,15 @@ enum mode {
 	MODE_STAYING = 1 << 7, /* a worker stays for what is pending: wake it when a task ends */
 };
 
-#define TASK_EVENTS 64
+#define TASK_EVENTS 256
 #define NAME_SIZE 16
 
 /* For .max_tasks and .queue_capacity. See core/admission.h. */
 struct admission {
-	_Atomic int64_t tasks;	   /* [any] pending or running */
-	_Atomic uint64_t load;	   /* [any] queued tasks, and above them the busy workers */
-	_Atomic uint64_t arrivals; /* [any] dates the queued tasks, for CHIME_FULL_DROP_OLDEST */
+	_Atomic int64_t tasks; /* [any] pending or running */
+	_Atomic uint64_t load; /* [any] queued tasks, and above them the busy workers */
 	struct eventcount room;
+	struct wait_queue blocked; /* the callers that wait under CHIME_FULL_BLOCK */
 };
 
 /* For CHIME_CLOCK_MANUAL. See core/manual.h. */
@@ -44,6 +47,12 @@ struct manual {
 	_Atomic uint64_t begun, finished; /* [any] attempts to claim and run a task */
 	_Atomic uint32_t seeds;		  /* [any] for jitter that repeats */
 	struct eventcount progress;
+};
+
+/* For the thread that calls chime_run() and chime_before_wait(). */
+struct loop {
+	_Atomic int64_t sleeps_until; /* [any] TIME_NONE while it is awake, or has been woken */
+	_Atomic int64_t due_by;	      /* [any] its last turn was for all that was due by this */
 };
 
 struct chime_pool {
@@ -66,11 +75,14 @@ struct chime_pool {
 	alignas(CACHE_LINE) struct worker_set workers;
 	alignas(CACHE_LINE) struct admission admission;
 	alignas(CACHE_LINE) struct manual manual;
+	alignas(CACHE_LINE) struct loop loop;
 	alignas(CACHE_LINE) struct round_robin round_robin; /* of the chime_run() calls */
 	alignas(CACHE_LINE) _Atomic uint64_t wakeups;	    /* [any] */
 	_Atomic uint64_t rejected;			    /* [any] for want of a shard */
-	_Atomic uint32_t shutting; /* [any] calls of either shutdown in progress */
-	_Atomic uint32_t drained;  /* [any] the shards before this one have emptied since then */
+	_Atomic bool keeps_spare; /* [any] a worker was started for the timers; a hint */
+	struct visitors visitors; /* calls that a program may take to be over: shutdowns, .wake */
+	_Atomic uint32_t
+		drained; /* [any] the shards before this one have emptied since a shutdown */
 	struct eventcount terminated;
 	struct eventcount task_events[TASK_EVENTS]; /* by slot, for TASK_WAITED */
 	struct idle idle;
@@ -110,6 +122,12 @@ static inline int64_t pool_recent_time(struct chime_pool *pool)
 	return pool->has_cheap_clock ? cheap_clock_at_least() : pool_now(pool);
 }
 
+/* Now. pool_recent_time() is no earlier afterwards. */
+static inline int64_t pool_renew_time(struct chime_pool *pool)
+{
+	return time_min(pool->has_cheap_clock ? cheap_clock_renew() : pool_now(pool), TIME_LAST);
+}
+
 /* The deadline that a delay, or an @absolute time, stands for. Zero or less is now. */
 ALWAYS_INLINE int64_t pool_deadline(struct chime_pool *pool, int64_t time, bool absolute)
 {
@@ -126,9 +144,12 @@ static inline int64_t pool_wake_time(struct chime_pool *pool, int64_t deadline)
 	return time_add(deadline, pool->oversleep);
 }
 
-static inline struct eventcount *pool_task_event(struct chime_pool *pool, chime_id id)
+/* So that thousands of threads can wait, each for its own task, and few be woken for another's. */
+static inline struct channel pool_task_channel(struct chime_pool *pool, chime_id id)
 {
-	return &pool->task_events[(uint64_t)id % TASK_EVENTS];
+	uint32_t hash = ((uint32_t)id & SLOT_NUMBER_MASK) * 0x9e3779b1U >> 19;
+
+	return (struct channel){ &pool->task_events[hash / 32 % TASK_EVENTS], 1U << hash % 32 };
 }
 
 #pragma GCC visibility pop

@@ -50,7 +50,9 @@ static bool arm_again(struct run *run, struct snapshot seen, struct next_run nex
 	if (next.skipped)
 		stats_add(task->stats, STAT_SKIPPED_PERIODS, next.skipped);
 	shutdown_apply_if_shut(run->pool, task->slot, task->id);
-	enqueue_timer(run->pool, task->shard, task->slot, due, !run->looks_next);
+	enqueue_timer(run->pool, task->shard, task->slot, due);
+	if (!run->looks_next)
+		wake_for_timer(run->pool, due);
 	worker_become_free(run->pool, run->ending.worker);
 	return true;
 }
@@ -88,5 +90,19 @@ void run_again_or_end(struct run run)
 	}
 	run.task.state = seen.state;
 	run.ending.outcome = outcome;
+	end_task_slowly(run.pool, &run.task, run.ending);
+}
+
+void run_drop(struct run run)
+{
+	struct slot *slot = run.task.slot;
+	struct snapshot seen;
+
+	do {
+		seen = task_read(slot);
+		run.ending.outcome = end_outcome(
+			slot, seen.state, seen.state & TASK_STOP ? CHIME_CANCELLED : CHIME_DROPPED);
+	} while (!task_seize(slot, &seen, run.ending.outcome));
+	run.task.state = seen.state;
 	end_task_slowly(run.pool, &run.task, run.ending);
 }

@@ -43,6 +43,9 @@ ALWAYS_INLINE int run_call(struct run *run, int64_t lateness)
 /* For a task with extras: arms it again, or ends it. By value, to keep other runs out of memory. */
 void run_again_or_end(struct run run);
 
+/* In place of run_task(), for a periodic task that a shutdown has dropped. */
+void run_drop(struct run run);
+
 ALWAYS_INLINE void run_task(struct run *run, int64_t lateness)
 {
 	struct held_task *task = &run->task;

@@ -2,6 +2,7 @@
 #include "core/runner.h"
 
 #include "core/batch.h"
+#include "core/done_on.h"
 #include "core/manual.h"
 #include "core/run.h"
 
@@ -10,6 +11,9 @@
 
 /* An event loop gets its thread back after this many refills ahead of time. */
 #define REFILLS_A_TURN 16
+
+/* Or, if it has a limit and has run something, after this many attempts that claimed nothing. */
+#define MISSES_A_TURN 256
 
 /* With one thread to run them, timers must start in order, so it cannot pass over a shard. */
 static bool keeps_order(struct runner *runner)
@@ -42,45 +46,96 @@ static int64_t time_for_timers(struct chime_pool *pool)
 	return pool_recent_time(pool);
 }
 
-/* @now was read first, so that no timer that is armed during the scan can be due. */
+/* @now and the arrivals are read first, so that no task that comes in during the scan counts. */
 static struct choice choose(struct runner *runner, int64_t now)
 {
-	struct scan scan = {
-		.now = time_min(now, runner->in_turn ? runner->due_by : TIME_LAST),
+	struct store *store = &runner->pool->store;
+	struct chooser chooser = {
+		.now = time_min(now, TIME_LAST),
 		.keeps_order = keeps_order(runner),
-		.before_cutoff = runner->in_turn,
-		.may_refill = !runner->in_turn || runner->refills < REFILLS_A_TURN,
+		.queue_first = runner->queue_first,
+		.may_refill = true,
 		.owes_refill = runner->owes_refill,
 		.round_robin = runner->round_robin,
 	};
 
-	return scan_choose(&runner->pool->store, &scan);
+	if (runner->in_turn) {
+		chooser.now = time_min(now, runner->due_by);
+		chooser.arrivals = runner->arrivals;
+		chooser.may_refill = runner->refills < REFILLS_A_TURN;
+	} else if (store_is_fifo(store)) {
+		chooser.arrivals = atomic_load(&store->arrivals);
+	}
+	return choose_work(store, &chooser);
 }
 
-/* With the shard's lock, which it releases. */
-static bool work_on(struct runner *runner, const struct choice *choice, struct claim *claim)
+struct next_event runner_look_past(struct runner *runner)
+{
+	int64_t now = pool_now(runner->pool);
+	struct next_event next = NO_NEXT_EVENT;
+	struct choice choice = choose(runner, now);
+
+	next.queued = choice.work != WORK_NONE || choice.shard != runner->blocked_on;
+	next.queued |= store_has_completions(&runner->pool->store);
+	next.first = next.wake_at = scan_next_deadline_after(&runner->pool->store, now);
+	return next;
+}
+
+/* Its last run may have armed it behind a shutdown's back, and have yet to notice. */
+static bool is_too_late(struct chime_pool *pool, const struct claim *claim)
+{
+	return unlikely(claim->state & TASK_EXTRA) &&
+	       pool_mode(pool) & (MODE_DROP_PERIODIC | MODE_STOP) &&
+	       extra_get(slot_extra(claim->slot), period);
+}
+
+enum result {
+	NOT_CLAIMED,
+	TO_RUN,
+	TO_DROP,
+};
+
+/* With the shard's lock. */
+static enum result work_on(struct runner *runner, const struct choice *choice, struct claim *claim)
 {
 	struct shard *shard = choice->shard;
-	bool claimed = false;
 
-	if (choice->work == WORK_QUEUED) {
-		claimed = queue_claim(shard, claim);
-	} else if (choice->work == WORK_TIMER) {
-		claimed = timers_claim(shard, claim);
-	} else {
+	if (choice->work == WORK_QUEUED)
+		return queue_claim(shard, claim) ? TO_RUN : NOT_CLAIMED;
+	if (choice->work == WORK_REFILL) {
 		runner->refills++;
 		runner->owes_refill = false;
 		timers_refill(shard, claim->now);
+		return NOT_CLAIMED;
 	}
-	if (runner->batch)
-		batch_plan(runner, shard, claimed && choice->work == WORK_QUEUED);
-	wake_unlock(runner->pool, shard);
-	if (claimed)
-		scan_pass_turn(runner->round_robin, choice);
-	return claimed;
+	if (!timers_claim(shard, claim))
+		return NOT_CLAIMED;
+	if (is_too_late(runner->pool, claim))
+		return TO_DROP;
+	lateness_add(&shard->lateness, claim->now - claim->due);
+	return TO_RUN;
 }
 
-static void run_claimed(struct runner *runner, const struct claim *claim)
+static enum result try_claim(struct runner *runner, const struct choice *choice,
+			     struct claim *claim)
+{
+	enum result result;
+
+	claim->limit = choice->limit;
+	claim->keeps_order = keeps_order(runner);
+	claim->deferred = runner->in_turn ? &runner->pool->store.deferred : NULL;
+	runner->last_shard = choice->shard;
+	if (!take_lock(runner, &choice->shard->lock))
+		return NOT_CLAIMED;
+	result = work_on(runner, choice, claim);
+	if (runner->batch)
+		batch_plan(runner, choice, result == TO_RUN && choice->work == WORK_QUEUED);
+	wake_unlock(runner->pool, choice->shard);
+	runner->queue_first = claim->queue_first;
+	return result;
+}
+
+static void run_claimed(struct runner *runner, const struct claim *claim, bool drops)
 {
 	struct run run = { runner->pool, held_task(claim->slot, claim->state), .looks_next = true };
 	bool queued = claim->state & TASK_QUEUED;
@@ -95,36 +150,94 @@ static void run_claimed(struct runner *runner, const struct claim *claim)
 	runner->timers_taken += !queued;
 	runner->owes_refill = true;
 	runner_become_busy(runner, queued);
-	run_task(&run, queued ? -1 : claim->now - claim->due);
+	if (unlikely(drops))
+		run_drop(run);
+	else
+		run_task(&run, queued ? -1 : claim->now - claim->due);
 }
 
-bool runner_run_one(struct runner *runner)
+/* On the manual clock only runs are charged, and all alike, so that the two kinds alternate. */
+static void charge(struct runner *runner, const struct choice *choice, int64_t start, bool ran)
 {
 	struct chime_pool *pool = runner->pool;
-	bool ran = false;
+
+	choose_charge(runner->round_robin, choice,
+		      pool->is_manual ? ran : time_max(pool_now(pool) - start, 1));
+}
+
+static bool attempt(struct runner *runner, const struct choice *choice, int64_t now)
+{
+	struct chime_pool *pool = runner->pool;
+	int64_t start = unlikely(choice->had_rival) ? pool_now(pool) : 0;
+	struct claim claim = { .now = now };
+	enum result result;
+
+	attempt_begin(pool);
+	result = try_claim(runner, choice, &claim);
+	if (result)
+		run_claimed(runner, &claim, result == TO_DROP);
+	if (unlikely(choice->had_rival))
+		charge(runner, choice, start, result);
+	if (runner->batch && runner->batch->count && !pool_is_inherited(pool))
+		batch_run(runner, choice->shard);
+	attempt_finish(pool);
+	return result == TO_RUN;
+}
+
+static bool run_a_task(struct runner *runner)
+{
+	struct chime_pool *pool = runner->pool;
+
+	while (!(pool_mode(pool) & MODE_STOP)) {
+		int64_t now = time_for_timers(pool);
+		struct choice choice = choose(runner, now);
+
+		if (choice.work == WORK_NONE) {
+			runner->blocked_on = choice.shard;
+			break;
+		}
+		if (attempt(runner, &choice, now))
+			return true;
+		if (runner->may_give_up && ++runner->misses >= MISSES_A_TURN)
+			break;
+	}
+	return false;
+}
+
+static bool call_a_completion(struct runner *runner)
+{
+	struct chime_pool *pool = runner->pool;
+	struct mailbox *mailbox = atomic_load(&pool->store.mailbox);
+	struct completion *completion;
+
+	if (likely(!mailbox) || !mailbox_has_work(mailbox))
+		return false;
+	attempt_begin(pool);
+	completion = mailbox_take(mailbox, !runner->in_turn);
+	if (completion) {
+		runner->took_queued = true;
+		runner_become_busy(runner, false);
+		done_on_call(pool, completion, runner->is_worker ? runner->slot : NULL);
+	}
+	attempt_finish(pool);
+	return completion;
+}
+
+/* Tasks and other pools' .done calls take turns. */
+bool runner_run_one(struct runner *runner)
+{
+	_Atomic bool *task_next = &runner->round_robin->task_next;
 
 	runner->blocked_on = NULL;
-	while (!ran && !runner->blocked_on && !(pool_mode(pool) & MODE_STOP)) {
-		struct claim claim = { .now = time_for_timers(pool) };
-		struct choice choice = choose(runner, claim.now);
-
-		if (choice.work == WORK_NONE)
-			break;
-		claim.limit = choice.limit;
-		claim.deferred = runner->in_turn ? &pool->store.deferred : NULL;
-		runner->last_shard = choice.shard;
-		attempt_begin(pool);
-		if (take_lock(runner, &choice.shard->lock))
-			ran = work_on(runner, &choice, &claim);
-		else if (keeps_order(runner))
-			runner->blocked_on = choice.shard;
-		if (ran)
-			run_claimed(runner, &claim);
-		if (ran && runner->batch && runner->batch->count && !pool_is_inherited(pool))
-			batch_run(runner, choice.shard);
-		attempt_finish(pool);
+	if (unlikely(atomic_load_explicit(task_next, memory_order_relaxed))) {
+		atomic_store_explicit(task_next, false, memory_order_relaxed);
+		if (run_a_task(runner))
+			return true;
 	}
-	return ran;
+	if (!call_a_completion(runner))
+		return run_a_task(runner);
+	atomic_store_explicit(task_next, true, memory_order_relaxed);
+	return true;
 }
 
 static bool move_cutoff(struct shard *shard, void *unused)
@@ -135,31 +248,39 @@ static bool move_cutoff(struct shard *shard, void *unused)
 }
 
 /* A shard with nothing due keeps an old cutoff, as whatever it has due later in the turn is new. */
-static void begin_turn(struct runner *runner)
+static void begin_turn(struct runner *runner, int64_t now)
 {
 	struct chime_pool *pool = runner->pool;
+	struct mailbox *mailbox = atomic_load(&pool->store.mailbox);
 
 	runner->in_turn = true;
-	runner->refills = 0;
-	runner->due_by =
-		time_min(pool->has_cheap_clock ? cheap_clock_renew() : pool_now(pool), TIME_LAST);
+	runner->refills = runner->misses = 0;
+	runner->due_by = now;
+	if (mailbox && mailbox_has_work(mailbox))
+		mailbox_collect(mailbox);
 	deferred_restore(&pool->store.deferred, &pool->store.index);
 	scan_any(&pool->store, KIND_TIMER, runner->due_by, move_cutoff, NULL);
-	scan_any(&pool->store, KIND_QUEUED, 0, move_cutoff, NULL);
+	/* Last, so that no timer of the turn has to wait for a queued task that is not. */
+	runner->arrivals = atomic_load(&pool->store.arrivals);
 }
 
-int runner_run_turn(struct runner *runner, int limit)
+int runner_run_turn(struct runner *runner, int64_t now, int limit)
 {
 	struct chime_pool *pool = runner->pool;
 	int count = 0;
 
+	cancellation_hold();
 	attempt_begin(pool);
-	begin_turn(runner);
+	begin_turn(runner, now);
 	while (count < (limit ? limit : INT_MAX) && !pool_is_inherited(pool) &&
-	       runner_run_one(runner))
+	       runner_run_one(runner)) {
+		runner->may_give_up = limit;
 		count++;
+	}
 	deferred_restore(&pool->store.deferred, &pool->store.index);
 	attempt_finish(pool);
+	cancellation_release();
+	runner->in_turn = false;
 	return count;
 }
 

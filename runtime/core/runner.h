@@ -18,6 +18,7 @@
 struct batch {
 	uint32_t window; /* how many to note */
 	uint32_t count;
+	int64_t until;	 /* when to let other shards have their turn */
 	int64_t trim_at; /* when to give back the memory of a backlog; zero if there is none */
 	struct noted_task tasks[BATCH_MAX];
 };
@@ -34,8 +35,12 @@ struct runner {
 
 	bool in_turn;	  /* of a loop: it runs only what was scheduled, and due, at the start */
 	int64_t due_by;	  /* when that was */
+	int64_t arrivals; /* and how many queued tasks had arrived by then */
 	uint32_t refills; /* ahead of time, in this turn */
+	uint32_t misses;  /* attempts in it that claimed nothing, while it .may_give_up */
+	bool may_give_up;
 	bool owes_refill; /* it has run a task since its last */
+	bool queue_first; /* its last claim said so */
 
 	/* For core/idle_policy.h. */
 	uint32_t timers_taken;	  /* since it last slept */
@@ -47,7 +52,7 @@ struct runner {
 	uint32_t hurried;	  /* how often in a row that had just moved closer */
 	int64_t hurried_at;
 
-	struct shard *blocked_on; /* the earliest shard, whose holder will wake it */
+	struct shard *blocked_on; /* a shard that it may not pass, whose holder will wake it */
 	int64_t head_start;	  /* see core/head_start.h */
 };
 
@@ -83,11 +88,14 @@ static inline void runner_become_busy(struct runner *runner, bool queued)
 	wake_a_successor(runner->pool);
 }
 
+/* For a runner that is blocked on a shard: the work that it may do even so. */
+struct next_event runner_look_past(struct runner *runner);
+
 /* Claims a task and runs it. Returns false if none could be had. */
 bool runner_run_one(struct runner *runner);
 
-/* Runs up to @limit of the tasks that are due now, or all if that is zero. Returns how many. */
-int runner_run_turn(struct runner *runner, int limit);
+/* Runs up to @limit of the tasks that are due by @now, or all if that is zero. Returns how many. */
+int runner_run_turn(struct runner *runner, int64_t now, int limit);
 
 /* Fetches what claiming the timer due at @deadline will need, as a sleep leaves the caches cold. */
 void runner_warm_up(struct runner *runner, int64_t deadline);

@@ -22,6 +22,7 @@ int submit_withdraw(struct chime_pool *pool, struct slot *slot, enum kind kind, 
 	struct shard *shard = shard_of(slot);
 
 	split_count_add(&shard->counts.removed[kind], false, 1);
+	slot->arg = NULL;
 	slab_free(slot, task_state(slot));
 	end_count_out(pool, shard, 1);
 	return err;
@@ -38,7 +39,7 @@ int submit_start_worker(struct chime_pool *pool)
 }
 
 uint64_t submit_fill_extra(struct chime_pool *pool, struct slot *slot, struct chime_task task,
-			   uint64_t sequence)
+			   uint32_t generation, uint64_t sequence)
 {
 	uint32_t seed = pool->seed + ((uint32_t)sequence << 8) + slot_number(slot) * 0x9e3779b1U;
 
@@ -47,6 +48,6 @@ uint64_t submit_fill_extra(struct chime_pool *pool, struct slot *slot, struct ch
 		seed = task.jitter ? atomic_fetch_add(&pool->manual.seeds, 1) : 0;
 	}
 	slab_note_part(slot, PART_EXTRA);
-	extra_init(slot_extra(slot), &task, seed);
+	extra_init(slot_extra(slot), &task, generation, seed);
 	return task.slack > 0 || task.jitter ? TASK_EXTRA | TASK_SPREAD : TASK_EXTRA;
 }

@@ -19,6 +19,8 @@ struct submission {
 	struct shard *shard;
 	bool as_owner;
 	bool is_queued;
+	bool is_numbered; /* as it arrives, even if the pool keeps no order across threads */
+	struct completion *completion; /* the room taken in .done_on; or NULL */
 	struct slot *slot;
 	uint64_t before;       /* the slot's state */
 	struct snapshot fresh; /* the task's */
@@ -59,23 +61,35 @@ ALWAYS_INLINE int submit_take_slot(struct chime_pool *pool, struct submission *s
 
 /* By value, so that the callers' tasks can stay out of memory. Returns the state's flags. */
 uint64_t submit_fill_extra(struct chime_pool *pool, struct slot *slot, struct chime_task task,
-			   uint64_t sequence);
+			   uint32_t generation, uint64_t sequence);
 
-/* Writes the callbacks, and returns the state's flag that goes with them. */
-ALWAYS_INLINE uint64_t submit_fill_callbacks(struct slot *slot, const struct chime_task *task)
+/* Writes the callbacks, and returns the state's flags that go with them. */
+ALWAYS_INLINE uint64_t submit_fill_callbacks(struct slot *slot, const struct chime_task *task,
+					     struct completion *completion)
 {
 	slot->run = task->run;
 	slot->arg = task->arg;
-	if (!task->done)
+	if (!task->done && !completion)
 		return 0;
 	slab_note_part(slot, PART_DONE);
-	slot_field(slot, done) = task->done;
-	return TASK_DONE;
+	if (likely(!completion)) {
+		slot_field(slot, done).call = task->done;
+		return TASK_DONE;
+	}
+	completion->done = task->done;
+	slot_field(slot, done).completion = completion;
+	return TASK_DONE | TASK_DONE_ON;
 }
 
 static inline enum kind submission_kind(const struct submission *submission)
 {
 	return submission->is_queued ? KIND_QUEUED : KIND_TIMER;
+}
+
+/* Comes before the task takes its sequence number, which begin_turn() relies on. */
+static inline int64_t submit_number_arrival(struct chime_pool *pool)
+{
+	return atomic_fetch_add(&pool->store.arrivals, 1);
 }
 
 /* Adds the task to the pending ones, and writes all of it but the state word and the deadline. */
@@ -84,7 +98,7 @@ ALWAYS_INLINE void submit_fill(struct chime_pool *pool, struct submission *submi
 {
 	struct counts *counts = &submission->shard->counts;
 	struct slot *slot = submission->slot;
-	uint64_t state = submit_fill_callbacks(slot, task), sequence, last;
+	uint64_t state = submit_fill_callbacks(slot, task, submission->completion), sequence, last;
 
 	/* Writes go first: a read would map an untouched page only for the write to fault again. */
 	atomic_signal_fence(memory_order_seq_cst);
@@ -92,6 +106,8 @@ ALWAYS_INLINE void submit_fill(struct chime_pool *pool, struct submission *submi
 	last = generation_of(submission->before);
 	state |= ((likely(last) ? last : chunk_of(slot)->floor) + 1) << TASK_GENERATION_SHIFT;
 
+	if (submission->is_queued && (submission->is_numbered || store_is_fifo(&pool->store)))
+		submission->fresh.deadline = submit_number_arrival(pool);
 	split_count_add(&counts->added[submission_kind(submission)], submission->as_owner, 1);
 	sequence = counts_sequence(counts);
 	atomic_store_explicit(&slot_field(slot, sequence), (uint32_t)sequence,
@@ -106,8 +122,10 @@ ALWAYS_INLINE void submit_fill(struct chime_pool *pool, struct submission *submi
 	if (task->flags & CHIME_KEEP)
 		state |= TASK_KEEP;
 	if (task_needs_extra(task))
-		state |= submit_fill_extra(pool, slot, *task, sequence);
+		state |= submit_fill_extra(pool, slot, *task, generation_of(state), sequence);
 	submission->fresh.state = state;
+	sanitizer_release(task_sync_key(slot, id_from(state, 0)));
+	sanitizer_release(pool);
 }
 
 /* Refuses a task that has been filled and counted in, and gives its slot back. Returns @err. */
@@ -154,14 +172,20 @@ ALWAYS_INLINE chime_id submit_accept(struct chime_pool *pool, const struct submi
 	return id;
 }
 
-/* Follows the swap to pending. @due is for a timer. */
+/* Follows the swap to pending. @due is for a timer. The wake-up is last, as chime_destroy() waits
+ * only for that. */
 ALWAYS_INLINE void submit_enqueue(struct chime_pool *pool, const struct submission *submission,
-				  int64_t due)
+				  chime_id id, int64_t due)
 {
 	if (submission->is_queued)
 		enqueue_task(pool, submission->shard, submission->slot);
 	else
-		enqueue_timer(pool, submission->shard, submission->slot, due, true);
+		enqueue_timer(pool, submission->shard, submission->slot, due);
+	shutdown_apply_if_shut(pool, submission->slot, id);
+	if (submission->is_queued)
+		wake_for_queued(pool);
+	else
+		wake_for_timer(pool, due);
 }
 
 /* For a pool with no limits and no .decorate, not yet shut down. Returns an id or a negative errno.
@@ -186,8 +210,7 @@ ALWAYS_INLINE chime_id submit_plain(struct chime_pool *pool, struct submission *
 		task_publish(submission->slot, submission->fresh);
 	}
 	id = submit_accept(pool, submission, task->run);
-	submit_enqueue(pool, submission, due);
-	shutdown_apply_if_shut(pool, submission->slot, id);
+	submit_enqueue(pool, submission, id, due);
 	return id;
 }
 

@@ -7,17 +7,17 @@
 
 /* Returns TASK_DONE or zero, as the hook leaves it. */
 static uint64_t decorate(struct chime_pool *pool, struct slot *slot, chime_id id,
-			 const struct chime_task *task)
+			 const struct chime_task *task, struct completion *completion)
 {
 	struct callback callback = { .pool = pool, .slot = slot, .id = id };
-	struct chime_task decorated = *task;
+	struct padded_task decorated = { .task = *task };
 
 	callback_push(&callback);
-	pool->config.decorate(pool->config.context, id, &decorated);
+	pool->config.decorate(pool->config.context, id, &decorated.task);
 	callback_pop(&callback);
-	if (!decorated.run)
-		decorated.run = task->run;
-	return submit_fill_callbacks(slot, &decorated);
+	if (!decorated.task.run)
+		decorated.task.run = task->run;
+	return submit_fill_callbacks(slot, &decorated.task, completion) & TASK_DONE;
 }
 
 /* Zero if the task is to go on. */
@@ -65,7 +65,7 @@ static void prepare(struct chime_pool *pool, const struct submission *submission
 
 	task_prepare(held.slot, submission->fresh);
 	if (pool->config.decorate)
-		done = decorate(pool, held.slot, held.id, task);
+		done = decorate(pool, held.slot, held.id, task, submission->completion);
 	seen = commit(pool, held.slot, decision, done, &due);
 	held.state = seen.state;
 	if (stage_of(seen.state) == STAGE_ENDING) {
@@ -75,16 +75,16 @@ static void prepare(struct chime_pool *pool, const struct submission *submission
 	} else if (decision == DECISION_RUN_HERE) {
 		run_here(pool, held);
 	} else {
-		submit_enqueue(pool, submission, due);
+		submit_enqueue(pool, submission, held.id, due);
 	}
 }
 
-static void publish(struct chime_pool *pool, const struct submission *submission)
+static void publish(struct chime_pool *pool, const struct submission *submission, chime_id id)
 {
 	int64_t due = task_due(submission->slot, submission->fresh);
 
 	task_publish(submission->slot, submission->fresh);
-	submit_enqueue(pool, submission, due);
+	submit_enqueue(pool, submission, id, due);
 }
 
 static bool needs_preparing(struct chime_pool *pool, enum decision decision)
@@ -123,16 +123,15 @@ static void end_victim(struct chime_pool *pool, struct held_task *victim)
 chime_id submit_limited(struct chime_pool *pool, struct submission submission,
 			const struct chime_task *task)
 {
-	bool is_dated = submission.is_queued && evict_is_on(pool);
 	struct admission_request request;
 	struct held_task victim = { 0 };
-	int err = get_in(pool, &submission, task, &request, &victim);
 	chime_id id;
+	int err;
 
+	submission.is_numbered = submission.is_queued && evict_is_on(pool);
+	err = get_in(pool, &submission, task, &request, &victim);
 	if (err)
 		return err;
-	if (is_dated)
-		submission.fresh.deadline = (int64_t)atomic_fetch_add(&pool->admission.arrivals, 1);
 	id = submit_accept(pool, &submission, task->run);
 	/* The hook may wait for the victim to end. */
 	if (pool->config.decorate)
@@ -140,10 +139,9 @@ chime_id submit_limited(struct chime_pool *pool, struct submission submission,
 	if (needs_preparing(pool, request.decision))
 		prepare(pool, &submission, task, request.decision);
 	else
-		publish(pool, &submission);
-	if (is_dated) /* Pairs with evict_for_place(). */
+		publish(pool, &submission, id);
+	if (submission.is_numbered) /* Pairs with evict_for_place(). */
 		eventcount_signal(&pool->admission.room);
-	shutdown_apply_if_shut(pool, submission.slot, id);
 	end_victim(pool, &victim);
 	return id;
 }

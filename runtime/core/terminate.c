@@ -4,25 +4,22 @@
 #include "core/callback.h"
 #include "core/wake.h"
 
+/* A loop that sees the mode may destroy the pool at once, so this counts as a visitor. */
 static void finish(struct chime_pool *pool)
 {
 	struct callback callback = { .pool = pool };
-	struct poll_fd *poll_fd;
 
+	visitors_enter(&pool->visitors);
+	sanitizer_acquire(pool);
 	if (pool->config.terminated) {
 		callback_push(&callback);
 		pool->config.terminated(pool->config.context);
 		callback_pop(&callback);
 	}
 	atomic_fetch_or(&pool->mode, MODE_TERMINATED);
-	idle_unpark_all(&pool->idle);
-	poll_fd = atomic_load(&pool->poll_fd);
-	/* Even if it is readable already: an edge-triggered loop may have spent that edge. */
-	if (poll_fd) {
-		poll_fd_clear(poll_fd);
-		poll_fd_signal(poll_fd);
-	}
+	wake_for_termination(pool);
 	eventcount_signal(&pool->terminated);
+	visitors_leave(&pool->visitors);
 }
 
 void terminate_put(struct chime_pool *pool)

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Seeing to it that work gets a thread: one that is searching already, a sleeper, a new worker, or
- * the event loop behind chime_fd(). Each call follows the write that made the work visible, and
- * pairs with the last look that a thread takes before it sleeps, runs a task or retires.
+ * the event loop behind chime_fd() or .wake. Each call follows the write that made the work
+ * visible, and pairs with the last look that a thread takes before it sleeps, runs a task or
+ * retires.
  */
 #ifndef CHIME_CORE_WAKE_H
 #define CHIME_CORE_WAKE_H
@@ -42,6 +43,9 @@ static inline void wake_unlock(struct chime_pool *pool, struct shard *shard)
 
 /* Has chime_fd() say anew whether there is work. What is left of @due_by gets no slack. */
 void wake_refresh_poll_fd(struct chime_pool *pool, int64_t due_by);
+
+/* For those who run a pool with no workers, once it has terminated. */
+void wake_for_termination(struct chime_pool *pool);
 
 /* After a change to the pool's mode or sizes. */
 void wake_everyone(struct chime_pool *pool);

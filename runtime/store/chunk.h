@@ -40,6 +40,11 @@ enum chunk_part {
 struct shard;
 struct bound_group;
 
+union done {
+	chime_done_fn call;
+	struct completion *completion; /* with TASK_DONE_ON */
+};
+
 /*
  * [lock]: the holder of the shard's lock. [slab]: see store/slab.h. [home]: any thread reads;
  * changed only for an empty chunk, so it holds still for as long as one of its slots is in use.
@@ -52,7 +57,7 @@ struct chunk {
 	uint32_t inbox_next[CHUNK_SLOTS];	  /* the pusher's, then [lock] */
 	_Atomic uint32_t queue_prev[CHUNK_SLOTS]; /* [lock] reads; the pusher writes, then [lock] */
 	uint32_t queue_next[CHUNK_SLOTS];	  /* [lock] */
-	chime_done_fn done[CHUNK_SLOTS];	  /* as slot.run */
+	union done done[CHUNK_SLOTS];		  /* as slot.run */
 	struct extra extra[CHUNK_SLOTS];
 
 	/* From here on, nothing is ever given back to the system. */
@@ -108,6 +113,20 @@ static inline int64_t task_due(struct slot *slot, struct snapshot seen)
 	if (unlikely(seen.state & TASK_SPREAD))
 		return extra_due(slot_extra(slot), seen.deadline);
 	return seen.deadline;
+}
+
+/* When a timer's next run may start. During a periodic task's run, that is a forecast. */
+static inline int64_t task_next_due(struct slot *slot, struct snapshot seen)
+{
+	struct extra *extra = slot_extra(slot);
+	enum stage stage = stage_of(seen.state);
+
+	if (stage < STAGE_RUNNING || (stage == STAGE_RUNNING && seen.state & TASK_AGAIN))
+		return task_due(slot, seen);
+	if (stage > STAGE_RUNNING || !(seen.state & TASK_EXTRA) || !extra_get(extra, period))
+		return CHIME_FOREVER;
+	seen.deadline = time_add(seen.deadline, extra_get(extra, period));
+	return task_due(slot, seen);
 }
 
 /* The part of a sequence number that goes in the state word. */

@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 #include "store/extra.h"
 
-void extra_init(struct extra *extra, const struct chime_task *task, uint32_t seed)
+void extra_init(struct extra *extra, const struct chime_task *task, uint32_t generation,
+		uint32_t seed)
 {
+	/* First, so that a late extra_change_period() fails, or is overwritten. */
+	extra_set(extra, generation, generation);
 	extra_set(extra, period, task->period);
 	extra_set(extra, slack, task->slack);
 	extra_set(extra, jitter, task->jitter);
@@ -12,12 +15,15 @@ void extra_init(struct extra *extra, const struct chime_task *task, uint32_t see
 	extra_set(extra, result, 0);
 }
 
-/* Every bit of the result depends on every bit of @x. */
-static uint64_t scramble(uint64_t x)
+bool extra_change_period(struct extra *extra, uint32_t generation, int64_t period)
 {
-	for (int round = 0; round < 3; round++)
-		x = (x ^ x >> 32) * UINT64_C(0x9e3779b97f4a7c15);
-	return x ^ x >> 32;
+	struct extra from = { .period = extra_get(extra, period),
+			      .generation = generation,
+			      .flags = extra_get(extra, flags) };
+	struct extra to = { .period = period, .generation = generation, .flags = from.flags };
+
+	racy_point();
+	return pair_swap(&extra->pair, from.pair, to.pair);
 }
 
 static int64_t add_jitter(int64_t deadline, int64_t jitter, uint32_t seed)

@@ -22,7 +22,7 @@ static inline void chunk_set_add(_Atomic uint64_t *set, struct chunk *chunk)
 	atomic_fetch_or(&set[chunk->number / 64], BIT(chunk->number % 64));
 }
 
-/* To its present slab, which the caller's may no longer be. Pairs with slab_add_chunk(). */
+/* To its present slab, which the caller's may no longer be. Pairs with adopt(). */
 static inline void announce_chunk(struct chunk *chunk)
 {
 	chunk_set_add(slab_of(chunk)->free_chunks, chunk);

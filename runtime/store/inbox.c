@@ -11,7 +11,9 @@ static uint64_t leave_queue(struct shard *shard, struct slot *slot, uint64_t sta
 	return state & TASK_IN_QUEUE && queue_remove(shard, slot) ? TASK_IN_QUEUE : 0;
 }
 
-/* The swap fails if the timer leaves the heap after we looked, as it is not pushed again for that.
+/*
+ * A timer that is in the heap again may be cancelled or reset meanwhile, and is not pushed a second
+ * time. The swap then fails, and the next round removes that entry too.
  */
 static void take_out(struct shard *shard, struct slot *slot, struct slot_batch *freed)
 {
@@ -46,6 +48,7 @@ void inbox_drain(struct shard *shard)
 		take_out(shard, slot, &freed);
 	}
 	slab_free_batch(&freed);
+	timers_note_incoming(shard);
 	timers_publish(shard);
 }
 

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "sys/sanitizer.h"
+
 #define FIRST_CAPACITY 4
 #define GROWTH 4
 
@@ -39,8 +41,12 @@ static void free_directories(struct directory *directory)
 
 int index_init(struct index *index)
 {
+	uint64_t made = atomic_fetch_add(&indexes_made, 1) + 1;
+	uint64_t random = scramble(scramble(made) + (uint64_t)clock_read(CLOCK_REALTIME));
+
 	*index = (struct index){
-		.serial = (atomic_fetch_add(&indexes_made, 1) + 1) * CHUNKS_MAX,
+		.serial = made * CHUNKS_MAX,
+		.first_generation = (uint32_t)(random % (GENERATION_MAX / 8 + 1)),
 		.directory = directory_make(FIRST_CAPACITY),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 	};
@@ -51,8 +57,12 @@ void index_destroy(struct index *index)
 {
 	struct directory *directory = index_directory(index);
 
-	for (uint32_t i = 0; i < atomic_load(&index->count); i++)
-		pages_unmap(atomic_load(&directory->chunks[i]), CHUNK_SIZE);
+	for (uint32_t i = 0; i < atomic_load(&index->count); i++) {
+		struct chunk *chunk = atomic_load(&directory->chunks[i]);
+
+		sanitizer_remove_root(chunk, CHUNK_SIZE);
+		pages_unmap(chunk, CHUNK_SIZE);
+	}
 	free(directory);
 	free_directories(index->outgrown);
 	pthread_mutex_destroy(&index->lock);
@@ -89,6 +99,8 @@ int index_add_chunk(struct index *index, struct chunk **chunk)
 	if (!*chunk)
 		return -ENOMEM;
 	(*chunk)->number = number;
+	(*chunk)->floor = index->first_generation;
+	sanitizer_add_root(*chunk, CHUNK_SIZE);
 	/* Pairs with index_look_up(), which may be following an id that was never handed out. */
 	atomic_store(&index_directory(index)->chunks[number], *chunk);
 	atomic_store(&index->count, number + 1);

@@ -21,6 +21,7 @@ struct directory {
 
 struct index {
 	uint64_t serial; /* [fixed] never used by another index; a multiple of CHUNKS_MAX */
+	uint32_t first_generation; /* [fixed] at random, so that two pools issue different ids */
 	_Atomic(struct directory *) directory; /* [any] reads under RCU; [lock] replaces */
 	_Atomic uint32_t count;		       /* [any] reads; [lock] writes */
 	pthread_mutex_t lock;		       /* taken only to get memory */

@@ -109,26 +109,36 @@ static struct slot *pending_head(struct shard *shard, uint64_t *state)
 	return found;
 }
 
+/* Returns its number of arrival. */
+static int64_t publish_head(struct shard *shard, struct slot *head)
+{
+	int64_t arrival = task_read(head).deadline;
+
+	/* A head that has just been cancelled holds its outcome there. */
+	if (!state_is_queued(task_state(head)))
+		return 0;
+	atomic_store_explicit(&shard->oldest, arrival, memory_order_release);
+	return arrival;
+}
+
 bool queue_claim(struct shard *shard, struct claim *claim)
 {
-	uint64_t cutoff = claim->deferred ? atomic_load(&shard->cutoff) : 0, next_state;
+	struct slot *next;
+	uint64_t state;
 
 	ASSERT(shard_is_locked(shard));
 	inbox_drain_if_any(shard);
 	do {
 		claim->slot = pending_head(shard, &claim->state);
-		if (!claim->slot)
+		if (!claim->slot || publish_head(shard, claim->slot) > claim->limit)
 			return false;
-		if (unlikely(claim->deferred) &&
-		    shard_is_too_new(shard, cutoff, task_sequence(claim->slot, claim->state))) {
-			atomic_store(&shard->spent_cutoff, cutoff);
-			return false;
-		}
 	} while (!task_claim(claim->slot, &claim->state, TASK_IN_QUEUE));
 	remove_head(&shard->queue, slot_field(claim->slot, queue_next));
 	count_alone(&shard->counts.claimed[KIND_QUEUED], 1);
 	/* So that .has_queued wakes no worker for tasks that are not there. */
-	pending_head(shard, &next_state);
+	next = pending_head(shard, &state);
+	if (next)
+		publish_head(shard, next);
 	return true;
 }
 
@@ -153,7 +163,7 @@ struct slot *queue_peek(struct shard *shard, uint32_t skip)
 }
 
 /* In two passes, so that the slots' cache misses overlap. */
-uint32_t queue_note(struct shard *shard, struct noted_task *tasks, uint32_t most)
+uint32_t queue_note(struct shard *shard, struct noted_task *tasks, uint32_t most, int64_t limit)
 {
 	uint32_t count = 0;
 
@@ -166,8 +176,10 @@ uint32_t queue_note(struct shard *shard, struct noted_task *tasks, uint32_t most
 		number = slot_field(slot, queue_next);
 	}
 	for (uint32_t i = 0; i < count; i++) {
-		tasks[i].state = task_state(tasks[i].slot);
-		if (!state_is_queued(tasks[i].state))
+		struct snapshot seen = task_read(tasks[i].slot);
+
+		tasks[i].state = seen.state;
+		if (!state_is_queued(seen.state) || seen.deadline > limit)
 			return i;
 	}
 	return count;

@@ -3,6 +3,8 @@
  * A shard's queued tasks, oldest first. Producers push them on a stack, the arrivals, which the
  * holder of the lock splices onto the queue. That is linked both ways, so a cancelled one can
  * leave.
+ *
+ * Where the order across shards matters, a task's deadline is its number of arrival in the pool.
  */
 #ifndef CHIME_STORE_QUEUE_H
 #define CHIME_STORE_QUEUE_H
@@ -57,6 +59,7 @@ void queue_take_arrivals(struct shard *shard);
 /* Returns false if the task has yet to arrive. The caller clears TASK_IN_QUEUE. */
 bool queue_remove(struct shard *shard, struct slot *slot);
 
+/* Claims the oldest, unless it arrived after the limit. */
 bool queue_claim(struct shard *shard, struct claim *claim);
 
 /* The oldest pending task but for @skip, or else the newest. NULL if there is none. */
@@ -69,7 +72,7 @@ struct noted_task {
 };
 
 /* Up to @most of the oldest, but never the newest: .has_queued must stay true after them. */
-uint32_t queue_note(struct shard *shard, struct noted_task *tasks, uint32_t most);
+uint32_t queue_note(struct shard *shard, struct noted_task *tasks, uint32_t most, int64_t limit);
 
 #pragma GCC visibility pop
 

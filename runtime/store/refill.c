@@ -1,4 +1,13 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * A step makes one pass up to a horizon, a window beyond the earliest bound. If that bound is
+ * within reach, the pass promotes what it finds, and the window adapts to find a hundred or two.
+ * Otherwise it is a search: it only raises stale bounds, and the window grows until it meets a real
+ * timer.
+ *
+ * More steps are wanted at once while a pass was cut short (.unfinished), or while the next wake-up
+ * would be for a bound that no pass has looked at: beyond .scanned, and not .verified.
+ */
 #include "store/refill.h"
 
 /* The heap is refilled ahead of time while it has fewer entries than this. */
@@ -102,7 +111,7 @@ static void adapt_to_promotion(struct timers *timers, const struct refill *refil
 {
 	if (refill->found > CHIME_PASS_NODES * 3 / 4 || is_surplus)
 		timers->window = time_max(refill->horizon - from, 0) / 2;
-	else if (is_complete && refill->found < CHIME_PASS_NODES / 3 &&
+	else if (is_complete && 3 * refill->found < CHIME_PASS_NODES &&
 		 refill->horizon - from == timers->window)
 		widen(timers, refill->found ? 2 : 4);
 	timers->scanned = is_complete ? refill->horizon : TIME_NONE;

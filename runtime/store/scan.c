@@ -16,6 +16,16 @@ bool scan_any(struct store *store, enum kind kind, int64_t limit,
 	return false;
 }
 
+static bool is_another(struct shard *shard, void *own)
+{
+	return shard != own;
+}
+
+bool scan_any_other(struct store *store, enum kind kind, int64_t limit, struct shard *own)
+{
+	return scan_any(store, kind, limit, is_another, own);
+}
+
 static bool has_pending(struct shard *shard, void *kind)
 {
 	return counts_pending(&shard->counts, *(enum kind *)kind);
@@ -26,7 +36,8 @@ bool scan_has_pending(struct store *store, enum kind kind)
 	uint64_t begun = deferred_begin_look(&store->deferred);
 
 	return scan_any(store, kind, TIME_LAST, has_pending, &kind) ||
-	       (kind == KIND_TIMER && deferred_was_missed(&store->deferred, begun));
+	       (kind == KIND_TIMER ? deferred_was_missed(&store->deferred, begun)
+				   : store_has_completions(store));
 }
 
 static bool is_in_scope(struct shard *shard, void *scope)
@@ -44,7 +55,8 @@ struct next_event scan_next_event(struct store *store, enum scan_scope scope)
 	for (uint32_t levels = atomic_load(&store->in_use); levels; levels &= levels - 1)
 		level_rank(store, &store->levels[lowest_bit(levels)], &ranking);
 	next = (struct next_event){
-		.queued = scan_any(store, KIND_QUEUED, 0, is_in_scope, &scope),
+		.queued = store_has_completions(store) ||
+			  scan_any(store, KIND_QUEUED, 0, is_in_scope, &scope),
 		.first = deferred_was_missed(&store->deferred, begun) ? 0 : ranking.first,
 		.second = ranking.second,
 		.earliest = ranking.earliest,
@@ -57,105 +69,16 @@ struct next_event scan_next_event(struct store *store, enum scan_scope scope)
 	return next;
 }
 
-/* ---- Choosing ---- */
-
-/* What one level has to offer of one kind. */
-struct offer {
-	struct shard *shard;
-	int64_t limit;
-	uint32_t next; /* the position after the shard's */
-};
-
-/* Runners that need not keep the order spread out over the shards, rather than wait at one. */
-static bool is_attended(struct shard *shard, const struct scan *scan)
+int64_t scan_next_deadline_after(struct store *store, int64_t now)
 {
-	return !scan->keeps_order && trylock_peek(&shard->lock) & LOCK_BY_RUNNER;
-}
+	int64_t next = CHIME_FOREVER;
 
-static bool is_spent(struct shard *shard, const struct scan *scan)
-{
-	return scan->before_cutoff &&
-	       atomic_load(&shard->spent_cutoff) == atomic_load(&shard->cutoff);
-}
+	for (uint32_t levels = atomic_load(&store->in_use); levels; levels &= levels - 1) {
+		struct ranking ranking = { true, next, next, .refill_at = CHIME_FOREVER };
 
-/* The next shard in turn that has a task due, and if possible no runner in it. */
-ALWAYS_INLINE struct offer next_in_turn(struct store *store, uint32_t rank, enum kind kind,
-					const struct scan *scan, struct shard **to_refill)
-{
-	uint32_t start =
-		atomic_load_explicit(&scan->round_robin->start[rank][kind], memory_order_relaxed);
-	struct level_iterator shards =
-		level_iterate(store, rank, kind, kind == KIND_TIMER ? scan->now : 0, start);
-	struct offer offer = { .limit = scan->now };
-	struct shard *shard;
-
-	while ((shard = level_next(&shards))) {
-		if ((!scan->keeps_order && shard_was_missed(shard)) ||
-		    (kind == KIND_QUEUED && is_spent(shard, scan)))
-			continue;
-		if (kind == KIND_TIMER && shard_earliest(shard) > scan->now) {
-			*to_refill = shard;
-			continue;
-		}
-		offer.shard = shard;
-		offer.next = shards.next;
-		if (!is_attended(shard, scan))
-			break;
+		level_rank(store, &store->levels[lowest_bit(levels)], &ranking);
+		if (ranking.first > now)
+			next = ranking.first;
 	}
-	return offer;
-}
-
-static struct offer earliest_timer(struct store *store, uint32_t rank, const struct scan *scan,
-				   struct shard **to_refill)
-{
-	struct ranking ranking = { false, scan->now + 1, scan->now + 1,
-				   .refill_at = scan->now + 1 };
-
-	level_rank(store, &store->levels[rank], &ranking);
-	if (ranking.to_refill)
-		*to_refill = ranking.to_refill;
-	return (struct offer){ ranking.earliest, time_min(ranking.second, scan->now), 0 };
-}
-
-static struct offer offer_timer(struct store *store, uint32_t rank, const struct scan *scan,
-				struct shard **to_refill)
-{
-	if (scan->now == TIME_NONE)
-		return (struct offer){ 0 };
-	if (scan->keeps_order)
-		return earliest_timer(store, rank, scan, to_refill);
-	return next_in_turn(store, rank, KIND_TIMER, scan, to_refill);
-}
-
-static struct choice accept(const struct scan *scan, uint32_t rank, enum kind kind,
-			    struct offer offer, bool had_rival)
-{
-	atomic_store_explicit(&scan->round_robin->start[rank][kind], offer.next,
-			      memory_order_relaxed);
-	return (struct choice){ kind == KIND_TIMER ? WORK_TIMER : WORK_QUEUED, offer.shard,
-				offer.limit, had_rival };
-}
-
-struct choice scan_choose(struct store *store, const struct scan *scan)
-{
-	struct shard *to_refill = NULL;
-
-	for (uint32_t levels = atomic_load(&store->in_use); levels;
-	     levels ^= 1U << highest_bit(levels)) {
-		uint32_t rank = highest_bit(levels);
-		struct offer timer = offer_timer(store, rank, scan, &to_refill);
-		struct offer queued = next_in_turn(store, rank, KIND_QUEUED, scan, NULL);
-
-		if (timer.shard &&
-		    !(queued.shard && atomic_load_explicit(&scan->round_robin->queued_next[rank],
-							   memory_order_relaxed)))
-			return accept(scan, rank, KIND_TIMER, timer, queued.shard);
-		if (queued.shard && to_refill && scan->may_refill && scan->owes_refill)
-			break;
-		if (queued.shard)
-			return accept(scan, rank, KIND_QUEUED, queued, timer.shard);
-	}
-	if (to_refill && scan->may_refill)
-		return (struct choice){ .work = WORK_REFILL, .shard = to_refill };
-	return (struct choice){ .work = WORK_NONE };
+	return next;
 }

@@ -8,7 +8,7 @@
 #pragma GCC visibility push(hidden)
 
 struct next_event {
-	bool queued;		/* some task is queued */
+	bool queued;		/* some task is queued, or a .done has been handed over */
 	int64_t first;		/* no timer is due before this */
 	int64_t wake_at;	/* nor is a refill wanted */
 	int64_t second;		/* a guess at the deadline after .wake_at */
@@ -26,6 +26,9 @@ enum scan_scope {
 
 struct next_event scan_next_event(struct store *store, enum scan_scope scope);
 
+/* For a runner that has to wait for a shard: the next deadline at a level with none due by @now. */
+int64_t scan_next_deadline_after(struct store *store, int64_t now);
+
 /* No level from @rank up needs a runner for this @kind of task before this time. */
 static inline int64_t scan_bound(struct store *store, uint32_t rank, enum kind kind)
 {
@@ -42,48 +45,11 @@ static inline int64_t scan_bound(struct store *store, uint32_t rank, enum kind k
 bool scan_any(struct store *store, enum kind kind, int64_t limit,
 	      bool (*visit)(struct shard *shard, void *arg), void *arg);
 
+/* Whether a shard other than @own needs a runner by @limit. */
+bool scan_any_other(struct store *store, enum kind kind, int64_t limit, struct shard *own);
+
 /* By the counts, since a bound may be that of a cancelled task. Parked timers may be left out. */
 bool scan_has_pending(struct store *store, enum kind kind);
-
-/* Whose turn it is at each level. Hints, so threads that share them need not agree. */
-struct round_robin {
-	_Atomic uint32_t start[LEVELS][KINDS]; /* the first shard to ask */
-	_Atomic bool queued_next[LEVELS];      /* rather than a timer, if there are both */
-};
-
-enum work {
-	WORK_NONE,
-	WORK_TIMER,
-	WORK_QUEUED,
-	WORK_REFILL,
-};
-
-struct choice {
-	enum work work;
-	struct shard *shard;
-	int64_t limit;	/* for a timer: a later one is not due, or another shard's comes first */
-	bool had_rival; /* of the other kind, whose turn it is once this one has been claimed */
-};
-
-struct scan {
-	int64_t now;	    /* TIME_NONE to look for queued tasks only */
-	bool keeps_order;   /* this is the only runner */
-	bool before_cutoff; /* it is in chime_run() */
-	bool may_refill;    /* ahead of time, if there is nothing else to do */
-	bool owes_refill;   /* even before a queued task */
-	struct round_robin *round_robin;
-};
-
-/* The highest priority that has something due, or a refill. */
-struct choice scan_choose(struct store *store, const struct scan *scan);
-
-/* Follows the claim. Timers and queued tasks take turns, so that neither can starve the other. */
-static inline void scan_pass_turn(struct round_robin *round_robin, const struct choice *choice)
-{
-	if (choice->had_rival)
-		atomic_store_explicit(&round_robin->queued_next[rank_of(choice->shard->priority)],
-				      choice->work == WORK_TIMER, memory_order_relaxed);
-}
 
 #pragma GCC visibility pop
 

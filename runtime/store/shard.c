@@ -30,7 +30,6 @@ struct shard *shard_make(struct index *index, uint32_t owner, int32_t priority)
 			    .window = FIRST_WINDOW,
 			    .scanned = TIME_NONE,
 			    .verified = TIME_NONE },
-		.spent_cutoff = UINT64_MAX,
 		.shared_stats = { .is_shared = true },
 	};
 	return shard;

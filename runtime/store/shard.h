@@ -65,16 +65,16 @@ struct shard {
 
 	alignas(CACHE_LINE) struct trylock lock;
 	struct queue queue;
+	_Atomic int64_t oldest; /* [any] reads; [lock] writes. The arrival of the last head seen. */
 	_Atomic int64_t settled;   /* [any] reads; [lock] writes. See shard_earliest(). */
 	_Atomic int64_t second;	   /* likewise; a guess at the deadline after that */
 	_Atomic int64_t refill_at; /* [any] lowers; [lock] writes; a hint */
 	struct timers timers;
 	struct lateness lateness;
 
-	/* For chime_run(), which leaves the tasks that are newer than the call. */
-	_Atomic uint64_t cutoff; /* [any] raises; the last sequence number that is not too new */
-	_Atomic uint64_t
-		spent_cutoff; /* [any] reads; [lock] writes; one that left no queued task */
+	/* [any] raises. For chime_run(): the last sequence number of a timer that is not too new.
+	 */
+	_Atomic uint64_t cutoff;
 
 	struct counts counts;
 	struct stats owner_stats, shared_stats;
@@ -114,7 +114,7 @@ static inline int64_t shard_next_event(struct shard *shard, enum kind kind)
 	return time_min(shard_earliest(shard), atomic_load(&shard->refill_at));
 }
 
-/* Whether a task is newer than the chime_run() call that set @cutoff. */
+/* Whether a timer is newer than the chime_run() call that set @cutoff. */
 static inline bool shard_is_too_new(struct shard *shard, uint64_t cutoff, uint64_t sequence)
 {
 	return sequence_distance(cutoff + 1, sequence) < counts_sequence(&shard->counts) - cutoff;

@@ -75,7 +75,8 @@ static inline void slab_free(struct slot *slot, uint64_t state)
 /* Gives back the memory that batches have kept. */
 void slab_trim(struct shard *shard);
 
-void slab_count_part(struct chunk *chunk, enum chunk_part part);
+/* Returns whether the part is new. */
+bool slab_count_part(struct chunk *chunk, enum chunk_part part);
 
 /* For a slot in use, whose task is about to touch @part of its chunk. */
 static inline void slab_note_part(struct slot *slot, enum chunk_part part)

@@ -12,7 +12,7 @@ static uint64_t bytes_of(uint32_t parts)
 	       (parts & PART_EXTRA ? CHUNK_SLOTS * sizeof(struct extra) : 0);
 }
 
-static bool count_part(struct chunk *chunk, enum chunk_part part)
+bool slab_count_part(struct chunk *chunk, enum chunk_part part)
 {
 	if (atomic_fetch_or(&chunk->parts, part) & part)
 		return false;
@@ -20,15 +20,10 @@ static bool count_part(struct chunk *chunk, enum chunk_part part)
 	return true;
 }
 
-void slab_count_part(struct chunk *chunk, enum chunk_part part)
-{
-	count_part(chunk, part);
-}
-
 /* A shard that has outgrown one chunk will fill the next, and one call beats 37 faults. */
 void chunk_bring_in(struct chunk *chunk)
 {
-	if (!(atomic_load(&chunk->parts) & PART_SLOTS) && count_part(chunk, PART_SLOTS) &&
+	if (!(atomic_load(&chunk->parts) & PART_SLOTS) && slab_count_part(chunk, PART_SLOTS) &&
 	    atomic_fetch_add(&slab_of(chunk)->resident, 1))
 		pages_populate(chunk, offsetof(struct chunk, heap_index));
 }
@@ -73,7 +68,8 @@ void chunk_release_pages(struct chunk *chunk)
 	if (highest > GENERATION_MAX / 2)
 		return;
 	chunk->floor = highest;
-	pages_release(chunk, offsetof(struct chunk, shard));
+	if (!pages_release(chunk, offsetof(struct chunk, shard)))
+		return;
 	atomic_fetch_sub(&slab_of(chunk)->resident, 1);
 	atomic_fetch_sub(&slab_of(chunk)->bytes, bytes_of(atomic_exchange(&chunk->parts, 0)));
 }

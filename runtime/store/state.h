@@ -42,11 +42,12 @@ enum stage {
 #define TASK_EXTRA BIT(10)  /* its struct extra is in use */
 #define TASK_SPREAD BIT(11) /* and has slack or jitter, so it is due after its deadline */
 #define TASK_KEEP BIT(12)
-#define TASK_STOP BIT(13)   /* cancelled while preparing or running */
-#define TASK_WAITED BIT(14) /* someone sleeps until this word changes */
-#define TASK_AGAIN BIT(15)  /* reset during this run; the deadline is the next run's */
+#define TASK_STOP BIT(13)    /* cancelled while preparing or running */
+#define TASK_WAITED BIT(14)  /* someone sleeps until this word changes */
+#define TASK_AGAIN BIT(15)   /* reset during this run; the deadline is the next run's */
+#define TASK_DONE_ON BIT(16) /* its .done is for another pool, and in a struct completion */
 
-/* Bits 16 to 25 are unused. Then come the top of its sequence number, and its generation. */
+/* Bits 17 to 25 are unused. Then come the top of its sequence number, and its generation. */
 #define TASK_SEQUENCE_SHIFT 26
 #define TASK_SEQUENCE (UINT64_C(0x3f) << TASK_SEQUENCE_SHIFT)
 #define TASK_GENERATION_SHIFT 32
@@ -76,11 +77,6 @@ static inline bool state_holds(uint64_t state, chime_id id)
 static inline bool state_is_queued(uint64_t state)
 {
 	return (state & (TASK_STAGE | TASK_QUEUED)) == (STAGE_PENDING | TASK_QUEUED);
-}
-
-static inline bool state_is_pending_timer(uint64_t state)
-{
-	return (state & (TASK_STAGE | TASK_QUEUED)) == STAGE_PENDING;
 }
 
 /* A pending timer that only the tree of bounds leads to. */

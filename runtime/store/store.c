@@ -52,6 +52,8 @@ void store_destroy(struct store *store)
 	for (uint32_t i = 0; (shard = store_shard(store, i)); i++)
 		shard_free(shard);
 	index_destroy(&store->index);
+	if (atomic_load(&store->mailbox))
+		mailbox_put(atomic_load(&store->mailbox));
 	free(store->levels[0].trees[0].rows[0]);
 }
 
@@ -94,10 +96,11 @@ struct shard *store_make_home(struct store *store, int32_t priority)
 bool store_is_empty(struct store *store, uint32_t *from)
 {
 	struct shard *shard;
+	struct mailbox *mailbox = atomic_load(&store->mailbox);
 
 	while ((shard = store_shard(store, *from)) && counts_match(&shard->counts))
 		++*from;
-	return !shard;
+	return !shard && (!mailbox || mailbox_is_empty(mailbox));
 }
 
 bool store_revoke_caches(struct store *store)

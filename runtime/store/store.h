@@ -5,6 +5,7 @@
 #define CHIME_STORE_STORE_H
 
 #include "store/deferred.h"
+#include "store/mailbox.h"
 #include "store/shard.h"
 
 #pragma GCC visibility push(hidden)
@@ -27,12 +28,28 @@ struct store {
 	_Atomic uint32_t count;	 /* as a level's */
 	struct shard **shards;	 /* [fixed] those of every level, in the order they were made */
 	struct level levels[LEVELS];
+	_Atomic bool is_fifo; /* [any] queued tasks start in the order of the calls; only cleared */
+	_Atomic(struct mailbox *)
+		mailbox; /* [any] set by the first task with this pool as .done_on */
 	struct index index;
+	alignas(CACHE_LINE) _Atomic int64_t arrivals; /* [any] numbers queued tasks, if need be */
 	alignas(CACHE_LINE) struct deferred deferred;
 };
 
 int store_init(struct store *store, uint32_t width);
 void store_destroy(struct store *store);
+
+static inline bool store_is_fifo(struct store *store)
+{
+	return atomic_load_explicit(&store->is_fifo, memory_order_relaxed);
+}
+
+static inline bool store_has_completions(struct store *store)
+{
+	struct mailbox *mailbox = atomic_load(&store->mailbox);
+
+	return unlikely(mailbox) && mailbox_has_work(mailbox);
+}
 
 static inline uint32_t rank_of(int32_t priority)
 {
@@ -71,7 +88,7 @@ static inline struct shard *store_shard(struct store *store, uint32_t i)
 
 /*
  * Whether each shard from *@from on had no task, and no cached slot, at some moment during the
- * call. Moves *@from past those that it found so.
+ * call. Moves *@from past those that it found so. The mailbox must be empty too.
  */
 bool store_is_empty(struct store *store, uint32_t *from);
 

@@ -2,7 +2,8 @@
 /*
  * A slot holds one task, and this file makes every change to its state word. Each transition is
  * one swap from a state that the caller has seen, which also proves that an id is current. It
- * fails, and changes nothing, if the word has moved on. tests/model/task.pml is the model.
+ * fails, and changes nothing, if the word has moved on. store/transitions.h has the table of them,
+ * and tests/model/task.pml is the model.
  *
  *   GONE -> [PREPARING] -> PENDING <-> RUNNING -> [ENDING] -> [ENDED] -> GONE
  *   CACHED ----------------^  `--- cancel, drop ---^                     or CACHED
@@ -10,16 +11,13 @@
 #ifndef CHIME_STORE_TASK_H
 #define CHIME_STORE_TASK_H
 
-#include "store/state.h"
-#include "store/trylock.h"
+#include "store/transitions.h"
 
 #pragma GCC visibility push(hidden)
 
-__extension__ typedef unsigned __int128 slot_pair;
-
 struct slot {
 	union {
-		slot_pair pair;
+		word_pair pair;
 		struct {
 			_Atomic uint64_t state;	  /* [any] reads; this file writes */
 			_Atomic int64_t deadline; /* likewise; before slack and jitter */
@@ -49,98 +47,23 @@ static inline struct snapshot task_read(struct slot *slot)
 	return seen;
 }
 
-/* ---- The table. Test builds check every change against it. ---- */
-
-enum transition {
-	ON_PUBLISH,
-	ON_REUSE,
-	ON_REVOKE,
-	ON_COMMIT,
-	ON_PROMOTE,
-	ON_DEFER,
-	ON_CLAIM,
-	ON_CLAIM_IN_BATCH,
-	ON_RESET,
-	ON_REARM,
-	ON_REQUEST_STOP,
-	ON_MARK_WAITED,
-	ON_SEIZE,
-	ON_FINISH,
-	ON_RELEASE,
-	ON_UNLINK,
-};
-
-/* Sets of stages. */
-enum {
-	GONE = 1 << STAGE_GONE,
-	CACHED = 1 << STAGE_CACHED,
-	PREPARING = 1 << STAGE_PREPARING,
-	PENDING = 1 << STAGE_PENDING,
-	RUNNING = 1 << STAGE_RUNNING,
-	ENDING = 1 << STAGE_ENDING,
-	ENDED = 1 << STAGE_ENDED,
-	LIVE = PREPARING | PENDING | RUNNING,
-	SAME = 0,
-};
-
-static const struct transition_rule {
-	unsigned int from, to;
-	uint64_t sets, clears; /* the links that it may */
-	bool needs_lock;
-} transition_rules[] = {
-	/* clang-format off */
-	[ON_PUBLISH]        = { GONE,           PREPARING | PENDING,   TASK_IN_QUEUE, 0, false },
-	[ON_REUSE]          = { CACHED,         PENDING,               TASK_IN_QUEUE, 0, false },
-	[ON_REVOKE]         = { CACHED,         GONE,                  0, 0, false },
-	[ON_COMMIT]         = { PREPARING,      PENDING | RUNNING | ENDING, TASK_IN_QUEUE, 0, false },
-	[ON_PROMOTE]        = { PENDING,        SAME,                  TASK_IN_HEAP, 0, true },
-	[ON_DEFER]          = { PENDING,        SAME,                  TASK_DEFERRED, TASK_IN_HEAP, true },
-	[ON_CLAIM]          = { PENDING,        RUNNING,               0, TASK_IN_HEAP | TASK_IN_QUEUE, true },
-	[ON_CLAIM_IN_BATCH] = { PENDING,        RUNNING,               0, 0, false },
-	[ON_RESET]          = { LIVE,           SAME,                  TASK_IN_INBOX, TASK_IN_HEAP, false },
-	[ON_REARM]          = { RUNNING,        PENDING,               0, 0, false },
-	[ON_REQUEST_STOP]   = { PREPARING | RUNNING, SAME,             0, 0, false },
-	[ON_MARK_WAITED]    = { LIVE | ENDING,  SAME,                  0, 0, false },
-	[ON_SEIZE]          = { PENDING | RUNNING, ENDING,             TASK_IN_INBOX, TASK_IN_HEAP, false },
-	[ON_FINISH]         = { PENDING | RUNNING | ENDING, ENDED | GONE | CACHED, TASK_IN_INBOX, TASK_IN_HEAP, false },
-	[ON_RELEASE]        = { LIVE | ENDING | ENDED, LIVE | ENDING | GONE, 0, 0, false },
-	[ON_UNLINK]         = { ~(unsigned int)CACHED, SAME,           0, TASK_LINKS & ~TASK_IN_HEAP, false },
-	/* clang-format on */
-};
-
-static inline bool transition_is_allowed(enum transition transition, uint64_t from, uint64_t to)
-{
-	const struct transition_rule *rule = &transition_rules[transition];
-	bool is_new_task = transition == ON_PUBLISH || transition == ON_REUSE;
-
-	return rule->from & BIT(stage_of(from)) &&
-	       (rule->to == SAME ? stage_of(to) == stage_of(from) : rule->to & BIT(stage_of(to))) &&
-	       !(to & ~from & TASK_LINKS & ~rule->sets) &&
-	       !(from & ~to & TASK_LINKS & ~rule->clears) &&
-	       (is_new_task ? generation_of(to) > generation_of(from)
-			    : generation_of(to) == generation_of(from)) &&
-	       (!rule->needs_lock || trylock_holds_any());
-}
-
 /* ---- The swaps, which are full barriers. For this file only. ---- */
 
-static inline slot_pair snapshot_as_pair(struct snapshot snapshot)
+static inline word_pair snapshot_as_pair(struct snapshot snapshot)
 {
 #if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
-	return (slot_pair)(uint64_t)snapshot.deadline << 64 | snapshot.state;
+	return (word_pair)(uint64_t)snapshot.deadline << 64 | snapshot.state;
 #else
-	return (slot_pair)snapshot.state << 64 | (uint64_t)snapshot.deadline;
+	return (word_pair)snapshot.state << 64 | (uint64_t)snapshot.deadline;
 #endif
 }
 
-/* Not C11's, which gcc sends to libatomic, where it may take a lock. */
 static inline bool swap_pair(struct slot *slot, enum transition transition, struct snapshot from,
 			     struct snapshot to)
 {
 	ASSERT(transition_is_allowed(transition, from.state, to.state));
 	racy_point();
-	return __sync_bool_compare_and_swap(&slot->pair, snapshot_as_pair(from),
-					    snapshot_as_pair(to));
+	return pair_swap(&slot->pair, snapshot_as_pair(from), snapshot_as_pair(to));
 }
 
 /* For a change that does not depend on the deadline. */
@@ -174,7 +97,7 @@ static inline uint64_t as_detached(uint64_t state)
 
 /* ---- A new task. @fresh has its flags and generation, and no stage. ---- */
 
-/* For a free slot. A full barrier for a timer, as its bounds must follow one. */
+/* For a free slot. A full barrier for a timer; a queued task gets its own from queue_push(). */
 static inline void task_publish(struct slot *slot, struct snapshot fresh)
 {
 	uint64_t state = as_pending(fresh.state);
@@ -217,8 +140,8 @@ static inline bool task_revoke(struct slot *slot, uint64_t seen)
  * set TASK_IN_INBOX, the caller must push the slot.
  */
 
-static inline bool advance(struct slot *slot, enum transition transition, struct snapshot *seen,
-			   struct snapshot next)
+static inline bool update_pair(struct slot *slot, enum transition transition, struct snapshot *seen,
+			       struct snapshot next)
 {
 	if (!swap_pair(slot, transition, *seen, next))
 		return false;
@@ -226,8 +149,8 @@ static inline bool advance(struct slot *slot, enum transition transition, struct
 	return true;
 }
 
-static inline bool advance_word(struct slot *slot, enum transition transition, uint64_t *seen,
-				uint64_t next)
+static inline bool update_word(struct slot *slot, enum transition transition, uint64_t *seen,
+			       uint64_t next)
 {
 	if (!swap_word(slot, transition, *seen, next))
 		return false;
@@ -245,7 +168,7 @@ static inline bool task_commit(struct slot *slot, struct snapshot *seen, uint64_
 		stage == STAGE_ENDING ? outcome_pack(early) : seen->deadline,
 	};
 
-	return advance(slot, ON_COMMIT, seen, next);
+	return update_pair(slot, ON_COMMIT, seen, next);
 }
 
 /* ---- On the way to a run ---- */
@@ -264,13 +187,13 @@ static inline bool task_defer(struct slot *slot, uint64_t seen)
 /* Takes it off its @link. Any reset would have cleared TASK_IN_HEAP, so the word is enough. */
 static inline bool task_claim(struct slot *slot, uint64_t *seen, uint64_t link)
 {
-	return advance_word(slot, ON_CLAIM, seen, with_stage(*seen & ~link, STAGE_RUNNING));
+	return update_word(slot, ON_CLAIM, seen, with_stage(*seen & ~link, STAGE_RUNNING));
 }
 
 /* Without the lock, so it stays in the queue. */
 static inline bool task_claim_in_batch(struct slot *slot, uint64_t *seen)
 {
-	return advance_word(slot, ON_CLAIM_IN_BATCH, seen, with_stage(*seen, STAGE_RUNNING));
+	return update_word(slot, ON_CLAIM_IN_BATCH, seen, with_stage(*seen, STAGE_RUNNING));
 }
 
 /*
@@ -284,7 +207,13 @@ static inline bool task_reset(struct slot *slot, struct snapshot *seen, struct s
 	next.state = (as_detached(seen->state) & ~taken) | (next.state & taken);
 	if (stage_of(seen->state) == STAGE_RUNNING)
 		next.state = (next.state & ~TASK_QUEUED) | TASK_EXTRA | TASK_AGAIN;
-	return advance(slot, ON_RESET, seen, next);
+	return update_pair(slot, ON_RESET, seen, next);
+}
+
+/* A reset that changes nothing. The task's next run still sees what the caller has written. */
+static inline bool task_confirm(struct slot *slot, struct snapshot seen)
+{
+	return swap_pair(slot, ON_RESET, seen, seen);
 }
 
 /* After a run. A timer keeps TASK_AT_ONCE only for the run that a reset asked for. */
@@ -313,7 +242,7 @@ static inline bool task_seize(struct slot *slot, struct snapshot *seen, struct o
 	struct snapshot next = { with_stage(as_detached(seen->state), STAGE_ENDING),
 				 outcome_pack(outcome) };
 
-	return advance(slot, ON_SEIZE, seen, next);
+	return update_pair(slot, ON_SEIZE, seen, next);
 }
 
 /* Whether a task that ends in this state leaves its slot fit for another at once. */
@@ -328,8 +257,8 @@ static inline bool task_finish(struct slot *slot, uint64_t *seen, bool cache)
 	uint64_t state = as_detached(*seen) & ~TASK_WAITED;
 
 	ASSERT(!(*seen & TASK_KEEP) && (!cache || task_leaves_slot_free(*seen)));
-	return advance_word(slot, ON_FINISH, seen,
-			    with_stage(state, cache ? STAGE_CACHED : STAGE_GONE));
+	return update_word(slot, ON_FINISH, seen,
+			   with_stage(state, cache ? STAGE_CACHED : STAGE_GONE));
 }
 
 /* The task has ended, and is kept. */
@@ -350,8 +279,8 @@ static inline bool task_release(struct slot *slot, uint64_t *seen)
 {
 	uint64_t state = *seen & ~TASK_KEEP;
 
-	return advance_word(slot, ON_RELEASE, seen,
-			    stage_of(state) == STAGE_ENDED ? with_stage(state, STAGE_GONE) : state);
+	return update_word(slot, ON_RELEASE, seen,
+			   stage_of(state) == STAGE_ENDED ? with_stage(state, STAGE_GONE) : state);
 }
 
 /* For whoever has taken the slot off the lists that @links stand for. */
@@ -359,7 +288,7 @@ static inline bool task_unlink(struct slot *slot, uint64_t *seen, uint64_t links
 {
 	ASSERT(links == TASK_DEFERRED || trylock_holds_any());
 	if (!state_is_free(*seen & ~links))
-		return advance_word(slot, ON_UNLINK, seen, *seen & ~links);
+		return update_word(slot, ON_UNLINK, seen, *seen & ~links);
 	/* No task and no other link, so no other writer. */
 	*seen &= ~links;
 	atomic_store_explicit(&slot->state, *seen, memory_order_release);

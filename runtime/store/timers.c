@@ -37,9 +37,11 @@ void timers_publish(struct shard *shard)
 	is_earlier |= publish_time(&shard->refill_at, refill_at);
 	publish_time(&shard->second,
 		     time_min(time_max(near, timers->far), heap_second(&timers->heap)));
-	/* An earlier deadline is some producer's, which announces it. A refill has only us. */
-	if (is_earlier)
-		event_tree_lower(shard->events[KIND_TIMER], time_min(first, refill_at));
+	if (!is_earlier)
+		return;
+	/* Pairs with raise_node(): it sees the time that we stored, or we see its node cleared. */
+	atomic_thread_fence(memory_order_seq_cst);
+	event_tree_lower(shard->events[KIND_TIMER], time_min(first, refill_at));
 }
 
 /* The entry was all that covered a postponed timer whose resetter has yet to lower its bounds. */
@@ -67,8 +69,8 @@ static bool is_same_entry(const struct heap_entry *a, const struct heap_entry *b
 
 /*
  * Whether no far timer comes before the top of the heap, after at most one refill. A top that stays
- * through a complete refill was armed before any timer that the refill missed, so a flood of equal
- * or past deadlines cannot keep it waiting.
+ * through a complete refill was armed before any timer that the refill missed, so it need not wait
+ * for a stream of equal deadlines to end.
  */
 static bool top_is_due(struct shard *shard, int64_t limit, int64_t now)
 {
@@ -76,7 +78,7 @@ static bool top_is_due(struct shard *shard, int64_t limit, int64_t now)
 	struct heap *heap = &timers->heap;
 	struct heap_entry before = { 0 };
 
-	timers->far = time_min(timers->far, atomic_load(&shard->incoming));
+	timers_note_incoming(shard);
 	if (likely(heap_first(heap) < timers->far))
 		return heap_first(heap) <= limit;
 	if (timers->far > limit)
@@ -116,13 +118,12 @@ static bool claim_top(struct shard *shard, struct claim *claim)
 		}
 		return false;
 	}
-	if (unlikely(claim->state & TASK_AT_ONCE) && has_older_queued(shard, sequence))
-		return queue_claim(shard, claim);
-	if (unlikely(!task_claim(claim->slot, &claim->state, TASK_IN_HEAP)))
+	claim->queue_first = unlikely(claim->state & TASK_AT_ONCE) && claim->keeps_order &&
+			     has_older_queued(shard, sequence);
+	if (claim->queue_first || unlikely(!task_claim(claim->slot, &claim->state, TASK_IN_HEAP)))
 		return false;
 	heap_pop(heap);
 	count_alone(&shard->counts.claimed[KIND_TIMER], 1);
-	lateness_add(&shard->lateness, claim->now - claim->due);
 	return true;
 }
 

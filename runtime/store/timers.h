@@ -29,7 +29,13 @@ static inline bool timers_announce(struct shard *shard, struct slot *slot, int64
 /* For any thread. Asks for a refill by @time. Returns false if one is planned by then anyway. */
 bool timers_request_refill(struct shard *shard, int64_t time);
 
-/* ---- For the holder of the lock. All but the first two publish what they change. ---- */
+/* ---- For the holder of the lock. All but the first three publish what they change. ---- */
+
+/* So that the next plan for a refill covers the timers that have come in since the last. */
+static inline void timers_note_incoming(struct shard *shard)
+{
+	shard->timers.far = time_min(shard->timers.far, atomic_load(&shard->incoming));
+}
 
 void timers_publish(struct shard *shard);
 
@@ -38,8 +44,8 @@ void timers_publish(struct shard *shard);
 void timers_remove_void(struct shard *shard, struct slot *slot);
 
 /*
- * Claims the earliest timer if it is due by the limit, or a queued task that it must not pass. It
- * may instead do a bounded amount of work toward that, and return false.
+ * Claims the earliest timer if it is due by the limit. It may instead do a bounded amount of work
+ * toward that, and return false.
  */
 bool timers_claim(struct shard *shard, struct claim *claim);
 

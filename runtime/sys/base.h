@@ -42,6 +42,22 @@ static inline unsigned int highest_bit(uint64_t bits)
 	return 63 - (unsigned int)__builtin_clzll(bits);
 }
 
+/* Every bit of the result depends on every bit of @x. */
+static inline uint64_t scramble(uint64_t x)
+{
+	for (int round = 0; round < 3; round++)
+		x = (x ^ x >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+	return x ^ x >> 32;
+}
+
+__extension__ typedef unsigned __int128 word_pair;
+
+/* A full barrier. Not C11's, which gcc sends to libatomic, where it may take a lock. */
+static inline bool pair_swap(word_pair *pair, word_pair from, word_pair to)
+{
+	return __sync_bool_compare_and_swap(pair, from, to);
+}
+
 /* Adds to a count that has one writer at a time, without a locked instruction. */
 static inline void count_alone(_Atomic uint64_t *count, uint64_t amount)
 {

@@ -82,6 +82,7 @@ static int64_t take_reading(struct clock_reading *reading)
 	if (reading->window) {
 		reading->coarse = clock_read(CLOCK_MONOTONIC_COARSE);
 		reading->counter = counter_read();
+		reading->used = 0;
 	}
 	reading->time = clock_read(CLOCK_MONOTONIC);
 	return reading->time;

@@ -24,6 +24,7 @@ struct clock_reading {
 	uint64_t counter; /* these two were read just before .time */
 	int64_t coarse;
 	int64_t time;
+	uint64_t used; /* how many ticks after .counter it was last used */
 };
 
 extern THREAD_LOCAL struct clock_reading cheap_clock_last;
@@ -49,13 +50,18 @@ int64_t cheap_clock_renew(void);
 /* A time that has passed. A thread's results never go backward. */
 static inline int64_t cheap_clock_at_least(void)
 {
-	const struct clock_reading *last = &cheap_clock_last;
+	struct clock_reading *last = &cheap_clock_last;
+	uint64_t ticks;
 
-	/* The coarse clock gives no bound, but it moves on if the counter stops or restarts. */
-	if (likely(last->window && counter_read() - last->counter < last->window &&
-		   clock_read(CLOCK_MONOTONIC_COARSE) == last->coarse))
-		return last->time;
-	return cheap_clock_renew();
+	if (unlikely(!last->window))
+		return cheap_clock_renew();
+	ticks = counter_read() - last->counter;
+	/* The coarse clock gives no bound, but it moves on while a counter restarts. */
+	if (unlikely(ticks <= last->used || ticks >= last->window ||
+		     clock_read(CLOCK_MONOTONIC_COARSE) != last->coarse))
+		return cheap_clock_renew();
+	last->used = ticks;
+	return last->time;
 }
 
 /* A time that has not passed. Nor do these go backward. */

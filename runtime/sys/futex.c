@@ -7,12 +7,17 @@
 
 #include "sys/clock.h"
 
-void futex_wait(_Atomic uint32_t *word, uint32_t seen, int64_t limit)
+static void wait_for_bits(_Atomic uint32_t *word, uint32_t seen, int64_t limit, uint32_t bits)
 {
 	struct timespec until = to_timespec(limit);
 
 	syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, seen,
-		limit == CHIME_FOREVER ? NULL : &until, NULL, FUTEX_BITSET_MATCH_ANY);
+		limit == CHIME_FOREVER ? NULL : &until, NULL, bits);
+}
+
+void futex_wait(_Atomic uint32_t *word, uint32_t seen, int64_t limit)
+{
+	wait_for_bits(word, seen, limit, FUTEX_BITSET_MATCH_ANY);
 }
 
 void futex_wake(_Atomic uint32_t *word, int count)
@@ -20,21 +25,29 @@ void futex_wake(_Atomic uint32_t *word, int count)
 	syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, count, NULL, NULL, 0);
 }
 
-bool eventcount_wait(struct eventcount *event, bool (*ready)(void *arg), void *arg, int64_t limit)
+bool channel_wait(struct channel channel, bool (*ready)(void *arg), void *arg, int64_t limit)
 {
+	struct eventcount *eventcount = channel.eventcount;
 	bool is_ready;
 
-	/* Pairs with eventcount_signal_some(). */
-	atomic_fetch_add(&event->waiters, 1);
+	/* Pairs with channel_signal(). */
+	atomic_fetch_add(&eventcount->waiters, 1);
 	for (;;) {
-		uint32_t seen = atomic_load(&event->signals);
+		uint32_t seen = atomic_load(&eventcount->signals);
 
 		is_ready = ready(arg);
 		if (is_ready || limit_passed(limit))
 			break;
 		racy_point();
-		futex_wait(&event->signals, seen, limit);
+		wait_for_bits(&eventcount->signals, seen, limit, channel.bits);
 	}
-	atomic_fetch_sub(&event->waiters, 1);
+	atomic_fetch_sub(&eventcount->waiters, 1);
 	return is_ready;
+}
+
+void channel_wake(struct channel channel)
+{
+	atomic_fetch_add(&channel.eventcount->signals, 1);
+	syscall(SYS_futex, &channel.eventcount->signals, FUTEX_WAKE_BITSET_PRIVATE, INT_MAX, NULL,
+		NULL, channel.bits);
 }

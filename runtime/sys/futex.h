@@ -19,30 +19,34 @@ struct eventcount {
 	_Atomic uint32_t waiters; /* [any] */
 };
 
-/*
- * Calls @ready after every signal until it returns true, or returns false at @limit. The last
- * thing that a woken waiter does is to call @ready, so eventcount_signal_one() is never wasted.
- */
-bool eventcount_wait(struct eventcount *event, bool (*ready)(void *arg), void *arg, int64_t limit);
+/* Part of an eventcount: a signal wakes the sleepers whose bits it shares. */
+struct channel {
+	struct eventcount *eventcount;
+	uint32_t bits;
+};
+
+/* Calls @ready after every signal until it returns true, or returns false at @limit. */
+bool channel_wait(struct channel channel, bool (*ready)(void *arg), void *arg, int64_t limit);
+
+void channel_wake(struct channel channel);
 
 /* Follows the change to the condition. */
-static inline void eventcount_signal_some(struct eventcount *event, int count)
+static inline void channel_signal(struct channel channel)
 {
-	/* Pairs with eventcount_wait(): we see the waiter, or it sees the change. */
-	if (atomic_load(&event->waiters)) {
-		atomic_fetch_add(&event->signals, 1);
-		futex_wake(&event->signals, count);
-	}
+	/* Pairs with channel_wait(): we see the waiter, or it sees the change. */
+	if (atomic_load(&channel.eventcount->waiters))
+		channel_wake(channel);
 }
 
-static inline void eventcount_signal(struct eventcount *event)
+static inline bool eventcount_wait(struct eventcount *eventcount, bool (*ready)(void *arg),
+				   void *arg, int64_t limit)
 {
-	eventcount_signal_some(event, INT_MAX);
+	return channel_wait((struct channel){ eventcount, UINT32_MAX }, ready, arg, limit);
 }
 
-static inline void eventcount_signal_one(struct eventcount *event)
+static inline void eventcount_signal(struct eventcount *eventcount)
 {
-	eventcount_signal_some(event, 1);
+	channel_signal((struct channel){ eventcount, UINT32_MAX });
 }
 
 #pragma GCC visibility pop

@@ -2,22 +2,44 @@
 #include "sys/pages.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Linux 5.18, which Debian 12's headers lack. */
+#define PAGES_DONTNEED_LOCKED 24
+
+/* With no access yet, since under mlockall(MCL_FUTURE) the kernel would fill all of it. */
+static char *reserve(size_t size)
+{
+	void *start =
+		mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	return start == MAP_FAILED ? NULL : start;
+}
+
+static void *open_up(char *start, size_t size)
+{
+	/* Only a locked mapping refuses this. Its pages are then locked as they are touched. */
+	if (madvise(start, size, MADV_DONTNEED))
+		syscall(SYS_mlock2, start, size, 1 /* MLOCK_ONFAULT */);
+	/* A huge page would bring in the parts that are meant to stay untouched. */
+	madvise(start, size, MADV_NOHUGEPAGE);
+	if (!mprotect(start, size, PROT_READ | PROT_WRITE))
+		return start;
+	pages_unmap(start, size);
+	return NULL;
+}
 
 void *pages_map(size_t size)
 {
-	void *start = mmap(NULL, size, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	char *start = reserve(size);
 
-	if (start == MAP_FAILED)
-		return NULL;
-	/* A huge page would bring in the parts that are meant to stay untouched. */
-	madvise(start, size, MADV_NOHUGEPAGE);
-	return start;
+	return start ? open_up(start, size) : NULL;
 }
 
 void *pages_map_aligned(size_t size)
 {
-	char *start = pages_map(2 * size);
+	char *start = reserve(2 * size);
 	size_t before;
 
 	if (!start)
@@ -27,7 +49,7 @@ void *pages_map_aligned(size_t size)
 	pages_unmap(start, before);
 	if (before < size)
 		pages_unmap(start + before + size, size - before);
-	return start + before;
+	return open_up(start + before, size);
 }
 
 void pages_unmap(void *start, size_t size)
@@ -40,7 +62,7 @@ void pages_populate(void *start, size_t size)
 	madvise(start, size, MADV_POPULATE_WRITE);
 }
 
-void pages_release(void *start, size_t size)
+bool pages_release(void *start, size_t size)
 {
-	madvise(start, size, MADV_DONTNEED);
+	return !madvise(start, size, MADV_DONTNEED) || !madvise(start, size, PAGES_DONTNEED_LOCKED);
 }

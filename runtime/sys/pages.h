@@ -19,8 +19,8 @@ void pages_unmap(void *start, size_t size);
 /* Only saves page faults, and not before Linux 5.14. */
 void pages_populate(void *start, size_t size);
 
-/* Gives the memory back but keeps it mapped. It then reads as zeros, unless it is locked. */
-void pages_release(void *start, size_t size);
+/* Gives the memory back but keeps it mapped. Locked memory stays, before Linux 5.18. */
+bool pages_release(void *start, size_t size);
 
 #pragma GCC visibility pop
 

@@ -3,21 +3,9 @@
 #ifndef CHIME_SYS_RCU_H
 #define CHIME_SYS_RCU_H
 
-#include "sys/base.h"
+#include "sys/sanitizer.h"
 
 #include <urcu/urcu-bp.h>
-
-#if defined(__SANITIZE_THREAD__)
-#define CHIME_TSAN
-#elif defined(__has_feature)
-#if __has_feature(thread_sanitizer)
-#define CHIME_TSAN
-#endif
-#endif
-
-#ifdef CHIME_TSAN
-#include <sanitizer/tsan_interface.h>
-#endif
 
 #pragma GCC visibility push(hidden)
 

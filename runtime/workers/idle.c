@@ -52,16 +52,22 @@ void idle_exit(struct idle *idle, struct worker_slot *slot)
 	}
 }
 
+/* Nobody relies on a wake-up before it has been delivered: whoever finds one under way repeats it.
+ */
 static bool unpark(struct idle *idle, struct worker_slot *slot)
 {
-	uint32_t parked = WORKER_PARKED;
+	uint32_t seen = slot ? atomic_load(&slot->parker.word) : WORKER_AWAKE;
 
-	if (!slot || atomic_load(&slot->parker.word) != WORKER_PARKED ||
-	    !atomic_compare_exchange_strong(&slot->parker.word, &parked, WORKER_NOTIFIED))
+	if (seen == WORKER_PARKED &&
+	    atomic_compare_exchange_strong(&slot->parker.word, &seen, WORKER_WAKING))
+		seen = WORKER_WAKING;
+	if (seen != WORKER_WAKING)
 		return false;
 	racy_point();
-	atomic_fetch_add(&idle->searching, 1);
 	parker_wake(&slot->parker);
+	racy_point();
+	if (atomic_compare_exchange_strong(&slot->parker.word, &seen, WORKER_NOTIFIED))
+		atomic_fetch_add(&idle->searching, 1);
 	return true;
 }
 

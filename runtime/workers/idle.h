@@ -22,7 +22,8 @@
 enum {
 	WORKER_AWAKE,
 	WORKER_PARKED,
-	WORKER_NOTIFIED
+	WORKER_WAKING,	/* some waker is about to make the system call, or is stalled */
+	WORKER_NOTIFIED /* one has made it, and counts the worker as searching */
 };
 
 struct idle {

@@ -12,7 +12,9 @@ int poll_fd_make(clockid_t clock, struct poll_fd **poll_fd)
 
 	if (!made)
 		return -ENOMEM;
-	atomic_init(&made->until, CHIME_FOREVER);
+	*made = (struct poll_fd){ .fires_at = CHIME_FOREVER,
+				  .unstepped_at = CHIME_FOREVER,
+				  .clock = clock };
 	err = alarm_open(&made->alarm, clock);
 	if (err)
 		goto undo_malloc;
@@ -37,41 +39,68 @@ void poll_fd_free(struct poll_fd *poll_fd)
 
 void poll_fd_signal(struct poll_fd *poll_fd)
 {
-	if (lower_to(&poll_fd->until, TIME_NONE)) {
-		racy_point();
-		alarm_signal(&poll_fd->alarm);
-	}
-}
-
-/* Threads may reach the kernel in any order, so each checks afterwards that its time holds. */
-static void set_timer(struct poll_fd *poll_fd)
-{
-	int64_t set, until = atomic_load(&poll_fd->until);
-
-	do {
-		set = until;
-		racy_point();
-		alarm_set(&poll_fd->alarm, set == TIME_NONE ? CHIME_FOREVER : set);
-		until = atomic_load(&poll_fd->until);
-	} while (until != set);
-}
-
-void poll_fd_set_by(struct poll_fd *poll_fd, int64_t deadline)
-{
-	if (lower_to(&poll_fd->until, deadline))
-		set_timer(poll_fd);
-}
-
-/* In this order, a signal can be left over but never lost. */
-void poll_fd_clear(struct poll_fd *poll_fd)
-{
-	alarm_clear(&poll_fd->alarm);
+	atomic_fetch_add(&poll_fd->begun, 1);
 	racy_point();
-	atomic_store(&poll_fd->until, CHIME_FOREVER);
+	alarm_signal(&poll_fd->alarm);
+	racy_point();
+	atomic_fetch_add(&poll_fd->written, 1);
 }
 
-void poll_fd_reset(struct poll_fd *poll_fd, int64_t deadline)
+/* Whoever cannot have the timer signals instead, and so has the loop see to it. */
+static bool lock_or_signal(struct poll_fd *poll_fd)
 {
-	lower_to(&poll_fd->until, deadline);
-	set_timer(poll_fd);
+	if (!atomic_exchange(&poll_fd->is_setting, true))
+		return true;
+	poll_fd_signal(poll_fd);
+	return false;
+}
+
+static void unlock(struct poll_fd *poll_fd)
+{
+	racy_point();
+	atomic_store(&poll_fd->is_setting, false);
+}
+
+static void set_timer(struct poll_fd *poll_fd, int64_t time)
+{
+	racy_point();
+	alarm_set(&poll_fd->alarm, time);
+	racy_point();
+	atomic_store(&poll_fd->unstepped_at, time_convert(time, poll_fd->clock, CLOCK_MONOTONIC));
+	atomic_store(&poll_fd->fires_at, time);
+	atomic_store(&poll_fd->may_have_fired, false);
+}
+
+void poll_fd_set_by(struct poll_fd *poll_fd, int64_t time)
+{
+	if (poll_fd_fires_by(poll_fd, time) || !lock_or_signal(poll_fd))
+		return;
+	if (!poll_fd_fires_by(poll_fd, time))
+		set_timer(poll_fd, time);
+	unlock(poll_fd);
+}
+
+bool poll_fd_clear(struct poll_fd *poll_fd, int64_t now)
+{
+	if (atomic_load(&poll_fd->begun) != atomic_load(&poll_fd->read)) {
+		uint64_t signals = alarm_clear(&poll_fd->alarm);
+
+		racy_point();
+		atomic_fetch_add(&poll_fd->read, signals);
+	}
+	if (!poll_fd_has_fired(poll_fd, now) || !lock_or_signal(poll_fd))
+		return false;
+	atomic_store(&poll_fd->may_have_fired, true);
+	atomic_store(&poll_fd->fires_at, CHIME_FOREVER);
+	unlock(poll_fd);
+	return true;
+}
+
+void poll_fd_silence_timer(struct poll_fd *poll_fd)
+{
+	if (!atomic_load(&poll_fd->may_have_fired) || !lock_or_signal(poll_fd))
+		return;
+	if (atomic_load(&poll_fd->may_have_fired))
+		set_timer(poll_fd, CHIME_FOREVER);
+	unlock(poll_fd);
 }

@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: MIT */
+#include "core/done_on.h"
+
+#include "core/submit.h"
+
+static struct mailbox *mailbox_of(struct chime_pool *pool)
+{
+	struct mailbox *mailbox = atomic_load(&pool->store.mailbox), *made;
+
+	if (likely(mailbox))
+		return mailbox;
+	made = mailbox_make(pool);
+	if (!made || atomic_compare_exchange_strong(&pool->store.mailbox, &mailbox, made))
+		return made;
+	mailbox_put(made);
+	return mailbox;
+}
+
+/* The reference counts the call in, with the same handshakes as submit_count_in(). */
+int done_on_reserve(struct chime_pool *target, struct completion **completion)
+{
+	struct mailbox *mailbox;
+	int err = 0;
+
+	if (pool_mode(target) & MODE_SHUT)
+		return -ESHUTDOWN;
+	mailbox = mailbox_of(target);
+	*completion = mailbox ? mailbox_reserve(mailbox) : NULL;
+	if (!*completion)
+		return -ENOMEM;
+	racy_point();
+	if (pool_mode(target) & MODE_SHUT)
+		err = -ESHUTDOWN;
+	else if (submit_needs_worker(target))
+		err = submit_start_worker(target);
+	if (err) {
+		done_on_release(*completion);
+		*completion = NULL;
+	}
+	return err;
+}
+
+void done_on_release(struct completion *completion)
+{
+	struct mailbox *mailbox = completion->mailbox;
+
+	/* Pairs with done_on_await_visitors(): it waits for us, or we find the mailbox closed. */
+	visitors_enter(&mailbox->visitors);
+	racy_point();
+	if (mailbox_is_closed(mailbox)) {
+		visitors_leave(&mailbox->visitors);
+		mailbox_discard(completion);
+		return;
+	}
+	mailbox_discard(completion);
+	terminate_note_leaving(mailbox->pool);
+	visitors_leave(&mailbox->visitors);
+}
+
+static void call(const struct completion *completion)
+{
+	struct outcome outcome = completion->outcome;
+
+	if (completion->done)
+		completion->done(completion->arg, completion->id, outcome.end, outcome.result);
+}
+
+void done_on_hand_over(struct completion *completion, void *arg, chime_id id,
+		       struct outcome outcome)
+{
+	struct mailbox *mailbox = completion->mailbox;
+	enum push_result result;
+
+	completion->arg = arg;
+	completion->id = id;
+	completion->outcome = outcome;
+	result = mailbox_push(completion);
+	if (result == PUSH_FIRST) {
+		racy_point();
+		wake_for_queued(mailbox->pool);
+		visitors_leave(&mailbox->visitors);
+	} else if (result == PUSH_REFUSED) {
+		call(completion);
+		mailbox_discard(completion);
+	}
+}
+
+void done_on_call(struct chime_pool *pool, struct completion *completion,
+		  struct worker_slot *worker)
+{
+	struct callback callback = { .pool = pool };
+
+	callback_push(&callback);
+	call(completion);
+	callback_pop(&callback);
+	if (pool_is_inherited(pool))
+		return;
+	worker_become_free(pool, worker);
+	mailbox_finish(completion);
+	terminate_note_leaving(pool);
+}
+
+/* A mailbox that is made after this gets no completion, as done_on_reserve() sees the mode. */
+void done_on_close(struct chime_pool *pool)
+{
+	struct mailbox *mailbox = atomic_load(&pool->store.mailbox);
+	struct completion *completion;
+
+	if (!mailbox)
+		return;
+	mailbox_close(mailbox);
+	while (!pool_is_inherited(pool) && (completion = mailbox_take(mailbox, false)))
+		done_on_call(pool, completion, NULL);
+}
+
+void done_on_await_visitors(struct chime_pool *pool)
+{
+	struct mailbox *mailbox = atomic_load(&pool->store.mailbox);
+
+	if (mailbox)
+		visitors_await(&mailbox->visitors);
+}
