@@ -120,11 +120,12 @@ static void follow_a_slow_producer(int point, int distance, bool wide)
 	chime_id id;
 
 	begin(wide);
-	call = CALL(CALL_RESET_AT, .pool = pool, .id = arm(&slow, 3 * HOUR), .time = HOUR);
+	call = CALL(CALL_RESET_AT, .pool = pool, .id = arm(&slow, CHIME_FOREVER), .time = HOUR);
 	id = arm(&later, CHIME_FOREVER);
 	park(distance);
 	start_stalled(&call, point);
 	ASSERT_EQ(chime_reset_at(pool, id, 2 * HOUR), 0);
+	assert_covers(2 * HOUR);
 	refill_through(parked[distance - 1]);
 	ASSERT_EQ(finish_watching(&call, id, 2 * HOUR), 0);
 	refill_through(parked[distance - 1]);
@@ -143,6 +144,26 @@ STALL_TEST(bounds, nor_from_a_scan_that_raises_the_event_tree)
 {
 	follow_a_slow_producer(point, 1, true);
 	follow_a_slow_producer(point, BRANCH, true);
+}
+
+/* The second refill goes by what the first has restored, and repairs none of it. */
+STALL_TEST(bounds, a_refill_restores_the_path_of_a_slow_producer_or_leaves_that_to_it)
+{
+	for (int i = 0; distances[i] < CHUNK; i++) {
+		struct record slow;
+		struct call call;
+
+		begin(false);
+		call = CALL(CALL_RESET_AT, .pool = pool, .id = arm(&slow, CHIME_FOREVER),
+			    .time = HOUR);
+		park(CHUNK);
+		start_stalled(&call, point);
+		refill_through(parked[distances[i] - 1]);
+		ASSERT_EQ(finish_stalled(&call), 0);
+		refill_through(parked[CHUNK - 1]);
+		assert_runs_at(&slow, HOUR);
+		finish_pool(pool);
+	}
 }
 
 /* The guest's slot is in another leaf of the same branch. */
@@ -173,7 +194,7 @@ static void postpone_behind_a_slow_reset(int point, int distance)
 	struct call call;
 
 	begin(false);
-	call = CALL(CALL_RESET_AT, .pool = pool, .id = arm(&timer, 3 * HOUR), .time = HOUR);
+	call = CALL(CALL_RESET_AT, .pool = pool, .id = arm(&timer, CHIME_FOREVER), .time = HOUR);
 	park(distance);
 	start_stalled(&call, point);
 	ASSERT_EQ(chime_reset_at(pool, call.id, 2 * HOUR), 0);
@@ -336,6 +357,36 @@ STALL_TEST(bounds, a_slow_reader_is_not_late_for_a_timer_that_a_refill_moves)
 {
 	refill_under_a_slow_reader(point, false);
 	refill_under_a_slow_reader(point, true);
+}
+
+static atomic_int lowerings_left;
+
+static void lower_the_bounds_again(void)
+{
+	if (--lowerings_left <= 0)
+		return;
+	chime_reset_at(pool, parked[0], 1);
+	chime_reset_at(pool, parked[0], CHIME_FOREVER);
+}
+
+/* No refill ever finds the bounds later than the top of the heap. */
+Test(bounds, a_due_timer_runs_though_an_earlier_bound_comes_back_at_every_point)
+{
+	struct record timer;
+	struct call call;
+
+	begin(false);
+	advance(pool, 10);
+	park(1);
+	arm(&timer, 5);
+	lowerings_left = 1000;
+	call = CALL(CALL_RUN, .pool = pool, .number = 1);
+	watch_points(lower_the_bounds_again);
+	start_call(&call);
+	ASSERT_EQ(finish_call(&call), 1);
+	watch_points(NULL);
+	ASSERT_THAT(lowerings_left, >, 0);
+	finish_pool(pool);
 }
 
 /* ---- Queued tasks -------------------------------------------------------- */
