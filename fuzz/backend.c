@@ -25,9 +25,9 @@ static void check_pool(struct chime_pool *pool, const char *text)
 {
 	struct chime_stats stats;
 
-	require(matches(text, ONLY("(auto|uring|futex)?")), "'%s' was accepted", text);
+	require(matches(text, ONLY("(auto|(io_)?uring|futex)?")), "'%s' was accepted", text);
 	require_equal(chime_get_stats(pool, &stats), 0);
-	if (matches(text, ONLY("uring")))
+	if (matches(text, ONLY("(io_)?uring")))
 		require_equal(stats.backend, CHIME_BACKEND_URING);
 	if (matches(text, ONLY("futex")))
 		require_equal(stats.backend, CHIME_BACKEND_FUTEX);
@@ -49,7 +49,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	err = chime_create(NULL, &pool);
 	if (!err)
 		check_pool(pool, text);
-	else if (matches(text, ONLY("uring")))
+	else if (matches(text, ONLY("(io_)?uring")))
 		require_equal(err, -EOPNOTSUPP);
 	else
 		require(err == -EINVAL && !matches(text, ONLY("(auto|futex)?")), "'%s' got %d",

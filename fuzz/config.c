@@ -200,7 +200,7 @@ static bool config_is_invalid(const struct chime_config *config)
 	       config->keep_alive < CHIME_ZERO || config->queue_capacity < CHIME_ZERO ||
 	       config->max_tasks < CHIME_ZERO || config->block_timeout < CHIME_ZERO ||
 	       config->spin < CHIME_ZERO || (config->stack_size && config->stack_size < 4096) ||
-	       config->flags >= CHIME_QUEUE_FIRST << 1 ||
+	       config->flags >= CHIME_KEEP_SIGMASK << 1 ||
 	       config->on_full > CHIME_FULL_DROP_OLDEST || config->clock > CHIME_CLOCK_MANUAL ||
 	       config->backend > CHIME_BACKEND_FUTEX || config->reserved;
 }

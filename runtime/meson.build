@@ -66,5 +66,6 @@ runtime_sources = files(
   'sys/parker.c',
   'sys/ring.c',
   'sys/thread.c',
+  'sys/thread_attrs.c',
   'sys/wait_queue.c',
 )

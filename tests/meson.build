@@ -6,6 +6,7 @@ criterion_tests = []
 subdir('behaviour')
 subdir('slack')
 subdir('guest')
+subdir('host')
 subdir('faults')
 subdir('port')
 

@@ -6,12 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define POOL_FLAGS (CHIME_PRESTART | CHIME_CORE_TIMEOUT | CHIME_QUEUE_FIRST)
+#define POOL_FLAGS (CHIME_PRESTART | CHIME_CORE_TIMEOUT | CHIME_QUEUE_FIRST | CHIME_KEEP_SIGMASK)
 #define DEFAULT_KEEP_ALIVE (60 * CHIME_SEC)
 
 /* A shard costs nothing until a thread uses it, and a thread with one of its own is faster. */
 #define SHARDS_A_CPU 4
 #define FEWEST_SHARDS 16
+
+/* musl's PTHREAD_STACK_MIN is 2 KiB, which is too little for a worker's own frames. */
+#define SMALLEST_STACK 16384
 
 #define SPACES " \t\r\n"
 
@@ -19,7 +22,7 @@ static bool equals_in_any_case(const char *text, const char *lower, size_t lengt
 {
 	/* Not strncasecmp(), to which the locale can make "I" another letter than "i". */
 	for (size_t i = 0; i < length; i++)
-		if (!lower[i] || (text[i] | 0x20) != lower[i])
+		if (lower[i] != (text[i] >= 'A' && text[i] <= 'Z' ? text[i] - 'A' + 'a' : text[i]))
 			return false;
 	return !lower[length];
 }
@@ -41,7 +44,7 @@ int config_parse_backend(const char *text)
 	for (int backend = 0; backend <= CHIME_BACKEND_FUTEX; backend++)
 		if (equals_in_any_case(word, names[backend], length))
 			return backend;
-	return -EINVAL;
+	return equals_in_any_case(word, "io_uring", length) ? CHIME_BACKEND_URING : -EINVAL;
 }
 
 static bool is_in_range(const struct chime_config *config)
@@ -54,7 +57,8 @@ static bool is_in_range(const struct chime_config *config)
 	for (size_t i = 0; i < sizeof(numbers) / sizeof(numbers[0]); i++)
 		if (numbers[i] < CHIME_ZERO)
 			return false;
-	if (config->stack_size && (int64_t)config->stack_size < (int64_t)PTHREAD_STACK_MIN)
+	if (config->stack_size && ((int64_t)config->stack_size < (int64_t)PTHREAD_STACK_MIN ||
+				   config->stack_size < SMALLEST_STACK))
 		return false;
 	return config->core_workers <= CHIME_WORKERS_MAX &&
 	       config->max_workers <= CHIME_WORKERS_MAX && config->shards <= CHIME_SHARDS_MAX &&

@@ -8,20 +8,21 @@
 #include "core/callback.h"
 #include "core/done_on.h"
 #include "core/worker.h"
+#include "sys/cancellation.h"
 #include "sys/cpus.h"
 #include "sys/ring.h"
 
-static int choose_backend(struct chime_config *config)
+/* The back end that stands for @asked, or a negative errno. */
+static int choose_backend(uint32_t asked)
 {
 	int err;
 
-	if (config->backend == CHIME_BACKEND_FUTEX)
-		return 0;
+	if (asked == CHIME_BACKEND_FUTEX || (asked == CHIME_BACKEND_AUTO && ring_is_risky()))
+		return CHIME_BACKEND_FUTEX;
 	err = ring_probe();
-	if (err && config->backend == CHIME_BACKEND_URING)
-		return err;
-	config->backend = err ? CHIME_BACKEND_FUTEX : CHIME_BACKEND_URING;
-	return 0;
+	if (!err)
+		return CHIME_BACKEND_URING;
+	return asked == CHIME_BACKEND_URING ? err : CHIME_BACKEND_FUTEX;
 }
 
 /* A quarter of what the cheap clock leaves is for waking, and for the timers ahead in the batch. */
@@ -61,7 +62,7 @@ static void configure(struct chime_pool *pool, const struct chime_config *config
 	wait_queue_init(&pool->admission.blocked);
 	atomic_init(&pool->loop.sleeps_until, TIME_NONE);
 	idle_init(&pool->idle);
-	worker_set_init(&pool->workers, &pool->idle.slots, worker_main, config->stack_size);
+	worker_set_init(&pool->workers, &pool->idle.slots, worker_main, config);
 	worker_set_change_sizes(&pool->workers, (uint32_t)config->core_workers,
 				(uint32_t)config->max_workers);
 	worker_set_change_keep_alive(&pool->workers, config->keep_alive,
@@ -80,9 +81,12 @@ static int prestart(struct chime_pool *pool)
 
 static int make_pool(const struct chime_config *config, unsigned int cpus, struct chime_pool **made)
 {
-	struct chime_pool *pool = aligned_alloc(alignof(struct chime_pool), sizeof(*pool));
-	int err;
+	int err, backend = choose_backend(config->backend);
+	struct chime_pool *pool;
 
+	if (backend < 0)
+		return backend;
+	pool = aligned_alloc(alignof(struct chime_pool), sizeof(*pool));
 	if (!pool)
 		return -ENOMEM;
 	memset(pool, 0, sizeof(*pool));
@@ -92,6 +96,8 @@ static int make_pool(const struct chime_config *config, unsigned int cpus, struc
 		return err;
 	}
 	configure(pool, config, cpus);
+	pool->config.backend = (uint32_t)backend;
+	pool->workers.uring_by_name = config->backend == CHIME_BACKEND_URING;
 	/* Already, since .worker_start may want to call into the pool. */
 	*made = pool;
 	err = config->flags & CHIME_PRESTART ? prestart(pool) : 0;
@@ -106,9 +112,11 @@ static int make_pool(const struct chime_config *config, unsigned int cpus, struc
 int chime_create_sized(const struct chime_config *config, size_t size, struct chime_pool **pool)
 {
 	struct chime_config resolved = { 0 };
-	unsigned int cpus = cpus_usable();
 	int err = pool ? 0 : -EINVAL;
+	unsigned int cpus;
 
+	cancellation_hold();
+	cpus = cpus_usable();
 	if (!err && config)
 		err = sized_read(&resolved, sizeof(resolved), config, size);
 	if (!err)
@@ -116,8 +124,9 @@ int chime_create_sized(const struct chime_config *config, size_t size, struct ch
 	if (!err)
 		err = fork_watch();
 	if (!err)
-		err = choose_backend(&resolved);
-	return err ? err : make_pool(&resolved, cpus, pool);
+		err = make_pool(&resolved, cpus, pool);
+	cancellation_release();
+	return err;
 }
 
 int chime_destroy(struct chime_pool *pool)
@@ -130,6 +139,7 @@ int chime_destroy(struct chime_pool *pool)
 		return -ECHILD;
 	if (callback_of_pool(pool))
 		return -EDEADLK;
+	cancellation_hold();
 	chime_shutdown_now(pool, NULL, NULL);
 	chime_await_termination(pool, CHIME_FOREVER);
 	done_on_await_visitors(pool);
@@ -141,5 +151,6 @@ int chime_destroy(struct chime_pool *pool)
 	worker_slots_destroy(&pool->idle.slots);
 	store_destroy(&pool->store);
 	free(pool);
+	cancellation_release();
 	return 0;
 }

@@ -74,6 +74,12 @@ static void call_hook(struct chime_pool *pool, void (*hook)(void *context))
 		hook(pool->config.context);
 }
 
+static bool wants_ring(struct chime_pool *pool)
+{
+	return pool->config.backend == CHIME_BACKEND_URING &&
+	       (pool->workers.uring_by_name || !ring_is_risky());
+}
+
 void worker_main(struct worker_set *set, struct worker_slot *slot)
 {
 	struct chime_pool *pool = pool_of_workers(set);
@@ -92,10 +98,11 @@ void worker_main(struct worker_set *set, struct worker_slot *slot)
 	name_thread(pool->name, slot->number);
 	/* The futex back end's timeouts would otherwise be 50 us late. */
 	prctl(PR_SET_TIMERSLACK, 1UL);
-	if (pool->config.backend == CHIME_BACKEND_URING && !ring_open(&worker.ring))
-		worker.runner.ring = &worker.ring;
 	callback_push(&callback);
 	call_hook(pool, pool->config.worker_start);
+	/* After the hook, which may give this thread a seccomp filter. */
+	if (wants_ring(pool) && !ring_open(&worker.ring))
+		worker.runner.ring = &worker.ring;
 
 	work(&worker);
 	/* A callback forked, and returned in the child, which has neither the pool nor the ring. */

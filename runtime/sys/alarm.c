@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* syscall() stands in for the C library's wrappers where those are cancellation points. */
 #include "sys/alarm.h"
 
 #include <errno.h>
@@ -13,7 +14,7 @@ static int close_after_failure(int fd)
 {
 	int err = -errno;
 
-	close(fd);
+	syscall(SYS_close, fd);
 	return err;
 }
 
@@ -28,13 +29,15 @@ int alarm_open(struct alarm *alarm, clockid_t clock)
 
 void alarm_close(struct alarm *alarm)
 {
-	close(alarm->event);
-	close(alarm->timer);
+	syscall(SYS_close, alarm->event);
+	syscall(SYS_close, alarm->timer);
 }
 
 void alarm_signal(struct alarm *alarm)
 {
-	eventfd_write(alarm->event, 1);
+	const uint64_t one = 1;
+
+	syscall(SYS_write, alarm->event, &one, sizeof(one));
 }
 
 uint64_t alarm_clear(struct alarm *alarm)
@@ -63,7 +66,7 @@ void alarm_wait(struct alarm *alarm, int64_t limit)
 		{ .fd = alarm->timer, .events = POLLIN },
 	};
 
-	ppoll(both, 2, limit == CHIME_FOREVER ? NULL : &left, NULL);
+	syscall(SYS_ppoll, both, 2UL, limit == CHIME_FOREVER ? NULL : &left, NULL, 0UL);
 }
 
 int alarm_join(struct alarm *alarm)

@@ -25,7 +25,11 @@
 #define OUT_OF_LINE __attribute__((noinline))
 
 /* One instruction to reach. Such variables must stay small for dlopen() to find room. */
+#ifdef __GLIBC__
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+#else
+#define THREAD_LOCAL _Thread_local /* musl keeps no such room, and would refuse to dlopen() us */
+#endif
 
 /* Two lines, because processors fetch them in pairs. */
 #define CACHE_LINE 128

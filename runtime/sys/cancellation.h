@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Putting off pthread_cancel() while a program's callback runs in the middle of one of our calls.
- */
+/* Putting off pthread_cancel() while one of our calls runs a callback or a cancellation point. */
 #ifndef CHIME_SYS_CANCELLATION_H
 #define CHIME_SYS_CANCELLATION_H
 

@@ -10,7 +10,7 @@
 /* How many fork()s lie between the first pool and this process. Written only in a new child. */
 extern unsigned int fork_depth;
 
-/* Installs the handlers, once for the process. */
+/* Installs the handlers, unless an earlier call has. */
 int fork_watch(void);
 
 #pragma GCC visibility pop

@@ -30,6 +30,11 @@ static void *open_up(char *start, size_t size)
 	return NULL;
 }
 
+/* The kernel's value, which musl and glibc 2.28 lack. */
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
 void *pages_map(size_t size)
 {
 	char *start = reserve(size);

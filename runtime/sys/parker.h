@@ -9,11 +9,26 @@
 
 struct ring;
 
-/* Outlives its sleepers, so that a slow waker touches nothing that is freed or closed. */
+/* One for each sleeper that can have a deadline at one time. */
+#define PARKER_ALARMS 2
+
+/* [holder]: the sleeper that has set .is_taken. */
+struct parker_alarm {
+	_Atomic bool is_taken; /* [any] */
+	bool is_open;	       /* [holder] sets it, for good */
+	struct alarm alarm;    /* [fixed] once it is open */
+};
+
+/* What the parkers of one clock share, so that descriptors do not multiply with the sleepers. */
+struct parker_alarms {
+	struct parker_alarm all[PARKER_ALARMS];
+};
+
+/* It and its alarms outlive the sleepers, so that a slow waker touches nothing freed or closed. */
 struct parker {
-	_Atomic uint32_t word;	/* [any] the futex; its values are the caller's business */
-	_Atomic bool has_alarm; /* [any] reads; the sleeper sets it, for good */
-	struct alarm alarm;	/* [fixed] once has_alarm is set */
+	_Atomic uint32_t word;	       /* [any] the futex; its values are the caller's business */
+	_Atomic(struct alarm *) alarm; /* [any] reads; the sleeper sets it while it waits on one */
+	struct parker_alarms *alarms;  /* [fixed] */
 };
 
 /*
@@ -26,7 +41,7 @@ void parker_wait(struct parker *parker, struct ring *ring, uint32_t seen, clocki
 /* Follows a change to the word. */
 void parker_wake(struct parker *parker);
 
-void parker_destroy(struct parker *parker);
+void parker_alarms_close(struct parker_alarms *alarms);
 
 #pragma GCC visibility pop
 

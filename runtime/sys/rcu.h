@@ -3,6 +3,7 @@
 #ifndef CHIME_SYS_RCU_H
 #define CHIME_SYS_RCU_H
 
+#include "sys/cancellation.h"
 #include "sys/sanitizer.h"
 
 #include <urcu/urcu-bp.h>
@@ -28,7 +29,10 @@ static inline void rcu_leave(void *domain)
 /* Waits for the read sections in progress, which can take many milliseconds. */
 static inline void rcu_wait(void *domain)
 {
+	/* liburcu sleeps in poll(), with a mutex held. */
+	cancellation_hold();
 	urcu_bp_synchronize_rcu();
+	cancellation_release();
 #ifdef CHIME_TSAN
 	__tsan_acquire(domain);
 #endif

@@ -4,8 +4,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "sys/futex.h"
 #include "sys/thread.h"
 
 /* The kernel's values, which liburing 2.3 and Debian 12's headers lack. */
@@ -15,152 +18,235 @@
 #define RING_FEAT_NO_IOWAIT (1U << 17)
 #define RING_ENTER_NO_IOWAIT (1U << 7)
 
+/* A removal, a wait and a timeout. No more: some kernels count a ring against RLIMIT_MEMLOCK. */
+#define RING_ENTRIES 3
+
+/* What a completion is for. Timeouts count up from the last. */
 enum {
-	IS_WAIT = 1,
-	IS_TIMEOUT
+	TAG_WAIT,
+	TAG_REMOVAL,
+	TAG_TIMEOUT
 };
 
-static bool clocks_are_offset(void)
+/* If the file cannot be read, as in a chroot, there may still be a time namespace. */
+static bool clocks_may_be_offset(void)
 {
-	char text[128];
-	int fd = open("/proc/self/timens_offsets", O_RDONLY | O_CLOEXEC);
-	ssize_t length;
+	long fd = syscall(SYS_openat, AT_FDCWD, "/proc/self/timens_offsets", O_RDONLY | O_CLOEXEC);
+	char text[128] = "";
+	long length;
 
 	if (fd < 0)
-		return errno != ENOENT;
-	length = read(fd, text, sizeof(text) - 1);
-	close(fd);
-	if (length < 0)
 		return true;
-	text[length] = '\0';
-	return strpbrk(text, "123456789");
+	length = syscall(SYS_read, fd, text, sizeof(text) - 1);
+	syscall(SYS_close, fd);
+	return length <= 0 || strpbrk(text, "123456789");
+}
+
+bool ring_is_risky(void)
+{
+	return prctl(PR_GET_SECCOMP, 0UL, 0UL, 0UL, 0UL) != 0;
+}
+
+/* From then on the ring is entered by its place in this thread's table of registered rings. */
+static int give_up_descriptor(struct io_uring *uring)
+{
+	int result = io_uring_register_ring_fd(uring);
+
+	if (result != 1)
+		return result < 0 ? result : -EOPNOTSUPP;
+	syscall(SYS_close, uring->ring_fd);
+	/* Or io_uring_queue_exit() would close whatever has that number by then. */
+	uring->ring_fd = -1;
+	return 0;
 }
 
 int ring_open(struct ring *ring)
 {
-	/* As small as can be: some kernels count a ring against RLIMIT_MEMLOCK. */
-	int err = io_uring_queue_init(2, &ring->uring,
-				      IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN);
+	int err;
 
+	*ring = (struct ring){
+		.timeout = { .deadline = CHIME_FOREVER, .tag = TAG_TIMEOUT },
+		.enter_flags = IORING_ENTER_GETEVENTS | IORING_ENTER_REGISTERED_RING,
+	};
+	err = io_uring_queue_init(RING_ENTRIES, &ring->uring,
+				  IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN);
 	if (err)
 		return err;
 	io_uring_ring_dontfork(&ring->uring);
-	ring->enter_flags = IORING_ENTER_GETEVENTS;
+	err = give_up_descriptor(&ring->uring);
+	if (err) {
+		io_uring_queue_exit(&ring->uring);
+		return err;
+	}
 	if (ring->uring.features & RING_FEAT_NO_IOWAIT)
 		ring->enter_flags |= RING_ENTER_NO_IOWAIT;
-	ring->relative = clocks_are_offset();
-	ring->broken = false;
+	ring->relative = clocks_may_be_offset();
 	return 0;
 }
 
 void ring_close(struct ring *ring)
 {
+	/*
+	 * A wait that outlived its word would swallow a wake for whatever has that address next.
+	 * Unlike a cancel, a wake takes it off the futex even if the ring cannot be entered.
+	 */
+	if (ring->waits_on)
+		futex_wake(ring->waits_on, INT_MAX);
 	io_uring_queue_exit(&ring->uring);
 }
 
-static struct io_uring_sqe *prepare_wait(struct ring *ring, _Atomic uint32_t *word, uint32_t seen)
+static void add_wait(struct ring *ring, _Atomic uint32_t *word, uint32_t seen)
 {
-	struct io_uring_sqe *wait = io_uring_get_sqe(&ring->uring);
-
-	*wait = (struct io_uring_sqe){
+	ring->waits_on = word;
+	*io_uring_get_sqe(&ring->uring) = (struct io_uring_sqe){
 		.opcode = RING_OP_FUTEX_WAIT,
 		.fd = RING_FUTEX_PRIVATE_U32,
 		.addr = (uintptr_t)word,
 		.off = seen,
 		.addr3 = RING_FUTEX_ANY_BIT,
-		.user_data = IS_WAIT,
+		.user_data = TAG_WAIT,
 	};
-	return wait;
 }
 
-/* The kernel reads @time at submission, so it must last until then. */
-static void prepare_timeout(struct ring *ring, struct __kernel_timespec *time, clockid_t clock,
-			    int64_t deadline)
+static void add_timeout(struct ring *ring, clockid_t clock, int64_t deadline)
 {
+	struct ring_timeout *timeout = &ring->timeout;
 	unsigned int flags = clock == CLOCK_BOOTTIME   ? IORING_TIMEOUT_BOOTTIME
 			     : clock == CLOCK_REALTIME ? IORING_TIMEOUT_REALTIME
 						       : 0;
 
+	timeout->clock = clock;
+	timeout->deadline = deadline;
 	if (ring->relative && clock != CLOCK_REALTIME)
 		deadline = time_max(deadline - clock_read(clock), 0);
 	else
 		flags |= IORING_TIMEOUT_ABS;
-	time->tv_sec = deadline / CHIME_SEC;
-	time->tv_nsec = deadline % CHIME_SEC;
+	timeout->time.tv_sec = deadline / CHIME_SEC;
+	timeout->time.tv_nsec = deadline % CHIME_SEC;
 	*io_uring_get_sqe(&ring->uring) = (struct io_uring_sqe){
-		.opcode = IORING_OP_LINK_TIMEOUT,
+		.opcode = IORING_OP_TIMEOUT,
 		.fd = -1,
-		.addr = (uintptr_t)time,
+		.addr = (uintptr_t)&timeout->time,
 		.len = 1,
 		.timeout_flags = flags,
-		.user_data = IS_TIMEOUT,
+		.user_data = timeout->tag,
 	};
 }
 
+/*
+ * Removes the timeout, unless it is the one that is wanted. If it returns true, at least one
+ * completion will come of that at once: the timeout's, or that of a removal that failed.
+ */
+static bool remove_other_timeout(struct ring *ring, clockid_t clock, int64_t deadline)
+{
+	struct ring_timeout *timeout = &ring->timeout;
+
+	if (timeout->deadline == CHIME_FOREVER ||
+	    (timeout->deadline == deadline && timeout->clock == clock))
+		return false;
+	*io_uring_get_sqe(&ring->uring) = (struct io_uring_sqe){
+		.opcode = IORING_OP_TIMEOUT_REMOVE,
+		.flags = IOSQE_CQE_SKIP_SUCCESS,
+		.fd = -1,
+		.addr = timeout->tag,
+		.user_data = TAG_REMOVAL,
+	};
+	timeout->tag++;
+	timeout->deadline = CHIME_FOREVER;
+	return true;
+}
+
 /* By hand, as liburing 2.3's submit calls cannot pass RING_ENTER_NO_IOWAIT. */
-static bool submit_and_wait(struct ring *ring, unsigned int count)
+static void submit_and_wait(struct ring *ring, unsigned int count)
 {
 	struct io_uring *uring = &ring->uring;
+	int result;
 
 	uring->sq.sqe_head = uring->sq.sqe_tail;
 	/* Pairs with the kernel's read of the tail. */
 	atomic_store_explicit((_Atomic unsigned int *)uring->sq.ktail, uring->sq.sqe_tail,
 			      memory_order_release);
-	while (io_uring_cq_ready(uring) < count) {
-		int result = io_uring_enter((unsigned int)uring->ring_fd, io_uring_sq_ready(uring),
-					    count, ring->enter_flags, NULL);
-
-		if (result < 0 && result != -EINTR)
-			return false;
-	}
-	return true;
+	result = io_uring_enter((unsigned int)uring->enter_ring_fd, io_uring_sq_ready(uring), count,
+				ring->enter_flags, NULL);
+	/* A signal interrupts only the waiting: what was not submitted was refused. */
+	ring->broken = (result < 0 && result != -EINTR) || io_uring_sq_ready(uring);
 }
 
-/* The wait was woken, found the word changed, or was cancelled by its timeout. */
-static bool reap(struct ring *ring, unsigned int count)
+/* Returns whether it says that the deadline has come. */
+static bool note_completion(struct ring *ring, const struct io_uring_cqe *done)
 {
-	struct io_uring_cqe *done[2];
-	bool sound = true;
+	if (done->user_data == TAG_WAIT) {
+		ring->waits_on = NULL;
+		ring->broken |= done->res != 0 && done->res != -EAGAIN;
+	} else if (done->user_data == TAG_REMOVAL) {
+		ring->broken |= done->res != -ENOENT && done->res != -EALREADY;
+	} else if (done->user_data == ring->timeout.tag) {
+		ring->timeout.deadline = CHIME_FOREVER;
+		ring->broken |= done->res != -ETIME;
+		return true;
+	}
+	return false;
+}
 
-	count = io_uring_peek_batch_cqe(&ring->uring, done, count);
-	for (unsigned int i = 0; i < count; i++) {
-		int result = done[i]->res;
+/* Returns whether the deadline has come. */
+static bool reap(struct ring *ring)
+{
+	struct io_uring_cqe *done;
+	unsigned int head, count = 0;
+	bool expired = false;
 
-		if (done[i]->user_data == IS_WAIT)
-			sound = result == 0 || result == -EAGAIN || result == -ECANCELED;
+	io_uring_for_each_cqe(&ring->uring, head, done)
+	{
+		expired |= note_completion(ring, done);
+		count++;
 	}
 	io_uring_cq_advance(&ring->uring, count);
-	return sound;
+	return expired;
 }
 
-/* The two are linked, so that no wait outlives the sleep and swallows a later wake. */
+/* Queues what the sleep needs and the ring lacks. Returns how many completions to wait for. */
+static unsigned int prepare(struct ring *ring, _Atomic uint32_t *word, uint32_t seen,
+			    clockid_t clock, int64_t deadline)
+{
+	bool removes = remove_other_timeout(ring, clock, deadline);
+
+	if (!ring->waits_on)
+		add_wait(ring, word, seen);
+	if (ring->timeout.deadline != deadline)
+		add_timeout(ring, clock, deadline);
+	return 1U + removes;
+}
+
+/*
+ * The kernel compared the word only when the wait was added, so it is compared here. That pairs
+ * with parker_wake(): we see the new word, or the wake comes later and finds the wait. A wake that
+ * was meant for an earlier sleep only costs another turn of the loop.
+ */
 bool ring_wait(struct ring *ring, _Atomic uint32_t *word, uint32_t seen, clockid_t clock,
 	       int64_t deadline)
 {
-	struct __kernel_timespec time;
-	struct io_uring_sqe *wait;
-	unsigned int count = 1;
-
-	if (ring->broken)
-		return false;
-	wait = prepare_wait(ring, word, seen);
-	if (deadline != CHIME_FOREVER) {
-		wait->flags = IOSQE_IO_LINK;
-		prepare_timeout(ring, &time, clock, deadline);
-		count++;
+	ASSERT(!ring->waits_on || ring->waits_on == word);
+	while (!ring->broken && atomic_load(word) == seen) {
+		racy_point();
+		submit_and_wait(ring, prepare(ring, word, seen, clock, deadline));
+		/* Interrupted. To enter again would be to spin, under a filter that gives EINTR. */
+		if (!io_uring_cq_ready(&ring->uring))
+			return false;
+		if (reap(ring))
+			break;
 	}
-	ring->broken = !submit_and_wait(ring, count) || !reap(ring, count);
 	return !ring->broken;
 }
 
-/* A real wait, for a value that the word does not have, tests the opcode and any seccomp filter. */
+/* A real wait, whose deadline has passed, tests both opcodes and any seccomp filter. */
 static void *try_a_wait(void *works)
 {
 	_Atomic uint32_t word = 0;
 	struct ring ring;
 
 	if (!ring_open(&ring)) {
-		*(bool *)works = ring_wait(&ring, &word, 1, CLOCK_MONOTONIC, CHIME_FOREVER);
+		ring_wait(&ring, &word, 0, CLOCK_MONOTONIC, 0);
+		*(bool *)works = !ring.broken;
 		ring_close(&ring);
 	}
 	return NULL;
@@ -173,6 +259,6 @@ int ring_probe(void)
 
 	if (thread_start(&thread, 0, try_a_wait, &works))
 		return -EAGAIN;
-	pthread_join(thread, NULL);
+	thread_join(thread);
 	return works ? 0 : -EOPNOTSUPP;
 }

@@ -1,7 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 #include "sys/thread.h"
 
+#include <link.h>
 #include <signal.h>
+
+#include "sys/cancellation.h"
 
 THREAD_LOCAL uint32_t thread_number_if_any;
 
@@ -40,14 +43,47 @@ uint32_t thread_take_number(void)
 	return number;
 }
 
-/* A fault's signal must get through, or the program's crash handler would be skipped. */
-static void fill_asynchronous(sigset_t *signals)
+void thread_fill_asynchronous(sigset_t *signals)
 {
 	static const int faults[] = { SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS };
 
 	sigfillset(signals);
 	for (size_t i = 0; i < sizeof(faults) / sizeof(faults[0]); i++)
 		sigdelset(signals, faults[i]);
+}
+
+static int add_module_tls(struct dl_phdr_info *module, size_t size, void *sum)
+{
+	(void)size;
+	for (int i = 0; i < module->dlpi_phnum; i++)
+		if (module->dlpi_phdr[i].p_type == PT_TLS)
+			*(size_t *)sum +=
+				module->dlpi_phdr[i].p_memsz + module->dlpi_phdr[i].p_align;
+	return 0;
+}
+
+/* glibc takes static thread-local data out of each stack. Its size is settled as a program starts.
+ */
+static size_t tls_size(void)
+{
+	static _Atomic size_t known; /* [any] zero until it has been added up */
+	size_t sum = atomic_load(&known);
+
+	if (!sum) {
+		dl_iterate_phdr(add_module_tls, &sum);
+		atomic_store(&known, sum);
+	}
+	return sum;
+}
+
+static int set_stack_size(pthread_attr_t *attributes, size_t size)
+{
+	if (!size) {
+		pthread_attr_getstacksize(attributes, &size);
+		if (tls_size() < size / 4)
+			return 0;
+	}
+	return pthread_attr_setstacksize(attributes, size + tls_size());
 }
 
 int thread_start(pthread_t *thread, size_t stack_size, void *(*body)(void *arg), void *arg)
@@ -58,14 +94,20 @@ int thread_start(pthread_t *thread, size_t stack_size, void *(*body)(void *arg),
 
 	if (err)
 		return -err;
-	if (stack_size)
-		err = pthread_attr_setstacksize(&attributes, stack_size);
+	err = set_stack_size(&attributes, stack_size);
 	if (!err) {
-		fill_asynchronous(&blocked);
-		pthread_sigmask(SIG_SETMASK, &blocked, &before);
+		thread_fill_asynchronous(&blocked);
+		pthread_sigmask(SIG_BLOCK, &blocked, &before);
 		err = pthread_create(thread, &attributes, body, arg);
 		pthread_sigmask(SIG_SETMASK, &before, NULL);
 	}
 	pthread_attr_destroy(&attributes);
 	return -err;
+}
+
+void thread_join(pthread_t thread)
+{
+	cancellation_hold();
+	pthread_join(thread, NULL);
+	cancellation_release();
 }

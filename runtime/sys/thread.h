@@ -4,6 +4,7 @@
 #define CHIME_SYS_THREAD_H
 
 #include <pthread.h>
+#include <sys/select.h> /* sigset_t, without all the names that <signal.h> brings */
 
 #include "sys/base.h"
 
@@ -23,8 +24,17 @@ static inline uint32_t thread_number(void)
 	return likely(thread_number_if_any) ? thread_number_if_any : thread_take_number();
 }
 
-/* With asynchronous signals blocked. A @stack_size of zero means the default. */
+/* Every signal but those of faults, for which the program's crash handler must get through. */
+void thread_fill_asynchronous(sigset_t *signals);
+
+/*
+ * With asynchronous signals blocked. A @stack_size of zero means the default. The program's
+ * thread-local data comes on top, unless it is a small part of the default.
+ */
 int thread_start(pthread_t *thread, size_t stack_size, void *(*body)(void *arg), void *arg);
+
+/* No cancellation point. */
+void thread_join(pthread_t thread);
 
 #pragma GCC visibility pop
 

@@ -3,24 +3,34 @@
 
 #include <errno.h>
 
+#include "sys/cancellation.h"
 #include "sys/thread.h"
 
+/*
+ * A start that fails costs as much as a hundred calls. So after a burst of failures there is one
+ * try an interval, by the first call that comes. Calls that come less often than that always try.
+ */
+#define RETRY_INTERVAL CHIME_MS
+#define RETRY_BURST 8
+
 void worker_set_init(struct worker_set *set, struct worker_slots *slots, worker_fn body,
-		     size_t stack_size)
+		     const struct chime_config *config)
 {
 	*set = (struct worker_set){
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.references = 1,
 		.slots = slots,
 		.body = body,
-		.stack_size = stack_size,
+		.stack_size = config->stack_size,
 	};
+	if (config->max_workers)
+		thread_attrs_capture(&set->attrs, config->flags & CHIME_KEEP_SIGMASK);
 }
 
 void worker_set_destroy(struct worker_set *set)
 {
 	if (set->has_unjoined)
-		pthread_join(set->unjoined, NULL);
+		thread_join(set->unjoined);
 	pthread_mutex_destroy(&set->lock);
 }
 
@@ -30,6 +40,7 @@ void worker_set_change_sizes(struct worker_set *set, uint32_t core, uint32_t max
 	atomic_store(&set->core, core);
 	atomic_store(&set->max, max);
 	atomic_store(&set->floor, core || !max ? core : 1);
+	atomic_store(&set->retry_at, 0);
 	pthread_mutex_unlock(&set->lock);
 }
 
@@ -46,11 +57,28 @@ static void *thread_main(void *arg)
 	struct worker_slot *slot = arg;
 	struct worker_set *set = slot->set;
 
-	/* Waits until the starter has counted this thread. */
+	/* For good: a cancelled worker would take its task and its place in the count with it. */
+	cancellation_hold();
+	thread_attrs_adopt(&set->attrs);
+	/* Waits until the starter has counted this thread, and set its affinity. */
 	pthread_mutex_lock(&set->lock);
 	pthread_mutex_unlock(&set->lock);
 	set->body(set, slot);
 	return NULL;
+}
+
+static void note_failed_start(struct worker_set *set)
+{
+	int64_t long_ago = clock_read(CLOCK_MONOTONIC) - RETRY_BURST * RETRY_INTERVAL;
+
+	atomic_store(&set->retry_at,
+		     time_max(atomic_load(&set->retry_at), long_ago) + RETRY_INTERVAL);
+}
+
+/* With no worker at all a call must try, as it would otherwise have to refuse its task. */
+static bool is_backing_off(struct worker_set *set)
+{
+	return !limit_passed(atomic_load(&set->retry_at)) && atomic_load(&set->count);
 }
 
 /* Only a thread that really exists is counted, so nobody relies on one that fails to start. */
@@ -66,8 +94,11 @@ static int start_locked(struct worker_set *set)
 	slot->set = set;
 	if (thread_start(&thread, set->stack_size, thread_main, slot)) {
 		worker_slots_vacate(set->slots, slot);
+		note_failed_start(set);
 		return -EAGAIN;
 	}
+	thread_attrs_give(&set->attrs, thread);
+	atomic_store(&set->retry_at, 0);
 	atomic_store(&slot->is_free, true);
 	atomic_fetch_add(&set->references, 1);
 	workers = atomic_fetch_add(&set->count, 1) + 1;
@@ -80,6 +111,8 @@ int worker_set_start(struct worker_set *set, _Atomic uint32_t *limit, bool unles
 {
 	int result = 0;
 
+	if (is_backing_off(set))
+		return worker_set_is_below(set, limit) ? -EAGAIN : 0;
 	pthread_mutex_lock(&set->lock);
 	if (worker_set_is_below(set, limit) &&
 	    !(unless_free && worker_slots_count_free(set->slots, 1)))
@@ -130,7 +163,7 @@ void worker_set_reap(struct worker_set *set)
 	set->has_unjoined = true;
 	pthread_mutex_unlock(&set->lock);
 	if (has_previous)
-		pthread_join(previous, NULL);
+		thread_join(previous);
 }
 
 uint32_t worker_set_size(struct worker_set *set)

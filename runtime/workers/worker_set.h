@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 
+#include "sys/thread_attrs.h"
 #include "workers/worker_slot.h"
 
 #pragma GCC visibility push(hidden)
@@ -23,19 +24,23 @@ struct worker_set {
 	_Atomic bool core_timeout;  /* [any] reads; [lock] */
 
 	alignas(CACHE_LINE) pthread_mutex_t lock;
-	uint32_t peak;	    /* [lock] */
-	bool closed;	    /* [lock] no more may start */
-	bool has_unjoined;  /* [lock] */
-	pthread_t unjoined; /* [lock] the last to exit, who joins the one before */
+	_Atomic int64_t retry_at; /* [any] reads; [lock] no start is tried before this */
+	uint32_t peak;		  /* [lock] */
+	bool closed;		  /* [lock] no more may start */
+	bool has_unjoined;	  /* [lock] */
+	pthread_t unjoined;	  /* [lock] the last to exit, who joins the one before */
 	_Atomic uint32_t
 		references;	    /* [any] one for each thread, and one until the set is closed */
 	struct worker_slots *slots; /* [fixed] */
 	worker_fn body;		    /* [fixed] */
 	size_t stack_size;	    /* [fixed] */
+	bool uring_by_name;	    /* [fixed] its workers make rings even under a seccomp filter */
+	struct thread_attrs attrs;  /* [fixed] */
 };
 
+/* On the thread whose attributes the workers are to have. */
 void worker_set_init(struct worker_set *set, struct worker_slots *slots, worker_fn body,
-		     size_t stack_size);
+		     const struct chime_config *config);
 
 /* Joins the last thread. */
 void worker_set_destroy(struct worker_set *set);
@@ -50,7 +55,8 @@ static inline bool worker_set_is_below(struct worker_set *set, _Atomic uint32_t 
 
 /*
  * Starts a worker if there are fewer than @limit, and with @unless_free only if none is free.
- * Returns 1 if it did, 0 if there was no need, or a negative errno.
+ * Returns 1 if it did, 0 if there was no need, or a negative errno. While starts keep failing, a
+ * set that has a worker answers most calls with -EAGAIN, without trying.
  */
 int worker_set_start(struct worker_set *set, _Atomic uint32_t *limit, bool unless_free);
 

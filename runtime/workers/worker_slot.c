@@ -24,7 +24,8 @@ int worker_slots_take(struct worker_slots *slots, struct worker_slot **slot)
 		give_back(slots, (uint32_t)number);
 		return -ENOMEM;
 	}
-	**slot = (struct worker_slot){ .number = (uint32_t)number };
+	**slot =
+		(struct worker_slot){ .parker.alarms = &slots->alarms, .number = (uint32_t)number };
 	atomic_store(&slots->all[number], *slot);
 	raise_to(&slots->extent, (uint64_t)number + 1);
 	return 0;
@@ -54,9 +55,8 @@ void worker_slots_destroy(struct worker_slots *slots)
 	for (uint32_t i = 0; i < atomic_load(&slots->extent); i++) {
 		struct worker_slot *slot = atomic_load(&slots->all[i]);
 
-		if (slot)
-			parker_destroy(&slot->parker);
 		if (slot != &slots->first)
 			free(slot);
 	}
+	parker_alarms_close(&slots->alarms);
 }

@@ -29,6 +29,7 @@ struct worker_slots {
 	_Atomic uint64_t taken[WORKER_SLOT_WORDS]; /* [any] */
 	_Atomic(struct worker_slot *)
 		all[CHIME_WORKERS_MAX]; /* [any] reads; the first occupant sets */
+	struct parker_alarms alarms;
 	struct worker_slot first; /* built in, so that a lone event loop never allocates to wait */
 };
 

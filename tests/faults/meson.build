@@ -4,8 +4,8 @@ foreach name : [
   'mmap64', 'munmap', 'madvise',
   'pthread_create', 'pthread_join', 'pthread_attr_init',
   'pthread_key_create', 'pthread_setspecific', 'pthread_atfork',
-  'fopen64', 'open64', 'eventfd', 'timerfd_create', 'epoll_create1', 'epoll_ctl',
-  'io_uring_queue_init',
+  'fopen64', 'eventfd', 'timerfd_create', 'epoll_create1', 'epoll_ctl',
+  'io_uring_queue_init', 'io_uring_register_ring_fd',
 ]
   wraps += '-Wl,--wrap=' + name
 endforeach

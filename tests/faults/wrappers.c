@@ -5,7 +5,6 @@
  */
 #include "faults.h"
 
-#include <fcntl.h>
 #include <liburing.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -150,12 +149,6 @@ FILE *__wrap_fopen64(const char *path, const char *mode)
 	return must_fail("fopen", EMFILE) ? NULL : __real_fopen64(path, mode);
 }
 
-WRAPPED(open64);
-int __wrap_open64(const char *path, int flags, ...)
-{
-	return must_fail("open", EMFILE) ? -1 : __real_open64(path, flags, 0600);
-}
-
 WRAPPED(eventfd);
 int __wrap_eventfd(unsigned int count, int flags)
 {
@@ -186,6 +179,14 @@ int __wrap_io_uring_queue_init(unsigned int entries, struct io_uring *ring, unsi
 	return must_fail("io_uring_queue_init", ENOMEM)
 		       ? -ENOMEM
 		       : __real_io_uring_queue_init(entries, ring, flags);
+}
+
+WRAPPED(io_uring_register_ring_fd);
+int __wrap_io_uring_register_ring_fd(struct io_uring *ring)
+{
+	return must_fail("io_uring_register_ring_fd", ENOMEM)
+		       ? -ENOMEM
+		       : __real_io_uring_register_ring_fd(ring);
 }
 
 void start_accounts(void)

@@ -99,9 +99,10 @@ int count_descriptors(void)
 	return count_descriptors_of("");
 }
 
+/* An open ring has no descriptor, but two mappings: its queues, and its entries. */
 int count_rings(void)
 {
-	return count_descriptors_of(RING_NAME);
+	return count_descriptors_of(RING_NAME) + count_ring_mappings() / 2;
 }
 
 int count_ring_mappings(void)

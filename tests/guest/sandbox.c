@@ -76,13 +76,11 @@ static void use_every_worker(struct chime_pool *pool, int count)
 	EVENTUALLY(stats_of(pool).running == 0);
 }
 
-/* A pool that chose its back end, and whose first worker has slept. It may grow to four. */
+/* Its first worker has slept. The back end is named, so later workers try it under a filter too. */
 static struct chime_pool *start_one_worker(void)
 {
 	struct chime_pool *pool;
 
-	if (backend_under_test() == CHIME_BACKEND_URING)
-		unsetenv("CHIME_BACKEND");
 	pool = POOL(.max_workers = 1);
 	exercise(pool);
 	ASSERT_EQ(count_rings(), stats_of(pool).backend == CHIME_BACKEND_URING);
@@ -277,9 +275,12 @@ static int create_under(const char *backend)
 Test(sandbox, the_environment_names_a_back_end_or_is_an_error)
 {
 	const int uring = create_under("uring");
+	const bool is_filtered = prctl(PR_GET_SECCOMP, 0, 0, 0, 0);
 
 	ASSERT_EQ(uring == CHIME_BACKEND_URING || uring == -EOPNOTSUPP, true);
-	ASSERT_EQ(create_under("auto"), uring < 0 ? CHIME_BACKEND_FUTEX : CHIME_BACKEND_URING);
+	ASSERT_EQ(create_under("io_uring"), uring);
+	ASSERT_EQ(create_under("auto"),
+		  uring < 0 || is_filtered ? CHIME_BACKEND_FUTEX : CHIME_BACKEND_URING);
 	ASSERT_EQ(create_under("futex"), CHIME_BACKEND_FUTEX);
 	ASSERT_EQ(create_under("epoll"), -EINVAL);
 	ASSERT_EQ(create_under("futexes"), -EINVAL);

@@ -17,6 +17,12 @@ static bool is_a_fault(int number)
 	       number == SIGTRAP || number == SIGSYS;
 }
 
+/* The test's thread, which makes the pools, does not block these. */
+static bool is_for_profiling(int number)
+{
+	return number == SIGPROF || number == SIGVTALRM;
+}
+
 static int read_mask(void *mask)
 {
 	return pthread_sigmask(SIG_SETMASK, NULL, mask);
@@ -36,13 +42,13 @@ static void assert_blocks_all_but_faults(const sigset_t *mask)
 		if (number == SIGKILL || number == SIGSTOP || number == SIGABRT ||
 		    sigismember(&all, number) != 1)
 			continue;
-		if (sigismember(mask, number) == is_a_fault(number))
+		if (sigismember(mask, number) == (is_a_fault(number) || is_for_profiling(number)))
 			cr_assert_fail("a worker's mask is wrong about signal %d", number);
 	}
 }
 
 /* A blocked fault would kill the process without its crash handler. */
-Test(signals, workers_block_all_but_their_own_faults)
+Test(signals, workers_block_all_but_faults_and_profiling)
 {
 	sigset_t at_start, in_task;
 	struct chime_pool *pool =

@@ -1,0 +1,189 @@
+/* SPDX-License-Identifier: MIT */
+/* Workers take after the thread that made their pool, whichever thread starts them. */
+#include "host.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+SUITE(inheritance);
+
+struct traits {
+	cpu_set_t cpus;
+	int policy, nice;
+	sigset_t blocked;
+};
+
+static int read_traits(void *arg)
+{
+	struct traits *traits = arg;
+
+	sched_getaffinity(0, sizeof(traits->cpus), &traits->cpus);
+	traits->policy = sched_getscheduler(0);
+	traits->nice = getpriority(PRIO_PROCESS, 0);
+	return pthread_sigmask(SIG_BLOCK, NULL, &traits->blocked);
+}
+
+/* Of the first worker, which this call starts. Finishes the pool. */
+static struct traits traits_of_worker(struct chime_pool *pool)
+{
+	struct traits traits;
+
+	ASSERT_EQ(stats_of(pool).workers, 0);
+	run_on(pool, read_traits, &traits, 0);
+	finish_pool(pool);
+	return traits;
+}
+
+static void set_policy(int policy)
+{
+	ASSERT_EQ(sched_setscheduler(0, policy, &(struct sched_param){ 0 }), 0);
+}
+
+static void pin_here(void)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+}
+
+static void block_only(int first, int second)
+{
+	sigset_t mask;
+
+	sigemptyset(&mask);
+	sigaddset(&mask, first);
+	sigaddset(&mask, second);
+	ASSERT_EQ(pthread_sigmask(SIG_SETMASK, &mask, NULL), 0);
+}
+
+Test(inheritance, a_pinned_batch_thread_does_not_confine_the_pool)
+{
+	struct chime_pool *pool = POOL(.max_workers = 1);
+	struct traits creator, worker;
+
+	read_traits(&creator);
+	pin_here();
+	set_policy(SCHED_BATCH);
+	worker = traits_of_worker(pool);
+	ASSERT_EQ(CPU_EQUAL(&worker.cpus, &creator.cpus), true);
+	ASSERT_EQ(worker.policy, creator.policy);
+}
+
+Test(inheritance, a_pool_made_by_a_pinned_batch_thread_stays_so)
+{
+	struct traits usual, creator, worker;
+	struct chime_pool *pool;
+
+	read_traits(&usual);
+	pin_here();
+	set_policy(SCHED_BATCH);
+	read_traits(&creator);
+	pool = POOL(.max_workers = 1);
+	ASSERT_EQ(sched_setaffinity(0, sizeof(usual.cpus), &usual.cpus), 0);
+	set_policy(SCHED_OTHER);
+	worker = traits_of_worker(pool);
+	ASSERT_EQ(CPU_EQUAL(&worker.cpus, &creator.cpus), true);
+	ASSERT_EQ(worker.policy, SCHED_BATCH);
+}
+
+static void *create_at_nice_19(void *pool)
+{
+	setpriority(PRIO_PROCESS, 0, 19);
+	chime_create(NULL, pool);
+	return NULL;
+}
+
+Test(inheritance, a_nice_value_is_raised_to_the_creators)
+{
+	struct chime_pool *pool = NULL;
+
+	join_thread(start_thread(create_at_nice_19, &pool));
+	ASSERT_EQ(traits_of_worker(pool).nice, 19);
+}
+
+Test(inheritance, a_nice_value_is_lowered_if_the_kernel_allows)
+{
+	struct chime_pool *pool = POOL(.max_workers = 1);
+	const int usual = getpriority(PRIO_PROCESS, 0);
+	bool may_lower;
+
+	ASSERT_EQ(setpriority(PRIO_PROCESS, 0, 19), 0);
+	may_lower = !setpriority(PRIO_PROCESS, 0, usual);
+	ASSERT_EQ(setpriority(PRIO_PROCESS, 0, 19), 0);
+	ASSERT_EQ(traits_of_worker(pool).nice, may_lower ? usual : 19);
+}
+
+Test(inheritance, a_policy_that_is_not_to_be_inherited_is_not)
+{
+	if (sched_setscheduler(0, SCHED_FIFO | SCHED_RESET_ON_FORK, &(struct sched_param){ 1 }))
+		skip_without("the right to a real-time policy");
+	ASSERT_EQ(traits_of_worker(POOL(.max_workers = 1)).policy, SCHED_OTHER);
+}
+
+static void check_profiling_signals(int blocked, int open)
+{
+	struct chime_pool *pool;
+	struct traits worker;
+
+	block_only(blocked, SIGUSR1);
+	pool = POOL(.max_workers = 1);
+	block_only(open, SIGUSR1);
+	worker = traits_of_worker(pool);
+	ASSERT_EQ(sigismember(&worker.blocked, blocked), true);
+	ASSERT_EQ(sigismember(&worker.blocked, open), false);
+	ASSERT_EQ(sigismember(&worker.blocked, SIGTERM), true);
+}
+
+Test(inheritance, profiling_signals_are_as_the_creator_had_them)
+{
+	check_profiling_signals(SIGPROF, SIGVTALRM);
+	check_profiling_signals(SIGVTALRM, SIGPROF);
+}
+
+Test(inheritance, the_whole_mask_can_be_kept)
+{
+	struct chime_pool *pool;
+	struct traits worker;
+
+	block_only(SIGUSR1, SIGHUP);
+	pool = POOL(.max_workers = 1, .flags = CHIME_KEEP_SIGMASK);
+	block_only(SIGTERM, SIGSEGV);
+	worker = traits_of_worker(pool);
+	for (int number = 1; number < NSIG; number++)
+		ASSERT_EQ(sigismember(&worker.blocked, number) == 1,
+			  number == SIGUSR1 || number == SIGHUP);
+}
+
+static int spawn_sleeper(void *child)
+{
+	char program[] = "sleep", seconds[] = "20";
+
+	return -posix_spawnp(child, program, NULL, NULL, (char *[]){ program, seconds, NULL },
+			     environ);
+}
+
+static void terminate_a_tasks_child(void)
+{
+	struct chime_pool *pool;
+	int status = 0;
+	pid_t child;
+
+	block_only(SIGUSR1, SIGUSR2);
+	pool = POOL(.max_workers = 1, .flags = CHIME_KEEP_SIGMASK);
+	run_on(pool, spawn_sleeper, &child, 0);
+	ASSERT_EQ(kill(child, SIGTERM), 0);
+	ASSERT_EQ(waitpid(child, &status, 0), child);
+	ASSERT_EQ(WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM, true);
+	finish_pool(pool);
+}
+
+Test(inheritance, with_the_mask_kept_a_tasks_child_obeys_sigterm)
+{
+	in_child(terminate_a_tasks_child);
+}

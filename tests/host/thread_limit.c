@@ -1,0 +1,101 @@
+/* SPDX-License-Identifier: MIT */
+/* Where the C library refuses a thread, or a fork handler, for a while. */
+#include "host.h"
+
+SUITE(thread_limit);
+
+__typeof__(pthread_create) __real_pthread_create, __wrap_pthread_create;
+__typeof__(pthread_atfork) __real_pthread_atfork, __wrap_pthread_atfork;
+
+static atomic_bool at_limit; /* [any] */
+static atomic_int refusals;  /* [any] */
+static int atfork_failure;   /* [test] for the next call only */
+
+int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
+			  void *(*body)(void *), void *arg)
+{
+	if (!at_limit)
+		return __real_pthread_create(thread, attributes, body, arg);
+	refusals++;
+	return EAGAIN;
+}
+
+int __wrap_pthread_atfork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void))
+{
+	const int failure = atfork_failure;
+
+	atfork_failure = 0;
+	return failure ? failure : __real_pthread_atfork(before, in_parent, in_child);
+}
+
+/* Has one worker, which @gate holds, and has been refused others during many calls. */
+static struct chime_pool *press_against_limit(int core_workers, struct gate *gate)
+{
+	struct chime_pool *pool = POOL(.core_workers = core_workers, .max_workers = 4);
+	int64_t start;
+
+	occupy_workers(pool, gate, 1);
+	at_limit = true;
+	refusals = 0;
+	start = real_now();
+	for (int i = 0; i < 5000; i++)
+		accepted(chime_after(pool, i % 2 * HOUR, do_nothing, NULL));
+	ASSERT_THAT(refusals, >, 0);
+	ASSERT_THAT(refusals, <=, 10 + (real_now() - start) / CHIME_MS);
+	at_limit = false;
+	return pool;
+}
+
+Test(thread_limit, calls_back_off_and_the_first_after_a_pause_gets_its_worker)
+{
+	for (int core_workers = 1; core_workers <= 4; core_workers += 3) {
+		struct gate gate = { 0 };
+		struct chime_pool *pool = press_against_limit(core_workers, &gate);
+
+		pause_for(2 * CHIME_MS);
+		run_on(pool, do_nothing, NULL, 0);
+		gate_open(&gate);
+		finish_pool(pool);
+	}
+}
+
+Test(thread_limit, a_resize_tries_at_once)
+{
+	struct gate gate = { 0 };
+	struct chime_pool *pool = press_against_limit(1, &gate);
+
+	ASSERT_EQ(chime_resize(pool, 2, 2), 0);
+	ASSERT_EQ(stats_of(pool).workers, 2);
+	gate_open(&gate);
+	finish_pool(pool);
+}
+
+Test(thread_limit, a_pool_with_no_worker_always_tries)
+{
+	struct chime_pool *pool = POOL(.max_workers = 2);
+
+	at_limit = true;
+	for (int i = 1; i <= 100; i++) {
+		ASSERT_EQ(chime_submit(pool, do_nothing, NULL), -EAGAIN);
+		ASSERT_EQ(refusals, i);
+	}
+	at_limit = false;
+	run_on(pool, do_nothing, NULL, 0);
+	finish_pool(pool);
+}
+
+static struct chime_pool *parents_pool; /* set before the child starts */
+
+static void find_the_pool_inherited(void)
+{
+	ASSERT_EQ(chime_submit(parents_pool, do_nothing, NULL), -ECHILD);
+}
+
+Test(thread_limit, a_refused_fork_handler_fails_only_that_create)
+{
+	atfork_failure = ENOMEM;
+	ASSERT_EQ(chime_create(NULL, &parents_pool), -ENOMEM);
+	parents_pool = POOL(.max_workers = 1);
+	in_child(find_the_pool_inherited);
+	finish_pool(parents_pool);
+}
