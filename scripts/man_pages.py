@@ -33,6 +33,16 @@ class Page:
         return next(iter(self.prototypes))
 
 
+def example(heading: str) -> str:
+    """The first piece of code under that heading of the guide."""
+    (page,) = (
+        page
+        for page in (TOP / "docs/guide").glob("*.md")
+        if f"# {heading}\n" in page.read_text(encoding="utf-8")
+    )
+    return code_blocks(page, "c", heading)[0]
+
+
 def comment_text(block: str) -> str:
     """The comment at the start of a block, without its frame."""
     found = re.match(COMMENT, block)
@@ -110,7 +120,7 @@ def function_page(page: Page, extra: configparser.SectionProxy) -> list[str]:
     if "errno" in extra["returns"]:
         out += [r"\fBchime\fP(7) has the errors that all calls share."]
     if "example" in extra:
-        out += [".SH EXAMPLES", *code(code_blocks(TOP / "docs/guide.md", "c", extra["example"])[0])]
+        out += [".SH EXAMPLES", *code(example(extra["example"]))]
     named = re.findall(r"(chime_\w+)\(\)", page.comment + extra["returns"])
     related = sorted({*named, *extra.get("see", "").split()} - page.prototypes.keys())
     return out + [".SH SEE ALSO", *(f".BR {name} (3)," for name in related), ".BR chime (7)"]

@@ -26,8 +26,11 @@ check() {
 }
 
 tidy() {
+	local page
 	mkdir -p "$BUILD/lint"
-	python3 scripts/markdown_code.py docs/guide.md c >"$BUILD/lint/guide.inc"
+	for page in docs/guide/*.md; do
+		python3 scripts/markdown_code.py "$page" c >"$BUILD/lint/$(basename "$page" .md).inc"
+	done
 	printf '%s\0' "$@" |
 		xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet {} -- "${TIDY_FLAGS[@]}" 2>&1 |
 		sed -E '/^[0-9]+ warnings? generated\.$/d'

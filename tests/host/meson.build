@@ -10,7 +10,7 @@ criterion_tests += executable(
     'stacks.c',
     'thread_limit.c',
   ),
-  c_args: '-DGUIDE="@0@"'.format(meson.project_source_root() / 'docs' / 'guide.md'),
+  c_args: '-DGUIDE="@0@"'.format(meson.project_source_root() / 'docs' / 'guide' / 'process.md'),
   link_args: '-Wl,--wrap=pthread_create,--wrap=pthread_atfork,--wrap=io_uring_enter',
   dependencies: [chime_static_dep, guest_dep, dependency('libseccomp')],
 )

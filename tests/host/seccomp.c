@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #ifndef GUIDE
-#define GUIDE "docs/guide.md"
+#define GUIDE "docs/guide/process.md"
 #endif
 
 SUITE(seccomp);

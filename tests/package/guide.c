@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Runs the code of docs/guide.md, which is extracted into guide.inc, and checks what it claims. */
+/* Runs the code of the guide's pages, each extracted into a .inc file, and checks its claims. */
 #include <chime.h>
 
 #include "check.h"
@@ -10,7 +10,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "guide.inc"
+#include "tasks.inc"
+
+#include "loops.inc"
+#include "pools.inc"
 
 static struct chime_pool *manual_pool(void)
 {

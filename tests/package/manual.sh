@@ -2,15 +2,21 @@
 # The manual is true: its code runs, its links lead somewhere and its man pages match the header.
 
 check_guide() {
-	code docs/guide.md c >guide.inc
-	# A piece of code that guide.c does not call is an unused function, and so an error.
-	build_installed gcc -fsanitize=address,undefined -fno-sanitize-recover=all \
-		-Wno-unused-parameter -I. "$TOP/tests/package/guide.c"
-	on_both_backends ./a.out
+	local page program
+	for page in "$TOP"/docs/guide/*.md; do
+		code "${page#"$TOP"/}" c >"$(basename "$page" .md).inc"
+	done
+	# A piece of code that its program does not call is an unused function, and so an error.
+	for program in "$TOP"/tests/package/guide*.c; do
+		build_installed gcc -fsanitize=address,undefined -fno-sanitize-recover=all \
+			-Wno-unused-parameter -I. "$program"
+		on_both_backends ./a.out
+	done
 }
 
 check_links() {
-	python3 "$TOP/tests/package/links.py" "$SOURCE/README.md" "$SOURCE"/docs/*.md
+	python3 "$TOP/tests/package/links.py" "$SOURCE/README.md" "$SOURCE"/docs/*.md \
+		"$SOURCE"/docs/guide/*.md
 }
 
 check_man_pages_are_current() {
