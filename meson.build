@@ -1,7 +1,7 @@
 project(
   'chime',
   'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'MIT',
   meson_version: '>= 1.0.0',
   default_options: [
@@ -117,9 +117,21 @@ import('pkgconfig').generate(
   description: 'Timers and a thread pool for Linux servers',
   libraries_private: runtime_deps,
 )
+subdir('cmake')
 if not meson.is_subproject()
-  install_subdir('docs/man/man3', install_dir: get_option('mandir'))
-  install_subdir('docs/man/man7', install_dir: get_option('mandir'))
+  # Where there is no python3 on the path, Meson gives the one that it runs on.
+  python = find_program('python3', native: true)
+  foreach section : ['man3', 'man7']
+    custom_target(
+      input: 'scripts/man_pages.py',
+      output: section,
+      depfile: section + '.d',
+      command: [python, '-B', '@INPUT@', '@OUTPUT@', '@DEPFILE@'],
+      install: true,
+      install_dir: get_option('mandir'),
+      install_tag: 'man',
+    )
+  endforeach
   install_data('scripts/chime-callbacks.bt', install_dir: get_option('datadir') / 'chime')
 endif
 

@@ -1,10 +1,16 @@
 """Writes the man pages from the comments of chime.h, with docs/man/pages.ini and the guide's code.
 
-Usage: man_pages.py FOLDER
+Usage: man_pages.py FOLDER [DEPFILE]
+
+FOLDER is a section, man3 or man7, and is replaced. Every install runs this, so it may need no more
+than Meson does: Python 3.7 and its standard library.
 """
+
+from __future__ import annotations
 
 import configparser
 import re
+import shutil
 import sys
 import textwrap
 from dataclasses import dataclass
@@ -14,7 +20,8 @@ from markdown_code import code_blocks
 
 TOP = Path(__file__).resolve().parent.parent
 HEADER = (TOP / "include/chime.h").read_text(encoding="utf-8")
-NOTICE = '.\\" Written by ./dev man from include/chime.h and docs/man. Do not edit.'
+GUIDE = sorted((TOP / "docs/guide").glob("*.md"))
+NOTICE = '.\\" Written from include/chime.h and docs/man. Do not edit.'
 
 COMMENT = r"/\*(?:[^*]|\*(?!/))*\*/"
 PROTOTYPE = re.compile(r"^(?!typedef)(?:static inline )?(\w[\w *]*?\b(chime_\w+)\([^)]*\))", re.M)
@@ -35,12 +42,11 @@ class Page:
 
 def example(heading: str) -> str:
     """The first piece of code under that heading of the guide."""
-    (page,) = (
-        page
-        for page in (TOP / "docs/guide").glob("*.md")
-        if f"# {heading}\n" in page.read_text(encoding="utf-8")
-    )
-    return code_blocks(page, "c", heading)[0]
+    for page in GUIDE:
+        if f"# {heading}\n" in page.read_text(encoding="utf-8"):
+            for block in code_blocks(page, "c", heading):
+                return block
+    sys.exit(f"docs/man/pages.ini names '{heading}', but the guide has no C under such a heading")
 
 
 def comment_text(block: str) -> str:
@@ -53,7 +59,8 @@ def comment_text(block: str) -> str:
 def read_pages() -> list[Page]:
     pages = []
     for block in HEADER.split("\n\n"):
-        if prototypes := {name: text for text, name in PROTOTYPE.findall(block)}:
+        prototypes = {name: text for text, name in PROTOTYPE.findall(block)}
+        if prototypes:
             pages.append(Page(prototypes, comment_text(block)))
     return pages
 
@@ -81,7 +88,8 @@ def prose(text: str) -> list[str]:
     """Paragraphs, in which indented lines that start with a result make a list."""
     out, in_list = [], False
     for line in text.splitlines():
-        if item := LIST_ITEM.match(line):
+        item = LIST_ITEM.match(line)
+        if item:
             out += [".TP", ".B " + escape(item.group(1)), inline(item.group(2) or "")]
         elif not line or (in_list and not line.startswith(" ")):
             out += [".PP", inline(line)]
@@ -143,23 +151,42 @@ def overview(pages: list[Page], extras: configparser.ConfigParser) -> list[str]:
     return [NOTICE] + [line for text in template for line in parts.get(text, [text])]
 
 
-def write(path: Path, lines: list[str]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("\n".join(lines) + "\n", encoding="utf-8")
-
-
-def main(folder: Path) -> None:
+def section(name: str) -> dict[str, list[str]]:
+    """The lines of each file of man3 or man7."""
     pages = read_pages()
     extras = configparser.ConfigParser(interpolation=None)
     extras.read(TOP / "docs/man/pages.ini", encoding="utf-8")
-    if unmatched := {page.name for page in pages} ^ set(extras.sections()):
+    unmatched = {page.name for page in pages} ^ set(extras.sections())
+    if unmatched:
         sys.exit(f"chime.h and docs/man/pages.ini disagree on: {', '.join(sorted(unmatched))}")
+    if name == "man7":
+        return {"chime.7": overview(pages, extras)}
+    files = {}
     for page in pages:
-        write(folder / f"man3/{page.name}.3", function_page(page, extras[page.name]))
+        files[f"{page.name}.3"] = function_page(page, extras[page.name])
         for alias in list(page.prototypes)[1:]:
-            write(folder / f"man3/{alias}.3", [f".so man3/{page.name}.3"])
-    write(folder / "man7/chime.7", overview(pages, extras))
+            files[f"{alias}.3"] = [f".so man3/{page.name}.3"]
+    return files
+
+
+def write_depfile(path: Path, target: Path) -> None:
+    """Tells Ninja what the pages are made from."""
+    sources = [TOP / "include/chime.h", TOP / "README.md", *GUIDE, *(TOP / "docs/man").iterdir()]
+    names = [str(name).replace(" ", "\\ ") for name in (target, *sources)]
+    path.write_text(f"{names[0]}: {' '.join(names[1:])}\n", encoding="utf-8")
+
+
+def main(folder: Path, depfile: Path | None = None) -> None:
+    if folder.name not in ("man3", "man7"):
+        sys.exit(__doc__)
+    files = section(folder.name)
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    for name, lines in files.items():
+        (folder / name).write_text("\n".join(lines) + "\n", encoding="utf-8")
+    if depfile:
+        write_depfile(depfile, folder)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(*map(Path, sys.argv[1:]))

@@ -3,6 +3,8 @@
 Usage: markdown_code.py PAGE LANGUAGE [HEADING]
 """
 
+from __future__ import annotations
+
 import re
 import sys
 from pathlib import Path

@@ -5,6 +5,7 @@
 source scripts/lib.sh
 source tests/package/common.sh
 source tests/package/installed.sh
+source tests/package/cmake.sh
 source tests/package/from_source.sh
 source tests/package/probes.sh
 source tests/package/manual.sh

@@ -75,5 +75,5 @@ header_functions() {
 exports_only_the_header() {
 	"$@" --extern-only --defined-only --format=just-symbols >globals
 	diff <(header_functions | sed -n 's/^extern //p' | sort) \
-		<(grep -vE '^CHIME_[0-9.]+$|^_\.stapsdt\.base$' globals | sed 's/@@CHIME_[0-9.]*$//' | sort)
+		<(grep -vE '^CHIME_[0-9.]+$|^_\.stapsdt\.base$' globals | sed 's/@*CHIME_[0-9.]*$//' | sort -u)
 }

@@ -25,15 +25,6 @@ check_static_with_shared_liburcu() {
 	[[ $(needed a.out) == *liburcu-bp* && $(needed a.out) != *libchime* ]]
 }
 
-check_cmake() {
-	use_installed
-	write_hello
-	code docs/install.md cmake >CMakeLists.txt
-	cmake -G Ninja -B build
-	cmake --build build
-	run_hello build/hello
-}
-
 check_meson() {
 	use_installed
 	write_hello
@@ -55,7 +46,9 @@ check_cxx17() {
 
 check_shared_exports() {
 	exports_only_the_header nm --dynamic "$LIBDIR/libchime.so"
-	[[ $(grep -c '^chime_' globals) == "$(grep -c '^chime_.*@@CHIME_' globals)" ]]
+	diff /dev/null <(grep '^chime_' globals | grep -v @CHIME_)
+	diff <(grep '^chime_.*[^@]@CHIME_' globals) <(echo chime_shutdown_now@CHIME_0.1)
+	grep -x chime_shutdown_now@@CHIME_0.2 globals
 	readelf --dynamic "$LIBDIR/libchime.so" | grep NODELETE
 }
 

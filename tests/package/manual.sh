@@ -19,11 +19,16 @@ check_links() {
 		"$SOURCE"/docs/guide/*.md
 }
 
-check_man_pages_are_current() {
-	python3 "$TOP/scripts/man_pages.py" .
-	echo "If the pages differ, run ./dev man"
-	diff -ru "$TOP/docs/man/man3" man3
-	diff -ru "$TOP/docs/man/man7" man7
+# A change to the header reaches the pages at the next build, and nothing else rebuilds them.
+check_man_pages_follow_the_header() {
+	cp -r "$SOURCE"/{meson.build,meson_options.txt,README.md,cmake,docs,include,runtime,scripts} .
+	meson setup build
+	ninja -C build man3 man7
+	diff -r build/man3 "$PREFIX/share/man/man3"
+	[[ $(ninja -C build man3 man7) == *'no work to do'* ]]
+	sed -i "s/The library's version/The library's vintage/" include/chime.h
+	ninja -C build man3
+	grep vintage build/man3/chime_version.3
 }
 
 check_man_page_for_every_function() {
