@@ -54,7 +54,7 @@ static int settle(void)
 {
 	int turns = 0;
 
-	for (; chime_next_deadline(pool) <= chime_now(pool); turns++) {
+	for (; chime_before_wait(pool) == 0; turns++) {
 		ASSERT_THAT(turns, <, 1000);
 		ASSERT_THAT(chime_run(pool, 0, 0), >=, 0);
 	}
@@ -154,7 +154,19 @@ Test(patterns, an_idle_loop_clears_void_deadlines_in_a_few_turns_before_they_com
 	assert_all_run_in_turn_and_on_time();
 }
 
-Test(patterns, so_does_one_whose_queue_is_never_empty)
+/* chime_advance() refills nothing ahead of time, so it must not be asked to. */
+Test(patterns, a_manual_clock_that_steps_to_each_next_deadline_gets_past_void_ones)
+{
+	postpone_all();
+	for (int steps = 0; !ran.count; steps++) {
+		ASSERT_THAT(steps, <, 50);
+		advance(pool, chime_next_deadline(pool) - chime_now(pool));
+	}
+	ASSERT_EQ(chime_now(pool), HOUR);
+	assert_all_run_in_turn_and_on_time();
+}
+
+Test(patterns, a_loop_whose_queue_is_never_empty_clears_them_too)
 {
 	const int backlog = 1000;
 	chime_id last = 0;

@@ -16,12 +16,23 @@ SUITE(cheap_clock);
 #define SLOWEST (1000 - 100 - 125)
 #define FASTEST (1000 + 100 + 125)
 
+/* Of a counter of 25 MHz, in nanoseconds. */
+#define SLOWEST_TICK 40
+
 static int64_t last_least, last_most;
+
+/* A counter that has not moved since the last call is taken to have stopped. */
+static int64_t a_tick_later(int64_t (*bound)(void))
+{
+	machine_run(SLOWEST_TICK);
+	return bound();
+}
 
 static void check_bounds(void)
 {
 	const int64_t before = machine.time;
-	const int64_t most = cheap_clock_at_most(), least = cheap_clock_at_least();
+	const int64_t most = a_tick_later(cheap_clock_at_most);
+	const int64_t least = a_tick_later(cheap_clock_at_least);
 
 	ASSERT_THAT(most, >=, before);
 	ASSERT_THAT(most, <=, machine.time + CHEAP_CLOCK_ERROR);
@@ -163,6 +174,16 @@ MACHINE_TEST(a_counter_that_stops_is_found_out_by_the_coarse_clock)
 	}
 	machine_set_clock_source("hpet\n");
 	machine_run(CHECK_INTERVAL);
+	assert_every_call_reads_the_clock();
+}
+
+MACHINE_TEST(a_counter_that_stops_is_found_out_before_the_coarse_clock_moves)
+{
+	assert_sound_and_cheap();
+	renew_just_after_a_tick();
+	watch(10 * CHIME_US);
+	check_bounds();
+	machine.ticks_a_us = 0;
 	assert_every_call_reads_the_clock();
 }
 
