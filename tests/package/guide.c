@@ -89,6 +89,46 @@ static void retrying(void)
 	chime_destroy(upload.pool);
 }
 
+static void flushing(void)
+{
+	struct chime_pool *pool = manual_pool();
+	int runs = 0;
+	const struct chime_task task = {
+		.run = count, .arg = &runs, .delay = CHIME_FOREVER, .flags = CHIME_REUSABLE
+	};
+	const chime_id flush = chime_schedule(pool, &task);
+
+	for (int i = 0; i < 3; i++) {
+		chime_advance(pool, i ? 4 * CHIME_MS : 0);
+		CHECK(flush_soon(pool, flush, false) == 0);
+	}
+	chime_advance(pool, 2 * CHIME_MS - 1);
+	CHECK(runs == 0);
+	chime_advance(pool, 1);
+	CHECK(runs == 1);
+	chime_advance(pool, CHIME_SEC);
+	CHECK(runs == 1 && flush_soon(pool, flush, true) == 0);
+	chime_advance(pool, 0);
+	CHECK(runs == 2);
+	chime_destroy(pool);
+}
+
+static void changing_the_period(void)
+{
+	struct chime_pool *pool = manual_pool();
+	int runs = 0;
+	const chime_id id = chime_every(pool, 20, count, &runs);
+
+	CHECK(chime_set_period(pool, id, 50) == 0);
+	for (int i = 0; i < 3; i++) {
+		chime_advance(pool, 20 + i * 50 - 1 - chime_now(pool));
+		CHECK(runs == i);
+		chime_advance(pool, 1);
+		CHECK(runs == i + 1);
+	}
+	chime_destroy(pool);
+}
+
 /* The table under "Repeating", as far as the deadlines that a run from 10 to 35 leaves. */
 static int64_t deadline_after_a_stall(uint32_t flags)
 {
@@ -159,7 +199,9 @@ int main(void)
 	who_frees_arg();
 	idle_timeout();
 	retrying();
+	flushing();
 	repeating();
+	changing_the_period();
 	results_and_bounds();
 	event_loop();
 	CHECK(hourly_runs_in_a_day() == 24);
