@@ -13,6 +13,8 @@ static void audit_job(struct job *job)
 	int runs = job->plain_runs;
 
 	job_seal(job);
+	if (job->spec.done_on)
+		home_audit(job);
 	check(!peek(job->own_id) || peek(job->own_id) == job_id(job), job);
 	check(runs == job->planned || peek(job->cancel_asked) || job_may_be_dropped(job) ||
 		      (job->kind == RETRYING && runs),

@@ -86,8 +86,9 @@ int on_run(void *arg)
 	check(run <= peek(job->max_runs), job);
 	job_check_not_early(job, run, now);
 	check(!peek(job->overtaken), job);
-	if (job->ahead)
-		poke(job->ahead->overtaken, true);
+	for (int i = 0; i < 2; i++)
+		if (job->ahead[i])
+			poke(job->ahead[i]->overtaken, true);
 	if (chime_stop_requested())
 		check(peek(job->cancel_asked) || peek(this_round.stopping), job);
 
@@ -120,8 +121,11 @@ void on_take_back(void *context, const struct chime_task *spec)
 	struct job *job = spec->arg;
 
 	check(context == &this_round && spec->run == on_run && spec->done == job->spec.done, job);
-	check(spec->period == job->spec.period && spec->priority == job->spec.priority, job);
+	check(spec->period == job->spec.period || peek(job->period_changed), job);
+	check(spec->priority == job->spec.priority && !spec->done_on, job);
 	on_done(job, peek(job->own_id), CHIME_DROPPED, job->plain_result);
+	if (job->spec.done_on)
+		home_note_taken_back();
 }
 
 /* ---- Hooks --------------------------------------------------------------- */

@@ -91,39 +91,51 @@ static chime_id schedule_in_any_form(struct chime_task spec)
 	return chime_schedule(pool, &spec);
 }
 
-/* One worker starts a thread's queued tasks in the order in which they were submitted. */
+/* One runner starts queued tasks in the order of the calls. */
 static bool keeps_its_turn(const struct job *job)
 {
-	return this_round.config.max_workers == 1 && !this_round.resizes &&
-	       this_round.config.on_full != CHIME_FULL_RUN_HERE && job->kind == QUEUED &&
-	       !job->spec.priority;
+	return this_round.has_one_runner && this_round.config.on_full != CHIME_FULL_RUN_HERE &&
+	       job->kind == QUEUED && !job->spec.priority;
+}
+
+/* Only some calls are ordered across threads, as that could hide a barrier that is missing. */
+static chime_id schedule_in_line(struct job *job)
+{
+	static _Thread_local struct job *own_last;
+	static _Thread_local int64_t last_round;
+	_Atomic(struct job *) *any_last = &this_round.last_in_line;
+	chime_id id;
+
+	job->ahead[0] = last_round == this_round.number ? own_last : NULL;
+	job->ahead[1] = one_in(2) ? atomic_load_explicit(any_last, memory_order_acquire) : NULL;
+	id = schedule_in_any_form(job->spec);
+	atomic_store_explicit(any_last, job, memory_order_release);
+	own_last = job;
+	last_round = this_round.number;
+	return id;
 }
 
 chime_id job_schedule(struct job *job)
 {
-	static _Thread_local struct job *last_in_line;
-	static _Thread_local int64_t last_round;
 	bool far = job->spec.delay >= FAR_OFF;
+	bool goes_home = job->spec.done && one_in(2) && home_enter(job);
 	chime_id id;
 
 	poke(job->max_runs, job->planned);
 	poke(job->runs_owed, job->kind == REUSABLE ? 1 : job->planned);
 	poke(job->far, far);
 	poke(job->parked, job->spec.delay == CHIME_FOREVER);
+	poke(job->least_period, job->spec.period);
 	job_set_bound(job, true_now() + (far ? FAR_OFF : job->spec.delay), 1);
 
-	if (keeps_its_turn(job) && last_round == this_round.number)
-		job->ahead = last_in_line;
-	id = schedule_in_any_form(job->spec);
-	if (keeps_its_turn(job)) {
-		last_in_line = job;
-		last_round = this_round.number;
-	}
+	id = keeps_its_turn(job) ? schedule_in_line(job) : schedule_in_any_form(job->spec);
+	if (goes_home)
+		home_leave(id);
 	atomic_store_explicit(&job->id, id, memory_order_release);
 	if (id > 0)
 		return id;
 	bump(this_round.rejected);
-	if (id != -ESHUTDOWN || !peek(this_round.shut))
+	if (id != -ESHUTDOWN || !(peek(this_round.shut) || home_may_refuse(job)))
 		check_equal(id, may_be_refused(job) ? -EAGAIN : 1, job);
 	return id;
 }
@@ -139,6 +151,14 @@ void job_set_bound(struct job *job, int64_t deadline, int from_run)
 	poke(job->bound, (uint64_t)offset << RUN_BITS | from_run);
 }
 
+/* For a job that runs once: no sooner than its earlier @bound, or @deadline if that comes first. */
+void job_lower_bound(struct job *job, uint64_t bound, int64_t deadline)
+{
+	int64_t before = this_round.epoch + (int64_t)(bound >> RUN_BITS);
+
+	job_set_bound(job, before < deadline ? before : deadline, 1);
+}
+
 void job_lift_bound(struct job *job)
 {
 	job_set_bound(job, 0, NO_RUN);
@@ -149,7 +169,7 @@ void job_check_not_early(const struct job *job, int run, int64_t now)
 	uint64_t bound = peek(job->bound);
 	int later_runs = run - (int)(bound & NO_RUN);
 	int64_t offset = (int64_t)(bound >> RUN_BITS);
-	int64_t early = this_round.epoch + offset + later_runs * job->spec.period - now;
+	int64_t early = this_round.epoch + offset + later_runs * peek(job->least_period) - now;
 
 	if (later_runs >= 0 && offset && early > 0)
 		fail(job, "run %d is %" PRId64 " ns early", run, early);
@@ -185,13 +205,15 @@ void job_check_end(const struct job *job, int end, int result)
 	}
 }
 
-/* A call has said that @job has ended: all that it wrote is visible, and it is never called again.
+/*
+ * A call has said that @job has ended: all that it wrote is visible, and it is never called again,
+ * but for a .done that has been handed over.
  */
 void job_seal(struct job *job)
 {
 	poke(job->sealed, true);
 	check(!peek(job->inside), job);
 	check_equal(job->plain_runs, peek(job->runs), job);
-	if (job->spec.done)
+	if (job->spec.done && !job->spec.done_on)
 		check(job->plain_end && peek(job->dones) == 1, job);
 }

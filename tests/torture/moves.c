@@ -85,7 +85,10 @@ void move_cancel(struct job *job, bool sync)
 	if (got == 0) {
 		check_equal(bump(job->cancels), 0, job);
 		check(job->plain_runs < job->planned, job);
-		check(!job->spec.done || job->plain_end == CHIME_CANCELLED, job);
+		if (job->spec.done_on)
+			home_note_cancel(job);
+		else
+			check(!job->spec.done || job->plain_end == CHIME_CANCELLED, job);
 	}
 }
 
@@ -136,6 +139,41 @@ static void reset_job(struct job *job, int64_t delay)
 	job_set_bound(job, deadline, job->kind == ONE_SHOT ? 1 : peek(job->runs) + 2);
 }
 
+/* Of its next run, or -1 if the job is not pending after exactly @runs. */
+static int64_t pending_deadline(const struct job *job, int runs)
+{
+	struct chime_status status;
+
+	if (chime_query(this_round.pool, job_id(job), &status) || status.state != CHIME_PENDING)
+		return -1;
+	return status.runs == (uint64_t)runs ? status.deadline : -1;
+}
+
+static void expedite_job(struct job *job, int64_t delay)
+{
+	int runs = peek(job->runs);
+	int64_t before = pending_deadline(job, runs), deadline = true_now() + delay;
+	uint64_t bound = peek(job->bound);
+	int err;
+
+	job_lift_bound(job);
+	err = chime_expedite(this_round.pool, job_id(job), delay);
+	if (err) {
+		poke(job->bound, bound);
+		check_reset_refused(job, err);
+		return;
+	}
+	check(before < 0 || pending_deadline(job, runs) <= before, job);
+	if (delay < FAR_OFF)
+		poke(job->far, false);
+	if (job->kind == REUSABLE) {
+		bump(job->resets);
+		poke(job->runs_owed, runs + 1);
+	}
+	if (job->kind == ONE_SHOT)
+		job_lower_bound(job, bound, deadline);
+}
+
 /* One thread at a time may reset a job, or no one could say which deadline holds. */
 static bool trylock_deadline(struct job *job)
 {
@@ -147,7 +185,7 @@ static void unlock_deadline(struct job *job)
 	atomic_store_explicit(&job->resetting, false, memory_order_release);
 }
 
-void move_reset(struct job *job, int64_t delay)
+static void move_deadline(struct job *job, void (*move)(struct job *, int64_t), int64_t delay)
 {
 	if (job->kind != ONE_SHOT && job->kind != PERIODIC && job->kind != REUSABLE)
 		return;
@@ -156,8 +194,43 @@ void move_reset(struct job *job, int64_t delay)
 		return;
 	if (!trylock_deadline(job))
 		return;
-	reset_job(job, delay);
+	move(job, delay);
 	unlock_deadline(job);
+}
+
+void move_reset(struct job *job, int64_t delay)
+{
+	move_deadline(job, reset_job, delay);
+}
+
+/* A far delay must leave a near one-shot timer where it is, or a quiet spell hangs. */
+static void move_expedite(struct job *job)
+{
+	bool far = job->kind == ONE_SHOT && one_in(4);
+
+	move_deadline(job, expedite_job, far ? FAR_OFF : below(this_round.near));
+}
+
+/* A call that reached the slot's next task would make that one early, or run it again. */
+static void move_set_period(struct job *job)
+{
+	int64_t period = one_in(2) ? 1 : 1 + below(this_round.near);
+	int64_t least = peek(job->least_period);
+	bool sealed = peek(job->sealed);
+	int err;
+
+	while (period < least &&
+	       !atomic_compare_exchange_weak_explicit(&job->least_period, &least, period,
+						      memory_order_relaxed, memory_order_relaxed))
+		continue;
+	poke(job->period_changed, job->kind == PERIODIC);
+	err = chime_set_period(this_round.pool, job_id(job), period);
+	if (sealed)
+		check_equal(err, -ENOENT, job);
+	else if (job->kind != PERIODIC)
+		check(err == -EINVAL || err == -ENOENT, job);
+	else if (err)
+		check_reset_refused(job, err);
 }
 
 static void move_reset_any(struct job *job)
@@ -295,8 +368,9 @@ static bool is_time_to_shut_down(void)
 void make_move(void)
 {
 	static void (*const on_job[])(struct job *) = {
-		move_reset_any,	 move_reset_any, move_reset_any, move_cancel_any,
-		move_cancel_any, move_query,	 move_collect,	 move_check_deadline,
+		move_reset_any,	 move_reset_any,  move_reset_any, move_cancel_any,
+		move_cancel_any, move_query,	  move_collect,	  move_check_deadline,
+		move_expedite,	 move_set_period,
 	};
 	static void (*const waiting[])(void) = {
 		move_call_and_wait, move_stop_sleeper, move_advance, move_advance, move_elsewhere,
@@ -305,6 +379,8 @@ void make_move(void)
 
 	if (is_time_to_shut_down())
 		move_shutdown();
+	else if (peek(this_round.closing) && one_in(this_round.is_brief ? 80 : 600))
+		home_end();
 	else if (one_in(40))
 		(one_in(2) ? move_stats : move_tune)();
 	else if (!nesting && one_in(20))

@@ -111,6 +111,7 @@ static void pick_config(struct chime_config *config)
 		config->slack = PICK(slacks);
 	config->shards = this_round.is_wide ? 9 + (uint32_t)below(120) : PICK(shards);
 	hooks_pick(config);
+	runners_pick(config);
 }
 
 /* ---- Storms and quiet spells --------------------------------------------- */
@@ -221,6 +222,8 @@ static void await_termination(void)
 
 static void shut_down_in_storm(void)
 {
+	bool home_goes_last = one_in(4);
+
 	watchdog_enter("a storm shuts the pool down");
 	poke(this_round.closing, true);
 	storm();
@@ -229,11 +232,18 @@ static void shut_down_in_storm(void)
 	watchdog_enter("the pool terminates");
 	cancel_far_jobs();
 	await_termination();
-	audit_jobs();
-	audit_stats();
+	if (!home_goes_last) {
+		home_finish();
+		audit_jobs();
+		audit_stats();
+	}
 	watchdog_enter("the event loops end");
 	runners_join();
 	destroy();
+	if (home_goes_last) {
+		home_finish();
+		audit_jobs();
+	}
 }
 
 /* Its tasks are still running, and making calls. */
@@ -241,6 +251,37 @@ static void destroy_in_storm(void)
 {
 	watchdog_enter("a storm blows");
 	storm();
+	if (one_in(2))
+		home_end();
+	destroy();
+	home_finish();
+	audit_jobs();
+}
+
+static void play_storms(void)
+{
+	if (one_in(3))
+		home_start();
+	if (this_round.churns && one_in(4)) {
+		watchdog_enter("timeouts come and go, and so do the workers");
+		join(spawn(churn_against_retirement, NULL));
+	}
+	for (int64_t left = this_round.is_brief ? 0 : below(3); left > 0; left--)
+		storm_then_quiet();
+	if (has_workers() && one_in(5))
+		destroy_in_storm();
+	else
+		shut_down_in_storm();
+}
+
+static void play_freezes(void)
+{
+	freeze_play();
+	watchdog_enter("the pool stops after the freezes");
+	poke(this_round.shut, true);
+	poke(this_round.stopping, true);
+	check(chime_shutdown_now(this_round.pool, NULL, NULL) >= 0, NULL);
+	runners_join();
 	destroy();
 	audit_jobs();
 }
@@ -249,6 +290,7 @@ int64_t round_play(unsigned int seed)
 {
 	static const int64_t nears[] = { 2 * CHIME_US, 50 * CHIME_US, 200 * CHIME_US, CHIME_MS };
 	static const int chaos_odds[] = { 3, 10, 50, 300 };
+	bool freezes;
 	int err;
 
 	random_seed(seed);
@@ -262,7 +304,8 @@ int64_t round_play(unsigned int seed)
 	this_round.resizes = one_in(4);
 	this_round.has_priorities = one_in(3);
 	chaos_set_odds(PICK(chaos_odds));
-	pick_config(&this_round.config);
+	freezes = one_in(16);
+	(freezes ? freeze_pick_config : pick_config)(&this_round.config);
 	err = chime_create(&this_round.config, &this_round.pool);
 	if (err == -EOPNOTSUPP)
 		return err;
@@ -270,16 +313,7 @@ int64_t round_play(unsigned int seed)
 	this_round.epoch = true_now();
 
 	runners_start();
-	if (this_round.churns && one_in(4)) {
-		watchdog_enter("timeouts come and go, and so do the workers");
-		join(spawn(churn_against_retirement, NULL));
-	}
-	for (int64_t left = this_round.is_brief ? 0 : below(3); left > 0; left--)
-		storm_then_quiet();
-	if (has_workers() && one_in(5))
-		destroy_in_storm();
-	else
-		shut_down_in_storm();
+	(freezes ? play_freezes : play_storms)();
 	audit_hooks();
 	memset(jobs, 0, job_total() * sizeof(jobs[0]));
 	return job_total();

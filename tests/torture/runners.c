@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The event loops that serve a pool with no workers. None has a timeout to fall back on. */
-#include <sys/epoll.h>
-#include <unistd.h>
-
+/* The threads that serve the round's pool, if it has no workers. */
 #include "torture.h"
 
 /* [main] */
@@ -10,49 +7,37 @@ static pthread_t runners[MAX_RUNNERS];
 static int runner_count;
 static bool all_blocking;
 
-static bool run_some(int64_t timeout)
+static void on_wake(void *context)
 {
-	int limit = (int)below(4);
-	int got = chime_run(this_round.pool, timeout, limit);
+	struct round *round = context;
 
-	if (got == -ESHUTDOWN) {
-		check(peek(this_round.shut), NULL);
-		return false;
-	}
-	check(got >= 0 && (!limit || got <= limit), NULL);
-	return true;
+	loop_wake(&round->loop);
 }
 
-static void *run_blocking(void *unused)
+void runners_pick(struct chime_config *config)
 {
-	while (run_some(CHIME_FOREVER))
-		continue;
-	return unused;
-}
-
-static void *run_polling(void *unused)
-{
-	struct epoll_event event = { .events = one_in(2) ? EPOLLIN : EPOLLIN | EPOLLET };
-	int epoll = epoll_create1(EPOLL_CLOEXEC);
-
-	check_equal(epoll_ctl(epoll, EPOLL_CTL_ADD, chime_fd(this_round.pool), &event), 0, NULL);
-	do {
-		while (epoll_wait(epoll, &event, 1, -1) < 0)
-			check_equal(errno, EINTR, NULL);
-	} while (run_some(0));
-	close(epoll);
-	return unused;
+	if (!has_workers() && one_in(3))
+		config->wake = on_wake;
 }
 
 void runners_start(void)
 {
-	runner_count = has_workers() ? 0 : 1 + (int)below(MAX_RUNNERS);
+	const struct chime_config *config = &this_round.config;
+
+	runner_count = has_workers() ? 0 : 1 + (int)below(config->wake ? 1 : MAX_RUNNERS);
+	/* Callers of chime_advance() run tasks too. */
+	this_round.has_one_runner = has_workers() ? config->max_workers == 1 && !this_round.resizes
+						  : runner_count == 1 && !clock_is_manual();
+	this_round.loop.pool = this_round.pool;
+	this_round.loop.shut = &this_round.shut;
 	all_blocking = true;
 	for (int i = 0; i < runner_count; i++) {
-		bool blocking = one_in(2);
+		void *(*serve)(void *) = one_in(2) ? loop_serve_blocking : loop_serve_polling;
 
-		all_blocking &= blocking;
-		runners[i] = spawn(blocking ? run_blocking : run_polling, NULL);
+		if (config->wake)
+			serve = loop_serve_woken;
+		all_blocking &= serve == loop_serve_blocking;
+		runners[i] = spawn(serve, &this_round.loop);
 	}
 }
 

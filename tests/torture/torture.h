@@ -54,11 +54,17 @@ struct job {
 	int planned;		/* [fixed] the run in which it ends itself */
 	bool fails;		/* [fixed] whether that run fails */
 
-	struct job *ahead; /* [fixed] a job that must not start after this one */
+	/* [fixed] jobs that must not start after this one: its thread's last, and any thread's */
+	struct job *ahead[2];
 
 	int plain_runs;	  /* [task] */
 	int plain_result; /* [task] */
-	int plain_end;	  /* [task] */
+	int plain_end;	  /* [task] with .done_on, read once that pool has gone too */
+	int turn_at_home; /* [task] likewise; counts the calls that its .done_on has made */
+
+	_Atomic(struct job *) ended_after; /* [any] the job that its canceller ended before it */
+	_Atomic int64_t least_period;	   /* [any] lowered before the call */
+	atomic_bool period_changed;	   /* [any] set before the call */
 
 	_Atomic chime_id id;	      /* [any] released once it is known; an errno if refused */
 	_Atomic chime_id own_id;      /* [any] as its callbacks were told */
@@ -77,6 +83,16 @@ struct job {
 	atomic_bool far;	      /* [reset] its next run is FAR_OFF, or more */
 };
 
+/* An event loop, as its pool's .wake sees it. [fixed] set before it is served   [any] */
+struct loop {
+	struct chime_pool *pool;  /* [fixed] */
+	const atomic_bool *shut;  /* [fixed] whether the pool may terminate */
+	atomic_bool quit;	  /* [any] a task has asked it to return */
+	atomic_int woken;	  /* [any] a futex word */
+	_Atomic int64_t sleeps;	  /* [any] calls of chime_before_wait() */
+	_Atomic int64_t wake_ups; /* [any] calls of .wake */
+};
+
 /* [fixed] set before the round's threads start   [main] the main thread writes   [any] */
 struct round {
 	unsigned int seed;	      /* [fixed] */
@@ -90,8 +106,12 @@ struct round {
 	bool churns;		      /* [fixed] nothing but the races of churn.c */
 	bool shuts_again;	      /* [fixed] a second shutdown can hide what the first missed */
 	bool resizes, has_priorities; /* [fixed] */
+	bool has_one_runner;	      /* [fixed] one thread at a time runs its tasks */
+	struct loop loop;	      /* [fixed] for a pool with no workers */
 	struct job *jobs;	      /* [fixed] */
-	atomic_int job_count;	      /* [any] may pass MAX_JOBS */
+	_Atomic(struct job *)
+		last_in_line; /* [any] released; the queued job that was scheduled last */
+	atomic_int job_count; /* [any] may pass MAX_JOBS */
 
 	atomic_bool storming, closing;		       /* [main] whether to nest, and shut down */
 	atomic_bool shut, dropping_delayed, stopping;  /* [any] set before the call */
@@ -121,6 +141,7 @@ int job_total(void);
 chime_id job_id(const struct job *job);
 chime_id job_schedule(struct job *job);
 void job_set_bound(struct job *job, int64_t deadline, int from_run);
+void job_lower_bound(struct job *job, uint64_t bound, int64_t deadline);
 void job_lift_bound(struct job *job);
 void job_check_not_early(const struct job *job, int run, int64_t now);
 bool job_may_be_dropped(const struct job *job);
@@ -155,7 +176,31 @@ void quiet_probe(void);
 void quiet_meet(void);
 void quiet_await_retirement(void);
 
+/* freeze.c */
+void freeze_pick_config(struct chime_config *config);
+void freeze_play(void);
+
+/* home.c */
+void home_start(void);
+bool home_enter(struct job *job);
+void home_leave(chime_id id);
+bool home_may_refuse(const struct job *job);
+void home_note_cancel(struct job *job);
+void home_note_taken_back(void);
+void home_end(void);
+void home_finish(void);
+void home_audit(const struct job *job);
+
+/* loop.c. Each of the three serves the loop @arg until it has terminated, or is to quit. */
+void *loop_serve_blocking(void *arg);
+void *loop_serve_polling(void *arg);
+void *loop_serve_woken(void *arg);
+void loop_wake(struct loop *loop);
+void word_wait(atomic_int *word, int seen, int64_t timeout);
+void word_set(atomic_int *word, int value);
+
 /* runners.c */
+void runners_pick(struct chime_config *config);
 void runners_start(void);
 int runners_blocking(void);
 void runners_join(void);
