@@ -103,7 +103,9 @@ static int64_t loop_wake_time(struct chime_pool *pool)
 	if (unlikely(mode & (MODE_STOP | MODE_TERMINATED)))
 		return mode & MODE_TERMINATED ? 0 : CHIME_FOREVER;
 	need = next_need(&pool->store);
-	if (need <= atomic_load_explicit(&pool->loop.due_by, memory_order_relaxed))
+	/* The wall clock may have been stepped back since that turn. */
+	if (need <= atomic_load_explicit(&pool->loop.due_by, memory_order_relaxed) &&
+	    need <= pool_now(pool))
 		return 0;
 	if (unlikely(pool->is_manual))
 		return time_has_come(need, pool_now(pool)) ? 0 : CHIME_FOREVER;

@@ -42,6 +42,9 @@ ALWAYS_INLINE bool move_deadline(const struct reset *reset, struct snapshot *see
 		next.state = take_new_sequence(reset->slot, reset->id, seen->state);
 	if (reset->at_once)
 		next.state |= TASK_AT_ONCE;
+	if (reset->only_sooner && stage_of(seen->state) == STAGE_RUNNING &&
+	    (seen->state & (TASK_AGAIN | TASK_SOONER)) != TASK_AGAIN)
+		next.state |= TASK_SOONER;
 	return task_reset(reset->slot, seen, next);
 }
 
@@ -111,6 +114,28 @@ static int reset_running(const struct reset *reset, struct snapshot seen)
 	return 0;
 }
 
+/* Whether its next deadline depends on when the run in progress ends. */
+static bool is_open_ended(struct slot *slot, uint64_t state)
+{
+	return (state & (TASK_STAGE | TASK_EXTRA | TASK_AGAIN)) == (STAGE_RUNNING | TASK_EXTRA) &&
+	       extra_get(slot_extra(slot), flags) & (CHIME_FIXED_DELAY | CHIME_SKIP_MISSED);
+}
+
+/* A fixed delay is compared when the run ends. A task that skips keeps its coming period. */
+static int expedite_open_ended(struct reset reset, struct snapshot seen)
+{
+	struct extra *extra = slot_extra(reset.slot);
+	int64_t period = extra_get(extra, period);
+
+	if (period && extra_get(extra, flags) & CHIME_SKIP_MISSED) {
+		int64_t missed = time_max(pool_now(reset.pool) - seen.deadline, 0) / period;
+
+		reset.deadline =
+			time_min(reset.deadline, time_add(seen.deadline + missed * period, period));
+	}
+	return reset_running(&reset, seen);
+}
+
 /* A run that is in progress is not the next one. */
 static bool is_due_sooner(const struct reset *reset, struct snapshot seen)
 {
@@ -124,10 +149,13 @@ static bool is_due_sooner(const struct reset *reset, struct snapshot seen)
 static int leave_in_place(const struct reset *reset, struct snapshot seen)
 {
 	struct shard *shard = shard_of(reset->slot);
+	struct callback *own = callback_of_task(reset->pool, reset->id);
 	int64_t due = task_due(reset->slot, seen);
 
 	if (!task_confirm(reset->slot, seen))
 		return AGAIN;
+	if (own)
+		own->retries = true;
 	if (state_is_far(seen.state))
 		enqueue_timer(reset->pool, shard, reset->slot, due);
 	if (stage_of(seen.state) == STAGE_PENDING)
@@ -148,6 +176,8 @@ static OUT_OF_LINE int reset_slowly(struct reset reset)
 			result = -ENOENT;
 		else if (stage != STAGE_RUNNING && seen.state & TASK_QUEUED)
 			result = -EINVAL;
+		else if (reset.only_sooner && is_open_ended(reset.slot, seen.state))
+			result = expedite_open_ended(reset, seen);
 		else if (reset.only_sooner && is_due_sooner(&reset, seen))
 			result = leave_in_place(&reset, seen);
 		else if (stage == STAGE_RUNNING)

@@ -69,20 +69,21 @@ void done_on_hand_over(struct completion *completion, void *arg, chime_id id,
 		       struct outcome outcome)
 {
 	struct mailbox *mailbox = completion->mailbox;
-	enum push_result result;
 
 	completion->arg = arg;
 	completion->id = id;
 	completion->outcome = outcome;
-	result = mailbox_push(completion);
-	if (result == PUSH_FIRST) {
+	/* Pairs with done_on_await_visitors(): it waits for us, or we find the mailbox closed. */
+	visitors_enter(&mailbox->visitors);
+	if (mailbox_push(completion)) {
 		racy_point();
 		wake_for_queued(mailbox->pool);
 		visitors_leave(&mailbox->visitors);
-	} else if (result == PUSH_REFUSED) {
-		call(completion);
-		mailbox_discard(completion);
+		return;
 	}
+	visitors_leave(&mailbox->visitors);
+	call(completion);
+	mailbox_discard(completion);
 }
 
 void done_on_call(struct chime_pool *pool, struct completion *completion,

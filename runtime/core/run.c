@@ -28,6 +28,8 @@ static struct next_run next_run_of(const struct run *run, struct snapshot seen)
 
 	if (run->ending.outcome.result < 0 && !run->retries && !(flags & CHIME_IGNORE_FAILURE))
 		return (struct next_run){ .deadline = TIME_NONE };
+	if (seen.state & TASK_SOONER && flags & CHIME_FIXED_DELAY)
+		seen.deadline = time_min(seen.deadline, next_period(run->pool, extra, 0).deadline);
 	if (seen.state & TASK_AGAIN)
 		return (struct next_run){ .deadline = seen.deadline };
 	if (extra_get(extra, period))

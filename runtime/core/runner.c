@@ -191,6 +191,7 @@ static bool run_a_task(struct runner *runner)
 	while (!(pool_mode(pool) & MODE_STOP)) {
 		int64_t now = time_for_timers(pool);
 		struct choice choice = choose(runner, now);
+		bool was_told = runner->queue_first;
 
 		if (choice.work == WORK_NONE) {
 			runner->blocked_on = choice.shard;
@@ -198,6 +199,9 @@ static bool run_a_task(struct runner *runner)
 		}
 		if (attempt(runner, &choice, now))
 			return true;
+		/* The timer waits for a queued task that is not of this turn. */
+		if (runner->in_turn && choice.work == WORK_TIMER && was_told && runner->queue_first)
+			break;
 		if (runner->may_give_up && ++runner->misses >= MISSES_A_TURN)
 			break;
 	}

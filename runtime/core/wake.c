@@ -17,6 +17,9 @@ static void grow(struct chime_pool *pool, bool queued, bool timers)
 	struct worker_set *set = &pool->workers;
 	_Atomic uint32_t *limit = &set->max;
 
+	/* With no worker there is no task, whatever the hints say: see submit_count_in(). */
+	if (!atomic_load(&set->count))
+		return;
 	/* Pairs with runner_become_busy(): a free worker has yet to take its last look. */
 	if (!worker_set_is_below(set, limit) || worker_slots_count_free(&pool->idle.slots, 1))
 		return;

@@ -44,28 +44,19 @@ void mailbox_discard(struct completion *completion)
 	mailbox_put(mailbox);
 }
 
-/* Once it is pushed its reference may go, so whoever needs the mailbox afterwards enters first. */
-enum push_result mailbox_push(struct completion *completion)
+bool mailbox_push(struct completion *completion)
 {
 	struct mailbox *mailbox = completion->mailbox;
 	void *newest = atomic_load(&mailbox->stack);
 
 	sanitizer_release(completion);
 	while (newest != mailbox) {
-		bool is_first = !newest;
-
 		completion->next = newest;
-		/* Pairs with done_on_await_visitors(): it waits for us, or we find the stack
-		 * closed. */
-		if (is_first)
-			visitors_enter(&mailbox->visitors);
 		racy_point();
 		if (atomic_compare_exchange_strong(&mailbox->stack, &newest, completion))
-			return is_first ? PUSH_FIRST : PUSH_BEHIND;
-		if (is_first)
-			visitors_leave(&mailbox->visitors);
+			return true;
 	}
-	return PUSH_REFUSED;
+	return false;
 }
 
 static void lock(struct mailbox *mailbox)

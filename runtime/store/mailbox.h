@@ -68,13 +68,8 @@ static inline bool mailbox_is_empty(struct mailbox *mailbox)
 	return atomic_load(&mailbox->references) == 1;
 }
 
-enum push_result {
-	PUSH_REFUSED, /* it is closed */
-	PUSH_BEHIND,  /* another, whose pusher sees to the wake-up */
-	PUSH_FIRST,   /* the caller is a visitor now, and must wake the pool and leave */
-};
-
-enum push_result mailbox_push(struct completion *completion);
+/* Fails if it is closed. Once pushed its reference may go, so the caller enters as a visitor. */
+bool mailbox_push(struct completion *completion);
 
 /* Makes those that have been pushed ready to be taken. */
 void mailbox_collect(struct mailbox *mailbox);

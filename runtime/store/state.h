@@ -46,8 +46,9 @@ enum stage {
 #define TASK_WAITED BIT(14)  /* someone sleeps until this word changes */
 #define TASK_AGAIN BIT(15)   /* reset during this run; the deadline is the next run's */
 #define TASK_DONE_ON BIT(16) /* its .done is for another pool, and in a struct completion */
+#define TASK_SOONER BIT(17)  /* with TASK_AGAIN: only expedited, so a fixed delay may come first */
 
-/* Bits 17 to 25 are unused. Then come the top of its sequence number, and its generation. */
+/* Bits 18 to 25 are unused. Then come the top of its sequence number, and its generation. */
 #define TASK_SEQUENCE_SHIFT 26
 #define TASK_SEQUENCE (UINT64_C(0x3f) << TASK_SEQUENCE_SHIFT)
 #define TASK_GENERATION_SHIFT 32

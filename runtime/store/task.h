@@ -202,7 +202,7 @@ static inline bool task_claim_in_batch(struct slot *slot, uint64_t *seen)
  */
 static inline bool task_reset(struct slot *slot, struct snapshot *seen, struct snapshot next)
 {
-	const uint64_t taken = TASK_AT_ONCE | TASK_SEQUENCE;
+	const uint64_t taken = TASK_AT_ONCE | TASK_SOONER | TASK_SEQUENCE;
 
 	next.state = (as_detached(seen->state) & ~taken) | (next.state & taken);
 	if (stage_of(seen->state) == STAGE_RUNNING)
@@ -219,7 +219,8 @@ static inline bool task_confirm(struct slot *slot, struct snapshot seen)
 /* After a run. A timer keeps TASK_AT_ONCE only for the run that a reset asked for. */
 static inline bool task_rearm(struct slot *slot, struct snapshot seen, int64_t deadline)
 {
-	uint64_t state = seen.state & ~(seen.state & TASK_AGAIN ? TASK_AGAIN : TASK_AT_ONCE);
+	uint64_t state =
+		seen.state & ~(seen.state & TASK_AGAIN ? TASK_AGAIN | TASK_SOONER : TASK_AT_ONCE);
 
 	return swap_pair(slot, ON_REARM, seen, (struct snapshot){ as_pending(state), deadline });
 }

@@ -58,10 +58,15 @@ static bool unpark(struct idle *idle, struct worker_slot *slot)
 {
 	uint32_t seen = slot ? atomic_load(&slot->parker.word) : WORKER_AWAKE;
 
-	if (seen == WORKER_PARKED &&
-	    atomic_compare_exchange_strong(&slot->parker.word, &seen, WORKER_WAKING))
-		seen = WORKER_WAKING;
-	if (seen != WORKER_WAKING)
+	if (seen == WORKER_PARKED) {
+		/* Numbered, so that a slow waker cannot vouch for the wake-up of a later sleep. */
+		uint32_t waking =
+			atomic_fetch_add(&slot->wakings, 1) * WORKER_STATES + WORKER_WAKING;
+
+		if (atomic_compare_exchange_strong(&slot->parker.word, &seen, waking))
+			seen = waking;
+	}
+	if (seen % WORKER_STATES != WORKER_WAKING)
 		return false;
 	racy_point();
 	parker_wake(&slot->parker);

@@ -22,8 +22,9 @@
 enum {
 	WORKER_AWAKE,
 	WORKER_PARKED,
-	WORKER_WAKING,	/* some waker is about to make the system call, or is stalled */
-	WORKER_NOTIFIED /* one has made it, and counts the worker as searching */
+	WORKER_WAKING,	 /* some waker is about to make the system call, or is stalled */
+	WORKER_NOTIFIED, /* one has made it, and counts the worker as searching */
+	WORKER_STATES
 };
 
 struct idle {

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "sys/cancellation.h"
+
 int poll_fd_make(clockid_t clock, struct poll_fd **poll_fd)
 {
 	struct poll_fd *made = malloc(sizeof(*made));
@@ -32,7 +34,9 @@ undo_malloc:
 
 void poll_fd_free(struct poll_fd *poll_fd)
 {
+	cancellation_hold();
 	close(poll_fd->fd);
+	cancellation_release();
 	alarm_close(&poll_fd->alarm);
 	free(poll_fd);
 }

@@ -40,10 +40,15 @@ static inline bool poll_fd_fires_by(struct poll_fd *poll_fd, int64_t time)
 	return atomic_load(&poll_fd->fires_at) <= time;
 }
 
-/* The wall clock may have been stepped back since the timer fired. */
+/*
+ * The wall clock may have been stepped back since the timer fired. The lock is read first: its
+ * holder may have set a timer that has fired before .fires_at says so, and no second edge will
+ * come.
+ */
 static inline bool poll_fd_has_fired(struct poll_fd *poll_fd, int64_t now)
 {
-	return poll_fd_fires_by(poll_fd, now) || atomic_load(&poll_fd->may_have_fired) ||
+	return atomic_load(&poll_fd->is_setting) || poll_fd_fires_by(poll_fd, now) ||
+	       atomic_load(&poll_fd->may_have_fired) ||
 	       (unlikely(poll_fd->clock == CLOCK_REALTIME) &&
 		limit_passed(atomic_load(&poll_fd->unstepped_at)));
 }

@@ -14,7 +14,8 @@
 /* Reused, and freed only with the pool. [occupant]: the thread that has taken it. */
 struct worker_slot {
 	alignas(CACHE_LINE) struct parker parker;
-	uint32_t number;	/* [fixed] */
+	uint32_t number;	  /* [fixed] */
+	_Atomic uint32_t wakings; /* [any] numbers each WORKER_WAKING */
 	int timed_waiter;	/* [occupant] which one it is while it sleeps: see workers/idle.h */
 	struct worker_set *set; /* for a worker, from its starter */
 
