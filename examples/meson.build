@@ -1,15 +1,29 @@
+# Only uring-loop and uring-server use liburing themselves; the linker drops it from the others.
+example_deps = [chime_dep, dependency('threads'), dependency('liburing')]
+
+# What the two servers share.
+example_http = static_library(
+  'example-http',
+  'http/connection.c',
+  'http/http.c',
+  'http/job.c',
+  'http/listener.c',
+  'http/metrics.c',
+  'http/options.c',
+  'http/routes.c',
+  'http/server.c',
+  include_directories: public_include,
+)
+
 examples = {
   'demo': files('demo/main.c', 'demo/report.c', 'demo/traffic.c'),
-  'http-server': files(
-    'server/connection.c',
-    'server/http.c',
-    'server/job.c',
-    'server/listener.c',
-    'server/loop.c',
-    'server/main.c',
-    'server/metrics.c',
-    'server/options.c',
-    'server/routes.c',
+  'http-server': files('epoll_server/client.c', 'epoll_server/loop.c', 'epoll_server/main.c'),
+  'uring-server': files(
+    'uring_server/accept.c',
+    'uring_server/client.c',
+    'uring_server/core.c',
+    'uring_server/main.c',
+    'uring_server/ring.c',
   ),
   'debounce': files('debounce.c'),
   'manual-clock': files('manual_clock.c'),
@@ -17,10 +31,13 @@ examples = {
   'uring-loop': files('uring_loop.c'),
 }
 
-# Only uring-loop uses liburing itself; the linker drops it from the others.
-example_deps = [chime_dep, dependency('threads'), dependency('liburing')]
 example_folder = meson.current_build_dir()
 example_programs = []
 foreach name, sources : examples
-  example_programs += executable('chime-' + name, sources, dependencies: example_deps)
+  example_programs += executable(
+    'chime-' + name,
+    sources,
+    link_whole: name.endswith('-server') ? [example_http] : [],
+    dependencies: example_deps,
+  )
 endforeach

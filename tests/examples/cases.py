@@ -1,5 +1,6 @@
 """Finds the example programs, and runs a file's cases with a TAP line for each."""
 
+import re
 import subprocess
 import sys
 import time
@@ -22,6 +23,13 @@ def program(name: str) -> Path:
 def run(name: str, *args: str) -> subprocess.CompletedProcess[str]:
     command = [str(program(name)), *args]
     return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)
+
+
+def skip_if_no_ring(stderr: str) -> None:
+    """Before Linux 6.1, the io_uring server's flags are an invalid argument."""
+    refusals = "Operation not permitted|Permission denied|Function not implemented|Invalid argument"
+    if refusal := re.search(f"io_uring_queue_init: ({refusals})", stderr):
+        raise Skip(f"this system refuses the io_uring: {refusal[1]}")
 
 
 def expect(found: object, wanted: object) -> None:

@@ -3,13 +3,12 @@
 import os
 import re
 
-from cases import Skip, expect, main, run
+from cases import expect, main, run, skip_if_no_ring
 
 
 def output_of(name: str) -> str:
     done = run(name)
-    if re.search("io_uring_queue_init: (Operation not permitted|Function not impl)", done.stderr):
-        raise Skip("this system gives no io_uring")
+    skip_if_no_ring(done.stderr)
     assert (done.returncode, done.stderr) == (0, ""), done
     return done.stdout
 

@@ -1,15 +1,19 @@
-"""Starts the example server on a free loopback port, and talks to it."""
+"""Starts the example server that the second argument names, on a free loopback port."""
 
 import re
 import socket
 import subprocess
+import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from cases import PATIENCE, expect, program, wait_until
+from cases import PATIENCE, expect, program, skip_if_no_ring, wait_until
 
+NAME = sys.argv[2]
+PER_CORE = NAME == "uring-server"
+LOOPS = 3 if PER_CORE else 1
 LOOPBACK = "127.0.0.1"
 NEVER = 3_600_000  # ms: for a timeout that a test is not about
 
@@ -106,10 +110,15 @@ def samples_of(text: str) -> dict[str, float]:
 
 @contextmanager
 def serving(
-    idle_ms: int = NEVER, request_ms: int = NEVER, workers: int = 2, queue: int = 8
+    idle_ms: int = NEVER,
+    request_ms: int = NEVER,
+    workers: int = 2,
+    queue: int = 8,
+    launcher: Sequence[str] = (),
 ) -> Iterator[Server]:
     """At the end the server must stop cleanly, with no word from a sanitizer."""
-    command = [str(program("http-server")), "--port=0", f"--workers={workers}", f"--queue={queue}"]
+    command = [*launcher, str(program(NAME)), "--port=0", *[f"--cores={LOOPS}"] * PER_CORE]
+    command += [f"--workers={workers}", f"--queue={queue}"]
     command += [f"--idle-timeout={idle_ms}", f"--request-timeout={request_ms}"]
     with tempfile.TemporaryFile("w+") as errors:
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True) as process:
@@ -122,4 +131,5 @@ def serving(
                 process.kill()
                 errors.seek(0)
                 complaints = errors.read()
+                skip_if_no_ring(complaints)
                 assert not complaints, complaints

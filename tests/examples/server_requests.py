@@ -1,16 +1,23 @@
-"""The example server, one request at a time."""
+"""An example server, one request at a time."""
 
+import os
 import re
-import resource
 import socket
 import struct
 import time
+from pathlib import Path
 
 from cases import expect, main, run, wait_until
-from server import NEVER, request_for, samples_of, serving
+from server import LOOPS, NAME, NEVER, PER_CORE, Client, request_for, samples_of, serving
 
 ENDLESS_WORK = request_for(f"/slow?ms={NEVER}")
 RUNNING, QUEUED = 'chime_running{pool="work"}', 'chime_queued{pool="work"}'
+
+
+def vanish(client: Client) -> None:
+    """Closes with a reset, which cannot be taken for a half-close."""
+    client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    client.close()
 
 
 def test_pipelined_requests_are_answered_in_order() -> None:
@@ -27,6 +34,42 @@ def test_responses_wait_for_a_client_that_reads_late() -> None:
         client = server.connect().send(b"GET /metrics HTTP/1.1\r\n\r\n" * count)
         time.sleep(0.3)
         expect({client.response().status for _ in range(count)}, {200})
+
+
+def test_a_client_that_never_reads_meets_its_deadline() -> None:
+    with serving(request_ms=200) as server:
+        client = server.connect().send(b"GET /metrics HTTP/1.1\r\n\r\n" * 3000)
+        wait_until(lambda: server.metrics()["http_request_timeouts_total"] > 0)
+        server.await_metric("http_connections_open", 1)
+        client.close()
+
+
+def test_a_client_that_half_closes_gets_its_answer() -> None:
+    with serving() as server:
+        client = server.connect().send(request_for("/slow?ms=50"))
+        client.socket.shutdown(socket.SHUT_WR)
+        expect(client.response().status, 200)
+        client.expect_end()
+
+
+def test_every_loop_serves_and_gets_its_own_results_back() -> None:
+    with serving() as server:
+        count = 30 * LOOPS
+        expect({server.get("/slow?ms=0").status for _ in range(count)}, {200})
+        metrics = server.metrics()
+    shares = [value for name, value in metrics.items() if name.startswith("http_loop_requests")]
+    assert len(shares) == LOOPS and min(shares) > 0, shares
+    expect((sum(shares), metrics["http_requests_total"]), (count + 1, count + 1))
+
+
+def test_only_cores_are_pinned() -> None:
+    usable = os.sched_getaffinity(0)
+    with serving(workers=1) as server:
+        expect(server.get("/slow?ms=0").status, 200)
+        threads = Path(f"/proc/{server.process.pid}/task").iterdir()
+        found = sorted(sorted(os.sched_getaffinity(int(thread.name))) for thread in threads)
+    cores = [[cpu] for cpu in (sorted(usable) * LOOPS)[:LOOPS]] if PER_CORE else []
+    expect(found, sorted([*cores, sorted(usable), sorted(usable)]))  # the main thread, the worker
 
 
 def test_head_has_no_body() -> None:
@@ -93,28 +136,33 @@ def test_a_full_pool_gives_503_until_clients_leave() -> None:
         expect(server.get("/slow?ms=0").status, 503)
         expect(server.get("/").status, 200)
         expect(server.metrics()['chime_rejected_total{pool="work"}'], 1)
-        for client in clients:  # with a reset, which cannot be taken for a half-close
-            client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-            client.close()
+        for client in clients:
+            vanish(client)
         server.await_metric(QUEUED, 0)
         server.await_metric(RUNNING, 0)
         expect(server.get("/slow?ms=0").status, 200)
 
 
-def test_metrics_are_typed_and_the_histogram_adds_up() -> None:
-    with serving() as server:
-        for _ in range(5):  # each comes back to the loop through a timer
-            expect(server.get("/slow?ms=1").status, 200)
-        text = server.get("/metrics").body
-    samples, types = samples_of(text), dict(re.findall(r"# TYPE (\w+) (\w+)\n", text))
-    expect(types["chime_lateness_seconds"], "histogram")
-    for name in samples:
-        assert re.sub(r"(_bucket|_sum|_count)?({.*})?$", "", name) in types, name
-    buckets = re.findall(r'chime_lateness_seconds_bucket{le="(.*)"} (\d+)', text)
+def histogram(text: str, name: str) -> list[int]:
+    """Checks its form, and returns its cumulative counts."""
+    assert f"# TYPE {name} histogram\n" in text, name
+    buckets = re.findall(name + r'_bucket{le="(.*)"} (\d+)', text)
     bounds, counts = [float(le) for le, _ in buckets], [int(count) for _, count in buckets]
     expect(bounds, [2**i / 1e6 for i in range(31)] + [float("inf")])
     expect(counts, sorted(counts))
-    expect((counts[-1], samples["chime_lateness_seconds_count"]), (5, 5))
+    expect(samples_of(text)[name + "_count"], counts[-1])
+    return counts
+
+
+def test_metrics_are_typed_and_the_histogram_adds_up() -> None:
+    with serving(request_ms=200) as server:
+        for client in [server.connect().send(b"GET") for _ in range(5)]:  # a timer runs for each
+            expect(client.response().status, 408)
+        text = server.get("/metrics").body
+    types = dict(re.findall(r"# TYPE (\w+) (\w+)\n", text))
+    for name in samples_of(text):
+        assert re.sub(r"(_bucket|_sum|_count)?({.*})?$", "", name) in types, name
+    expect(histogram(text, "chime_lateness_seconds")[-1], 5)
 
 
 def test_a_stop_answers_what_has_begun_and_closes_the_idle() -> None:
@@ -129,17 +177,26 @@ def test_a_stop_answers_what_has_begun_and_closes_the_idle() -> None:
         unfinished.expect_end()
 
 
+def test_a_stop_waits_for_abandoned_work_to_come_back() -> None:
+    with serving(workers=1) as server:
+        clients = [server.connect().send(ENDLESS_WORK) for _ in range(5)]
+        server.await_metric(RUNNING, 1)
+        server.await_metric(QUEUED, 4)
+        server.stop()
+        for client in clients:
+            vanish(client)
+
+
 def test_accepting_resumes_after_descriptors_ran_out() -> None:
-    with serving() as server:
+    with serving(launcher=["prlimit", "--nofile=32"]) as server:
         monitor = server.connect()
         expect(monitor.get("/").status, 200)
-        resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE, (32, 32))
         clients = [server.connect().send(request_for("/")) for _ in range(40)]
         timer_runs = "chime_lateness_seconds_count"  # only the end of a pause is one
         wait_until(lambda: samples_of(monitor.get("/metrics").body)[timer_runs] > 0)
-        for client in clients:
-            expect(client.response().status, 200)
-            client.close()
+        for client in clients:  # all at once: each loop has a backlog, in an order of its own
+            client.socket.shutdown(socket.SHUT_WR)
+        expect({client.response().status for client in clients}, {200})
 
 
 def test_bad_options_are_named() -> None:
@@ -147,10 +204,11 @@ def test_bad_options_are_named() -> None:
         "--port=70000": "--port takes a number from 0 to 65535, not '70000'",
         "--idle-timeout=5s": "--idle-timeout takes a number",
         "--address=here": "'here' is not an IP address",
+        "--cores=0": "--cores takes a number from 1" if PER_CORE else "see --help",
         "--colour": "see --help",
         "8080": "unexpected argument '8080'",
     }.items():
-        done = run("http-server", option)
+        done = run(NAME, option)
         assert done.returncode == 2 and complaint in done.stderr, done
 
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-#ifndef SERVER_OPTIONS_H
-#define SERVER_OPTIONS_H
+#ifndef HTTP_OPTIONS_H
+#define HTTP_OPTIONS_H
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -10,10 +10,14 @@ struct options {
 	int port;
 	int64_t idle_timeout, request_timeout;
 	int workers, queue;
+	int cores;
 };
 
-/* Ends the program after --help or a mistake. */
-struct options options_parse(int argc, char **argv);
+/*
+ * Ends the program after --help or a mistake. @cores is the default for --cores, or zero if the
+ * server has no such option.
+ */
+struct options options_parse(int argc, char **argv, int cores);
 
 /* Whether @text is all one decimal number from @min to @max. */
 bool parse_number(const char *text, int min, int max, int *number);

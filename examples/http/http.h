@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* As much of HTTP/1.1 as this server needs: GET and HEAD, without bodies. */
-#ifndef SERVER_HTTP_H
-#define SERVER_HTTP_H
+/* As much of HTTP/1.1 as these servers need: GET and HEAD, without bodies. */
+#ifndef HTTP_HTTP_H
+#define HTTP_HTTP_H
 
 #include <stdbool.h>
 #include <stddef.h>

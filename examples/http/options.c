@@ -4,13 +4,13 @@
 
 #include <chime.h>
 #include <err.h>
+#include <errno.h>
 #include <getopt.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 static const char usage[] =
-	"Usage: chime-http-server [OPTION...]\n"
 	"Serves /, /slow?ms=N and /metrics, until SIGTERM or SIGINT.\n\n"
 	"  --address IP          listen here (127.0.0.1)\n"
 	"  --port N              0 takes any free port (8080)\n"
@@ -19,7 +19,11 @@ static const char usage[] =
 	"  --workers N           threads for slow work (4)\n"
 	"  --queue N             slow requests that may wait for one; the rest get 503 (64)\n";
 
-static const struct option known[] = {
+static const char cores_usage[] =
+	"  --cores N             event loops, each on its own thread (one for each usable CPU)\n";
+
+static const struct option all_options[] = {
+	{ "cores", required_argument, NULL, 'c' }, /* first, so that it can be left out */
 	{ "address", required_argument, NULL, 'a' },
 	{ "port", required_argument, NULL, 'p' },
 	{ "idle-timeout", required_argument, NULL, 'i' },
@@ -70,14 +74,19 @@ static void apply(struct options *options, const struct option *option)
 	case 'q':
 		options->queue = number_for(option, 0, INT_MAX);
 		break;
+	case 'c':
+		options->cores = number_for(option, 1, 1024);
+		break;
 	default:
-		fputs(usage, stdout);
+		printf("Usage: %s [OPTION...]\n%s%s", program_invocation_short_name, usage,
+		       options->cores ? cores_usage : "");
 		exit(0);
 	}
 }
 
-struct options options_parse(int argc, char **argv)
+struct options options_parse(int argc, char **argv, int cores)
 {
+	const struct option *known = cores ? all_options : all_options + 1;
 	struct options options = {
 		.address = "127.0.0.1",
 		.port = 8080,
@@ -85,6 +94,7 @@ struct options options_parse(int argc, char **argv)
 		.request_timeout = 5 * CHIME_SEC,
 		.workers = 4,
 		.queue = 64,
+		.cores = cores,
 	};
 	int found, index;
 
