@@ -15,6 +15,10 @@
 #define FEW_WORKERS 4
 
 static atomic_int dones; /* [any] */
+static atomic_int wakes; /* [any] */
+
+/* For .done_on: a pool with no workers, and one that has been shut down. */
+static struct chime_pool *loop, *closed;
 
 /* ---- Making inputs ------------------------------------------------------- */
 
@@ -131,10 +135,26 @@ static bool task_is_invalid(const struct chime_task *task)
 	       flags_are_invalid(task);
 }
 
+/* Another thread may be running it, so it may be in any state. */
+static void try_changes(struct chime_pool *pool, chime_id id, bool has_period)
+{
+	int64_t period = pick_number();
+	int err = chime_set_period(pool, id, period);
+
+	if (period <= 0)
+		require_equal(err, -EINVAL);
+	else
+		require(err == -ENOENT || err == (has_period ? 0 : -EINVAL), "set_period gave %d",
+			err);
+	err = chime_expedite(pool, id, pick_number());
+	require(!err || err == -ENOENT || err == -EBUSY || err == -EINVAL, "expedite gave %d", err);
+}
+
 /* Returns whether the task is owed a .done. */
 static bool try_task(struct chime_pool *pool)
 {
 	struct chime_task task = { .run = run_once, .arg = pool, .done = count_done };
+	struct chime_pool *targets[] = { NULL, NULL, loop, pool, closed };
 	struct sized input;
 	chime_id id;
 
@@ -144,6 +164,7 @@ static bool try_task(struct chime_pool *pool)
 	task.jitter = pick_number();
 	task.priority = (int32_t)pick_number();
 	task.flags = script_one_in(2) ? script_below(256) : (uint32_t)pick_number();
+	task.done_on = SCRIPT_PICK(targets);
 	input = resize(&task, sizeof(task));
 	id = chime_schedule_sized(pool, (void *)input.bytes, input.size);
 	free(input.bytes);
@@ -152,16 +173,27 @@ static bool try_task(struct chime_pool *pool)
 		require(id == -E2BIG || (id == -EINVAL && task_is_invalid(&task)), "no -E2BIG");
 	else if (task_is_invalid(&task))
 		require_equal(id, -EINVAL);
+	else if (task.done_on == closed)
+		require_equal(id, -ESHUTDOWN);
 	else
 		require(id > 0 || id == -EAGAIN, "a good task got %" PRId64, id);
+	try_changes(pool, id, task.period);
 	check_outputs(pool, task.flags & CHIME_KEEP ? id : 0);
 	return id > 0 && task.done;
 }
 
 /* ---- Configs ------------------------------------------------------------- */
 
+static void count_wake(void *context)
+{
+	require(!context, ".wake got a bad context");
+	wakes++;
+}
+
 static void pick_config(struct chime_config *config)
 {
+	unsigned int choice;
+
 	config->core_workers = (int32_t)pick_number();
 	config->max_workers = (int32_t)pick_number();
 	config->keep_alive = pick_number();
@@ -175,7 +207,10 @@ static void pick_config(struct chime_config *config)
 	config->on_full = (uint32_t)pick_number();
 	config->clock = (uint32_t)pick_number();
 	config->backend = (uint32_t)pick_number();
-	config->reserved = script_one_in(16);
+	choice = script_below(16);
+	config->reserved = choice == 15;
+	if (config->max_workers == CHIME_ZERO ? choice >= 7 : choice == 14)
+		config->wake = count_wake;
 	config->slack = pick_number();
 
 	/* Thousands of threads would make each input take seconds. */
@@ -187,6 +222,8 @@ static bool config_is_invalid(const struct chime_config *config)
 {
 	if (config->max_workers == CHIME_ZERO &&
 	    (config->queue_capacity == CHIME_ZERO || config->on_full == CHIME_FULL_BLOCK))
+		return true;
+	if (config->wake && config->max_workers != CHIME_ZERO)
 		return true;
 	if (config->max_workers && config->core_workers > 0 &&
 	    config->core_workers > config->max_workers)
@@ -226,13 +263,34 @@ static void check_answer(const struct chime_config *config, bool too_big, int er
 			"chime_create() returned %d", err);
 }
 
+/* The first task that needs the pool wakes it, or else its termination does. */
+static void use_pool(struct chime_pool *pool, const struct chime_config *config)
+{
+	const struct chime_config no_workers = { .max_workers = CHIME_ZERO };
+	bool loop_goes_first = script_one_in(2);
+	int owed = 0;
+
+	dones = wakes = 0;
+	require_equal(chime_create(&no_workers, &loop), 0);
+	require_equal(chime_create(&no_workers, &closed), 0);
+	require_equal(chime_shutdown(closed, 0), 0);
+	require_equal(chime_before_wait(pool),
+		      config->max_workers == CHIME_ZERO ? CHIME_FOREVER : -EINVAL);
+	for (int i = 0; i < FEW_WORKERS && !script_over(); i++)
+		owed += try_task(pool);
+	require_equal(chime_destroy(loop_goes_first ? loop : pool), 0);
+	require_equal(chime_destroy(loop_goes_first ? pool : loop), 0);
+	require_equal(chime_destroy(closed), 0);
+	require_equal(dones, owed);
+	require_equal(wakes, config->wake != NULL);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct chime_config config = { 0 };
 	struct chime_pool *pool;
 	struct sized input;
 	char name[40] = "";
-	int owed = 0;
 	int err;
 
 	script_open(data, size);
@@ -243,13 +301,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	err = chime_create_sized((void *)input.bytes, input.size, &pool);
 	free(input.bytes);
 	check_answer(&config, input.too_big, err);
-	if (err)
-		return 0;
-
-	dones = 0;
-	for (int i = 0; i < FEW_WORKERS && !script_over(); i++)
-		owed += try_task(pool);
-	require_equal(chime_destroy(pool), 0);
-	require_equal(dones, owed);
+	if (!err)
+		use_pool(pool, &config);
 	return 0;
 }

@@ -1,7 +1,7 @@
 wraps = []
 foreach name : [
   'malloc', 'calloc', 'aligned_alloc', 'free',
-  'mmap64', 'munmap', 'madvise',
+  'mmap64', 'munmap', 'mprotect', 'madvise',
   'pthread_create', 'pthread_join', 'pthread_attr_init',
   'pthread_key_create', 'pthread_setspecific', 'pthread_atfork',
   'fopen64', 'eventfd', 'timerfd_create', 'epoll_create1', 'epoll_ctl',

@@ -284,6 +284,88 @@ Test(faults, in_an_event_loop)
 	fail_each_request(run_an_event_loop);
 }
 
+static atomic_int wakes; /* [any] */
+
+static void count_wake(void *context)
+{
+	(void)context;
+	wakes++;
+}
+
+/* Until it terminates, which it cannot if a refused task has kept its room there. */
+static void drain_loop(struct chime_pool *loop)
+{
+	ASSERT_EQ(chime_shutdown(loop, 0), 0);
+	while (chime_run(loop, 0, 0) != -ESHUTDOWN) {
+		const int before = wakes;
+
+		if (chime_before_wait(loop))
+			EVENTUALLY(wakes > before);
+	}
+}
+
+/* All that can fail comes before a task is accepted, so the rest goes through in any shortage. */
+static void send_results_to(struct chime_pool *pool, struct chime_pool *target)
+{
+	const struct tally *parked = OFFER(pool, .delay = CHIME_FOREVER, .done_on = target);
+	const struct tally *periodic =
+		OFFER(pool, .delay = HOUR, .period = HOUR, .done_on = target);
+
+	OFFER(pool, .priority = 1, .done_on = target);
+	if (parked)
+		ASSERT_EQ(chime_expedite(pool, parked->id, 0), 0);
+	if (!periodic)
+		return;
+	ASSERT_EQ(chime_set_period(pool, periodic->id, 100 * CHIME_US), 0);
+	ASSERT_EQ(chime_expedite(pool, periodic->id, 0), 0);
+	EVENTUALLY(periodic->runs >= 3);
+	ASSERT_THAT(chime_cancel_sync(pool, periodic->id), >=, 0);
+}
+
+static void assert_results_are_back(void)
+{
+	for (int i = 0; i < offered; i++)
+		ASSERT_EQ(tallies[i].ends, tallies[i].id > 0);
+}
+
+static void bring_results_to_a_loop(void)
+{
+	struct chime_pool *loop = TRY_POOL(.max_workers = CHIME_ZERO, .wake = count_wake);
+	struct chime_pool *pool = loop ? TRY_POOL(.max_workers = 1) : NULL;
+
+	if (pool) {
+		send_results_to(pool, loop);
+		drain_loop(loop);
+		assert_results_are_back();
+		settle(pool);
+	}
+	ASSERT_EQ(chime_destroy(loop), 0);
+}
+
+/* The target's first worker starts for them, and the last task outlives the target. */
+static void bring_results_to_workers(void)
+{
+	struct chime_pool *target = TRY_POOL(.max_workers = 1);
+	struct chime_pool *pool =
+		target ? TRY_POOL(.max_workers = 1, .decorate = keep_the_task) : NULL;
+
+	if (pool) {
+		send_results_to(pool, target);
+		for (int i = 0; i < offered; i++)
+			EVENTUALLY(tallies[i].id < 0 || tallies[i].ends);
+		OFFER(pool, .delay = HOUR, .done_on = target);
+	}
+	ASSERT_EQ(chime_destroy(target), 0);
+	if (pool)
+		settle(pool);
+}
+
+Test(faults, in_results_that_come_back)
+{
+	fail_each_request(bring_results_to_a_loop);
+	fail_each_request(bring_results_to_workers);
+}
+
 /* Enough tasks for the index and the heaps to grow, and for memory to go back and be reused. */
 static void burst_twice(void)
 {

@@ -84,6 +84,13 @@ int __wrap_munmap(void *address, size_t size)
 	return __real_munmap(address, size);
 }
 
+/* As with strict overcommit, where making a mapping writable is what takes the memory. */
+WRAPPED(mprotect);
+int __wrap_mprotect(void *address, size_t size, int protection)
+{
+	return must_fail("mprotect", ENOMEM) ? -1 : __real_mprotect(address, size, protection);
+}
+
 /* As after mlockall(), when pages that were given back keep their contents. */
 WRAPPED(madvise);
 int __wrap_madvise(void *address, size_t size, int advice)

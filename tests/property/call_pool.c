@@ -6,9 +6,18 @@
 
 /* ---- Coming to rest ------------------------------------------------------ */
 
+static bool is_terminated(void)
+{
+	return model_finished() && !top;
+}
+
+static bool pool_is_needed(void)
+{
+	return order_find_due(UINT64_MAX) || is_terminated();
+}
+
 static void require_no_callback_owed(void)
 {
-
 	for_each_task(task)
 		require(task->stage != CLOSING, "task %d is owed its .done", task->number);
 	if (model.config.terminated && !top)
@@ -61,6 +70,7 @@ void call_end(void)
 		advance(0);
 		return;
 	}
+	require(top || !model.is_asleep || !pool_is_needed(), "the pool was not woken");
 	require_no_callback_owed();
 }
 
@@ -80,9 +90,27 @@ void call_advance(void)
 		advance(duration);
 }
 
-static bool is_terminated(void)
+static int64_t before_wait(void)
 {
-	return model_finished() && !top;
+	int64_t got = chime_before_wait(pool);
+
+	trace("before_wait = %" PRId64, got);
+	model.is_asleep |= got > 0 && model.config.wake;
+	return got;
+}
+
+/* Real time brings nothing due here. What was cancelled or moved can cost a needless turn. */
+void call_before_wait(void)
+{
+	int64_t got;
+
+	if (top)
+		return;
+	got = before_wait();
+	if (model_has_worker())
+		require_equal(got, -EINVAL);
+	else
+		require(!got || (got == CHIME_FOREVER && !pool_is_needed()), "that is wrong");
 }
 
 void call_run(void)
@@ -90,7 +118,7 @@ void call_run(void)
 	struct frame call = { .kind = IN_CHIME_RUN };
 	int limit = (int)script_below(4);
 	bool finished = model_finished();
-	int64_t timeout = order_find_due(UINT64_MAX) || is_terminated() ? CHIME_FOREVER : 0;
+	int64_t timeout = pool_is_needed() ? CHIME_FOREVER : 0;
 	int got;
 
 	trace("run, limit %d", limit);
@@ -100,6 +128,7 @@ void call_run(void)
 	}
 	frame_push(&call);
 	model.last_chime_run = call.began;
+	model.is_asleep = false;
 	got = chime_run(pool, timeout, limit);
 	trace("= %d", got);
 	call_end();
@@ -115,8 +144,11 @@ void call_run(void)
 	for_each_task(task)
 		if (task->stage == PENDING)
 			return;
-	if (!top)
-		require_equal(chime_next_deadline(pool), CHIME_FOREVER);
+	if (top)
+		return;
+	require_equal(chime_next_deadline(pool), CHIME_FOREVER);
+	if (loop_pool() && !is_terminated())
+		require_equal(before_wait(), CHIME_FOREVER);
 }
 
 void call_next_deadline(void)
@@ -141,7 +173,7 @@ void call_fd(void)
 		return;
 	}
 	require(watch.fd >= 0, "chime_fd() returned %d", watch.fd);
-	if (!top && (order_find_due(UINT64_MAX) || is_terminated()))
+	if (!top && pool_is_needed())
 		require_equal(poll(&watch, 1, 0), 1);
 }
 

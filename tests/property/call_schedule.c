@@ -52,6 +52,8 @@ static void pick_full_form(struct chime_task *spec)
 	spec->priority = pick_priority();
 	if (script_below(5) >= 2)
 		pick_timer(spec);
+	if (loop_pool() && script_one_in(2))
+		spec->done_on = loop_pool();
 }
 
 /* Fills in @spec as the short forms are documented to. */
@@ -98,9 +100,10 @@ static struct task *add_task(enum form form, struct chime_task *spec)
 	spec->arg = &task->given;
 	task->spec = *spec;
 	trace("%s task %d: delay %" PRId64 ", period %" PRId64 ", slack %" PRId64
-	      ", jitter %" PRId64 ", priority %d, flags %#x%s",
+	      ", jitter %" PRId64 ", priority %d, flags %#x%s%s",
 	      names[form], task->number, spec->delay, spec->period, spec->slack, spec->jitter,
-	      spec->priority, spec->flags, spec->done ? ", done" : "");
+	      spec->priority, spec->flags, spec->done ? ", done" : "",
+	      spec->done_on ? ", done_on" : "");
 	return task;
 }
 

@@ -114,23 +114,22 @@ static void follow_reset_in_decorate(struct task *task, int64_t deadline, int go
 	task->reset_to = deadline;
 }
 
-void call_reset(void)
+static void move_task(struct task *task, int (*move)(struct chime_pool *, chime_id, int64_t),
+		      int64_t time)
 {
 	struct frame call = { .kind = IN_CANCEL_OR_RESET };
-	struct task *task = pick_task();
-	bool absolute = script_one_in(2);
-	int64_t time = pick_time(absolute);
-	int64_t deadline = model_deadline(time, absolute);
+	int64_t deadline = model_deadline(time, move == chime_reset_at);
 	struct task before = *task;
 	int got;
 
 	if (deadline <= model.now && !may_wake_worker())
 		return;
-	trace("%s task %d, %" PRId64, absolute ? "reset_at" : "reset", task->number, time);
+	trace("%s task %d to %" PRId64 ", given as %" PRId64,
+	      move == chime_expedite ? "expedite" : "reset", task->number, deadline, time);
 	if (task->stage == PENDING && task->timer)
 		model_move(task, deadline);
 	frame_push(&call);
-	got = absolute ? chime_reset_at(pool, task->id, time) : chime_reset(pool, task->id, time);
+	got = move(pool, task->id, time);
 	trace("= %d", got);
 
 	if (before.stage == RUNNING)
@@ -148,6 +147,74 @@ void call_reset(void)
 	if (!got)
 		task->asked_at = call.began;
 	call_end();
+}
+
+void call_reset(void)
+{
+	struct task *task = pick_task();
+	bool absolute = script_one_in(2);
+
+	move_task(task, absolute ? chime_reset_at : chime_reset, pick_time(absolute));
+}
+
+/* Before jitter. CHIME_FOREVER if it has no next run that could stay where it is. */
+static int64_t next_deadline_of(const struct task *task)
+{
+	if (task->cancelled || (!task->timer && task->stage != RUNNING))
+		return CHIME_FOREVER;
+	if (task->stage == ACCEPTED && !task->reset)
+		return model_deadline(task->spec.delay, task->spec.flags & CHIME_ABSOLUTE);
+	if (task->stage == ACCEPTED || task->stage == RUNNING)
+		return model_next_deadline(task);
+	return task->stage == PENDING ? task->base : CHIME_FOREVER;
+}
+
+static void expedite_in_vain(struct task *task, int64_t delay)
+{
+	int got = chime_expedite(pool, task->id, delay);
+
+	trace("expedite task %d in vain, %" PRId64 " = %d", task->number, delay, got);
+	require_either(got, 0, task->stage == RUNNING && doomed_during_run(task) ? -ESHUTDOWN : 0);
+	task->retry |= !got && task->stage == RUNNING && in_callback(task);
+}
+
+/* Whether its next deadline depends on when this run ends, and so may be settled early or late. */
+static bool is_open_ended(const struct task *task)
+{
+	return task->stage == RUNNING && task->spec.flags & (CHIME_FIXED_DELAY | CHIME_SKIP_MISSED);
+}
+
+/* Where jitter decides which of the two is sooner, no call is made. */
+void call_expedite(void)
+{
+	struct task *task = pick_task();
+	int64_t delay = pick_time(false);
+	int64_t asked = model_deadline(delay, false), next = next_deadline_of(task);
+	int64_t latest = time_add(next, task->spec.jitter);
+
+	if (latest <= asked && latest != CHIME_FOREVER && (task->reset || !is_open_ended(task)))
+		expedite_in_vain(task, delay);
+	else if (next == CHIME_FOREVER || next > time_add(asked, task->spec.jitter))
+		move_task(task, chime_expedite, delay);
+}
+
+void call_set_period(void)
+{
+	struct task *task = pick_task();
+	int64_t period = pick_time(false);
+	bool is_live = task->stage >= ACCEPTED && task->stage <= RUNNING && !task->cancelled;
+	int got;
+
+	if (is_open_ended(task) && task->reset)
+		return;
+	got = chime_set_period(pool, task->id, period);
+	trace("set_period of task %d, %" PRId64 " = %d", task->number, period, got);
+	if (!is_live)
+		require_either(got, -ENOENT, period > 0 ? -ENOENT : -EINVAL);
+	else
+		require_equal(got, period > 0 && task->spec.period ? 0 : -EINVAL);
+	if (!got)
+		task->spec.period = period;
 }
 
 /* ---- Outcomes ------------------------------------------------------------ */

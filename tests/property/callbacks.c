@@ -176,8 +176,13 @@ static void finish_closing(struct task *task)
 
 void on_done(void *arg, chime_id id, enum chime_state end, int result)
 {
-	struct task *task = begin_closing(arg, false);
+	struct task *task = task_of(arg);
 
+	if (task->spec.done_on) {
+		loop_note_done(task, id, end, result);
+		return;
+	}
+	begin_closing(arg, false);
 	observe_id(task, id);
 	observe_end(task, end);
 	require_equal(result, task->result);
@@ -192,6 +197,7 @@ void on_take_back(void *context, const struct chime_task *spec)
 
 	require(context == &model && spec->run == task->spec.run && spec->done == task->spec.done,
 		"task %d came back with the wrong pointers", task->number);
+	require(!spec->done_on, "task %d came back with its .done_on", task->number);
 	require_equal(spec->period, task->spec.period);
 	require_equal(spec->jitter, task->spec.jitter);
 	require_equal(spec->priority, task->spec.priority);
@@ -228,6 +234,7 @@ void on_decorate(void *context, chime_id id, struct chime_task *spec)
 	require(context == &model, "decorate was given the wrong context");
 	require(top->task == task && task->stage == ACCEPTED, "task %d was not just accepted",
 		task->number);
+	require(spec->done_on == task->spec.done_on, "decorate was given the wrong .done_on");
 	observe_id(task, id);
 	observe(NULL);
 	if (script_one_in(2))
@@ -247,4 +254,12 @@ void on_terminated(void *context)
 	require_equal(++terminations, 1);
 	play_inside(IN_HOOK, NULL);
 	leave();
+}
+
+void on_wake(void *context)
+{
+	trace("wake");
+	require(context == &model, "wake was given the wrong context");
+	require(model.is_asleep, "the pool was woken, and was not asleep");
+	model.is_asleep = false;
 }

@@ -22,6 +22,8 @@ void call_schedule_invalid(void);
 /* call_task.c */
 void call_cancel(void);
 void call_reset(void);
+void call_expedite(void);
+void call_set_period(void);
 void call_query(void);
 void call_wait(void);
 void call_release(void);
@@ -33,6 +35,7 @@ void call_run(void);
 void call_advance(void);
 void call_next_deadline(void);
 void call_fd(void);
+void call_before_wait(void);
 void call_tune(void);
 void call_shutdown(void);
 void call_await(void);
@@ -40,6 +43,13 @@ void call_destroy(void);
 
 /* Ends the call on top of the stack, and checks that it has left nothing undone. */
 void call_end(void);
+
+/* call_loop.c. A script that has no loop has NULL for its pool. */
+void loop_open(void);
+void loop_close(void);
+struct chime_pool *loop_pool(void);
+void loop_note_done(struct task *task, chime_id id, enum chime_state end, int result);
+void call_loop(void);
 
 /* stats.c */
 void stats_begin(void);
@@ -60,5 +70,6 @@ void on_decorate(void *context, chime_id id, struct chime_task *spec);
 void on_before_run(void *context, chime_id id, void *arg);
 void on_after_run(void *context, chime_id id, void *arg, int result);
 void on_terminated(void *context);
+void on_wake(void *context);
 
 #endif

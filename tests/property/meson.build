@@ -2,6 +2,7 @@
 model_dep = declare_dependency(
   link_with: static_library(
     'model',
+    'call_loop.c',
     'call_pool.c',
     'call_schedule.c',
     'call_task.c',

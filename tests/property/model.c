@@ -102,7 +102,7 @@ void model_room_made(struct task *newcomer)
 
 static int admit(struct task *task, bool worker_free)
 {
-	if (model.phase != CHIME_ACCEPTING)
+	if (model.phase != CHIME_ACCEPTING || (task->spec.done_on && model.loop_is_shut))
 		return -ESHUTDOWN;
 	if (at_max_tasks())
 		return -EAGAIN;
@@ -218,7 +218,8 @@ static int64_t missed_periods(const struct task *task)
 	return (model.now - task->base) / task->spec.period;
 }
 
-static int64_t next_deadline(const struct task *task)
+/* Of a task that is running. */
+int64_t model_next_deadline(const struct task *task)
 {
 	int64_t period = task->spec.period;
 
@@ -254,7 +255,7 @@ void model_finish_run(struct task *task)
 	task->route = ROUTE_WAIT;
 	task->moved = true;
 
-	arm(task, next_deadline(task));
+	arm(task, model_next_deadline(task));
 	if (task->cancelled) {
 		task->end_in_doubt = task->fate != SAFE;
 		model_end(task, CHIME_CANCELLED);
@@ -268,7 +269,9 @@ void model_finish_run(struct task *task)
 void model_end(struct task *task, enum chime_state end)
 {
 	task->end = end;
-	task->stage = task->spec.done || task->taken_back ? CLOSING : ENDED;
+	task->ended_at = ++model.ticks;
+	task->handed_over = task->spec.done_on && !task->taken_back;
+	task->stage = (task->spec.done && !task->handed_over) || task->taken_back ? CLOSING : ENDED;
 	model.stats.completed += end == CHIME_COMPLETED;
 	model.stats.failed += end == CHIME_FAILED;
 	model.stats.cancelled += end == CHIME_CANCELLED;

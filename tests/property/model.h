@@ -73,6 +73,8 @@ struct task {
 	enum chime_state end;
 	bool end_in_doubt; /* both cancelled and dropped: it may end as either */
 	bool taken_back;
+	bool handed_over;  /* to the loop, which has yet to make the call */
+	uint64_t ended_at; /* a tick */
 };
 
 struct model {
@@ -86,6 +88,8 @@ struct model {
 
 	enum chime_phase phase; /* never CHIME_TERMINATED: see model_finished() */
 	bool drop_delayed, keep_periodic;
+	bool is_asleep; /* since chime_before_wait(), and not yet woken */
+	bool loop_is_shut;
 
 	/* The totals. Runs whose deadline was still a range are in no bucket. */
 	struct chime_stats stats;
@@ -110,6 +114,7 @@ void model_room_made(struct task *newcomer);
 void model_publish(struct task *task);
 void model_move(struct task *task, int64_t deadline);
 void model_start_run(struct task *task);
+int64_t model_next_deadline(const struct task *task);
 void model_finish_run(struct task *task);
 void model_cancel(struct task *task);
 void model_end(struct task *task, enum chime_state end);

@@ -17,16 +17,23 @@ struct move {
 static void call_elsewhere(void);
 
 static const struct move moves[] = {
-	{ call_query, 8 },     { call_wait, 4 },
-	{ call_self, 4 },      { call_stats, 2 },
-	{ call_await, 2 },     { call_next_deadline, 3 },
-	{ call_fd, 2 },	       { call_schedule_invalid, 1 },
-	{ call_tune, 1 },      { call_release, 3 },
-	{ call_schedule, 40 }, { call_cancel, 10 },
-	{ call_reset, 20 },    { call_advance, 12 },
-	{ call_run, 8 },       { call_elsewhere, 6 },
-	{ call_shutdown, 2 },
+	{ call_query, 8 },	{ call_wait, 4 },
+	{ call_self, 4 },	{ call_stats, 2 },
+	{ call_await, 2 },	{ call_next_deadline, 3 },
+	{ call_fd, 2 },		{ call_schedule_invalid, 1 },
+	{ call_tune, 1 },	{ call_release, 3 },
+	{ call_schedule, 40 },	{ call_cancel, 10 },
+	{ call_reset, 20 },	{ call_advance, 12 },
+	{ call_run, 8 },	{ call_elsewhere, 6 },
+	{ call_shutdown, 2 },	{ call_expedite, 10 },
+	{ call_set_period, 5 }, { call_before_wait, 5 },
+	{ call_loop, 16 },
 };
+
+/* Half the scripts have no loop, and make only the first moves, as a program for 0.1.0 would. */
+#define FIRST_MOVES 17
+
+static size_t move_count;
 
 /* A script leaves some moves out, which lets it get to states that they would cut short. */
 static bool left_out[COUNT_OF(moves)];
@@ -79,7 +86,7 @@ static void make_move(void)
 	unsigned int choice;
 	size_t i;
 
-	for (i = 0; i < COUNT_OF(moves); i++)
+	for (i = 0; i < move_count; i++)
 		total += moves[i].weight;
 	choice = script_below(total);
 	for (i = 0; choice >= moves[i].weight; i++)
@@ -117,7 +124,7 @@ static void call_elsewhere(void)
 static bool some_task_is_unobservable(void)
 {
 	for_each_task(task)
-		if (task->stage == PENDING && !task->id && !task->spec.done)
+		if (task->stage == PENDING && !task->id && (!task->spec.done || task->spec.done_on))
 			return true;
 	return false;
 }
@@ -183,10 +190,12 @@ static void pick_config(struct chime_config *config)
 static void pick_style(void)
 {
 	static const int64_t units[] = { 1, 500, CHIME_MS, 600 * CHIME_SEC };
+	unsigned int choice = script_below(256);
 
-	time_unit = SCRIPT_PICK(units);
+	time_unit = units[choice % COUNT_OF(units)];
+	move_count = choice >= 128 ? COUNT_OF(moves) : FIRST_MOVES;
 	extreme_times = script_one_in(4);
-	for (size_t i = 0; i < COUNT_OF(moves); i++)
+	for (size_t i = 0; i < move_count; i++)
 		left_out[i] = moves[i].make != call_schedule && script_one_in(6);
 }
 
@@ -205,12 +214,18 @@ int play(const uint8_t *script, size_t size)
 
 	pick_config(&model.config);
 	pick_style();
+	if (move_count > FIRST_MOVES && !model_has_worker() && !script_one_in(4))
+		model.config.wake = on_wake;
 	err = chime_create(&model.config, &pool);
 	if (err == -EOPNOTSUPP)
 		return err;
 	require_equal(err, 0);
+	if (move_count > FIRST_MOVES)
+		loop_open();
 	for (int after_end = 0; !script_over() && after_end < 8; after_end += model_finished())
 		make_move();
 	call_destroy();
+	if (loop_pool())
+		loop_close();
 	return (int)model.stats.runs;
 }
