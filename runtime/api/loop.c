@@ -102,6 +102,9 @@ static int64_t loop_wake_time(struct chime_pool *pool)
 
 	if (unlikely(mode & (MODE_STOP | MODE_TERMINATED)))
 		return mode & MODE_TERMINATED ? 0 : CHIME_FOREVER;
+	if (!scan_has_pending(&pool->store, KIND_TIMER) &&
+	    !scan_has_pending(&pool->store, KIND_QUEUED))
+		return CHIME_FOREVER;
 	need = next_need(&pool->store);
 	/* The wall clock may have been stepped back since that turn. */
 	if (need <= atomic_load_explicit(&pool->loop.due_by, memory_order_relaxed) &&
@@ -109,8 +112,7 @@ static int64_t loop_wake_time(struct chime_pool *pool)
 		return 0;
 	if (unlikely(pool->is_manual))
 		return time_has_come(need, pool_now(pool)) ? 0 : CHIME_FOREVER;
-	return scan_has_pending(&pool->store, KIND_TIMER) ? pool_wake_time(pool, need)
-							  : CHIME_FOREVER;
+	return pool_wake_time(pool, need);
 }
 
 /* How long there is until @time, which is on a real clock unless it is zero or never. */
