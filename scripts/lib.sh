@@ -58,7 +58,8 @@ compile() {
 
 # need_suite: what the test suite and the examples' tests take.
 need_suite() {
-	need_toolchain python3 libcriterion-dev libseccomp-dev systemtap-sdt-dev wrk strace
+	need_toolchain python3 libcriterion-dev libseccomp-dev libuv1-dev libevent-dev \
+		systemtap-sdt-dev wrk strace
 }
 
 # run_suite NAME [MESON_TEST_ARG...]: builds the tree $BUILD/NAME, runs its tests and counts them.

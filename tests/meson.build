@@ -7,6 +7,7 @@ subdir('behaviour')
 subdir('slack')
 subdir('guest')
 subdir('host')
+subdir('loops')
 subdir('faults')
 subdir('port')
 

@@ -59,7 +59,7 @@ else
 fi
 
 need_toolchain python3 clang clang-format clang-tidy shellcheck mypy \
-	systemtap-sdt-dev libcriterion-dev libevent-dev libev-dev libclang-rt-dev
+	systemtap-sdt-dev libcriterion-dev libevent-dev libev-dev libuv1-dev libclang-rt-dev
 
 check clang-format '\.(c|h|cc)$' clang-format --dry-run --Werror
 check layers '^runtime/.*\.[ch]$' python3 scripts/check_layers.py

@@ -12,7 +12,6 @@
 
 #include "tasks.inc"
 
-#include "loops.inc"
 #include "pools.inc"
 
 static struct chime_pool *manual_pool(void)
@@ -181,19 +180,6 @@ static void results_and_bounds(void)
 	chime_destroy(pool);
 }
 
-static void event_loop(void)
-{
-	const struct chime_config config = { .max_workers = CHIME_ZERO };
-	struct chime_pool *pool;
-	int runs = 0;
-
-	CHECK(chime_create(&config, &pool) == 0);
-	for (int i = 0; i < 200; i++)
-		CHECK(chime_after(pool, CHIME_MS, count, &runs) > 0);
-	chime_shutdown(pool, 0);
-	CHECK(run_loop(pool) == 0 && runs == 200);
-}
-
 int main(void)
 {
 	who_frees_arg();
@@ -203,7 +189,6 @@ int main(void)
 	repeating();
 	changing_the_period();
 	results_and_bounds();
-	event_loop();
 	CHECK(hourly_runs_in_a_day() == 24);
 	return 0;
 }

@@ -1,0 +1,30 @@
+loops_guide = custom_target(
+  input: files('../../scripts/markdown_code.py', '../../docs/guide/loops.md'),
+  output: 'loops.inc',
+  command: [find_program('python3'), '@INPUT@', 'c'],
+  capture: true,
+)
+
+criterion_tests += executable(
+  'loops',
+  files(
+    'done_on.c',
+    'expedite.c',
+    'fixtures.c',
+    'guide.c',
+    'handshake.c',
+    'layouts.c',
+    'stopping.c',
+    'system_calls.c',
+    'turns.c',
+  ),
+  loops_guide,
+  c_args: '-Wno-unused-parameter', # The guide's callbacks have some.
+  dependencies: [
+    chime_dep,
+    guest_dep,
+    dependency('libevent_core'),
+    dependency('libseccomp'),
+    dependency('libuv'),
+  ],
+)
