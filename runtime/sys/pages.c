@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 #include "sys/pages.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Linux 5.18, which Debian 12's headers lack. */
+/* The kernel's values, which musl's headers and those of older glibcs lack. */
+#define PAGES_POPULATE_WRITE 23
 #define PAGES_DONTNEED_LOCKED 24
+#define PAGES_LOCK_ON_FAULT 1
 
 /* With no access yet, since under mlockall(MCL_FUTURE) the kernel would fill all of it. */
 static char *reserve(size_t size)
@@ -19,9 +22,9 @@ static char *reserve(size_t size)
 
 static void *open_up(char *start, size_t size)
 {
-	/* Only a locked mapping refuses this. Its pages are then locked as they are touched. */
-	if (madvise(start, size, MADV_DONTNEED))
-		syscall(SYS_mlock2, start, size, 1 /* MLOCK_ONFAULT */);
+	/* Only a locked mapping gives this error. Its pages are then locked as they are touched. */
+	if (madvise(start, size, MADV_DONTNEED) && errno == EINVAL)
+		syscall(SYS_mlock2, start, size, PAGES_LOCK_ON_FAULT);
 	/* A huge page would bring in the parts that are meant to stay untouched. */
 	madvise(start, size, MADV_NOHUGEPAGE);
 	if (!mprotect(start, size, PROT_READ | PROT_WRITE))
@@ -29,11 +32,6 @@ static void *open_up(char *start, size_t size)
 	pages_unmap(start, size);
 	return NULL;
 }
-
-/* The kernel's value, which musl and glibc 2.28 lack. */
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23
-#endif
 
 void *pages_map(size_t size)
 {
@@ -64,7 +62,7 @@ void pages_unmap(void *start, size_t size)
 
 void pages_populate(void *start, size_t size)
 {
-	madvise(start, size, MADV_POPULATE_WRITE);
+	madvise(start, size, PAGES_POPULATE_WRITE);
 }
 
 bool pages_release(void *start, size_t size)

@@ -62,8 +62,7 @@ static int add_module_tls(struct dl_phdr_info *module, size_t size, void *sum)
 	return 0;
 }
 
-/* glibc takes static thread-local data out of each stack. Its size is settled as a program starts.
- */
+/* glibc takes static thread-local data out of each stack. Its size is settled at start-up. */
 static size_t tls_size(void)
 {
 	static _Atomic size_t known; /* [any] zero until it has been added up */
@@ -74,6 +73,12 @@ static size_t tls_size(void)
 		atomic_store(&known, sum);
 	}
 	return sum;
+}
+
+/* Early, as the sum takes the loader's lock, which a child of fork() may find held for good. */
+__attribute__((constructor)) static void learn_tls_size(void)
+{
+	tls_size();
 }
 
 static int set_stack_size(pthread_attr_t *attributes, size_t size)

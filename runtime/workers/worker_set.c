@@ -67,12 +67,13 @@ static void *thread_main(void *arg)
 	return NULL;
 }
 
+/* Callers that were already waiting for the lock fail too, and must not lengthen the pause. */
 static void note_failed_start(struct worker_set *set)
 {
-	int64_t long_ago = clock_read(CLOCK_MONOTONIC) - RETRY_BURST * RETRY_INTERVAL;
+	int64_t now = clock_read(CLOCK_MONOTONIC);
+	int64_t from = time_max(atomic_load(&set->retry_at), now - RETRY_BURST * RETRY_INTERVAL);
 
-	atomic_store(&set->retry_at,
-		     time_max(atomic_load(&set->retry_at), long_ago) + RETRY_INTERVAL);
+	atomic_store(&set->retry_at, time_min(from, now) + RETRY_INTERVAL);
 }
 
 /* With no worker at all a call must try, as it would otherwise have to refuse its task. */

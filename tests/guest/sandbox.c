@@ -79,9 +79,8 @@ static void use_every_worker(struct chime_pool *pool, int count)
 /* Its first worker has slept. The back end is named, so later workers try it under a filter too. */
 static struct chime_pool *start_one_worker(void)
 {
-	struct chime_pool *pool;
+	struct chime_pool *pool = POOL(.max_workers = 1);
 
-	pool = POOL(.max_workers = 1);
 	exercise(pool);
 	ASSERT_EQ(count_rings(), stats_of(pool).backend == CHIME_BACKEND_URING);
 	return pool;
@@ -185,6 +184,8 @@ static void run_out_of_descriptors(void)
 
 	limit_descriptors(0);
 	grow_and_work(pool);
+	/* A new pool can get no ring, so it must not ask for one by name. */
+	unsetenv("CHIME_BACKEND");
 	ASSERT_THAT(default_workers(), >=, 2);
 	ASSERT_EQ(chime_fd(loop), -EMFILE);
 	limit_descriptors(256);

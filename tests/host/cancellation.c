@@ -102,6 +102,169 @@ Test(cancellation, in_an_event_loop)
 	with_cancel_pending(destroy, loop);
 }
 
+/* ---- In callbacks, each of which reaches a cancellation point ------------ */
+
+static atomic_int callbacks; /* [any] that got past theirs */
+
+static void hook(void *context)
+{
+	(void)context;
+	pthread_testcancel();
+	callbacks++;
+}
+
+static int run(void *arg)
+{
+	hook(arg);
+	return 0;
+}
+
+static void done(void *arg, chime_id id, enum chime_state end, int result)
+{
+	(void)id, (void)end, (void)result;
+	hook(arg);
+}
+
+static void decorate(void *context, chime_id id, struct chime_task *task)
+{
+	(void)id, (void)task;
+	hook(context);
+}
+
+static void take_back(void *context, const struct chime_task *task)
+{
+	(void)task;
+	hook(context);
+}
+
+static chime_id schedule(struct chime_pool *pool, int64_t delay)
+{
+	return TRY_SCHEDULE(pool, .run = run, .done = done, .delay = delay);
+}
+
+static void reach_each_callback(void *loop)
+{
+	chime_before_wait(loop);
+	schedule(loop, 0);			   /* .decorate, .wake */
+	schedule(loop, 0);			   /* .decorate; the queue is full: .run, .done */
+	chime_run(loop, 0, 0);			   /* .run, .done */
+	chime_cancel(loop, schedule(loop, 1));	   /* .decorate, .done */
+	schedule(loop, 1);			   /* .decorate */
+	chime_advance(loop, 1);			   /* .run, .done */
+	schedule(loop, 1);			   /* .decorate */
+	chime_shutdown_now(loop, take_back, NULL); /* that, and .terminated */
+}
+
+Test(cancellation, in_each_callback_on_the_callers_thread)
+{
+	struct chime_pool *loop =
+		MANUAL_POOL(.queue_capacity = 1, .on_full = CHIME_FULL_RUN_HERE,
+			    .decorate = decorate, .wake = hook, .terminated = hook);
+
+	with_cancel_pending(reach_each_callback, loop);
+	ASSERT_EQ(callbacks, 15);
+	finish_pool(loop);
+}
+
+static void call_with_cancel_disabled(void *loop)
+{
+	int state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+	schedule(loop, 0);
+	chime_run(loop, 0, 0);
+	pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, &state);
+	callbacks += state == PTHREAD_CANCEL_DISABLE;
+}
+
+Test(cancellation, that_the_caller_has_disabled_stays_so)
+{
+	struct chime_pool *loop = POOL(.max_workers = CHIME_ZERO);
+
+	with_cancel_pending(call_with_cancel_disabled, loop);
+	ASSERT_EQ(callbacks, 3);
+	finish_pool(loop);
+}
+
+/* ---- In waits ------------------------------------------------------------ */
+
+/* A pool whose only worker a kept task holds, and whose queue is full. */
+struct waiter {
+	struct chime_pool *pool;
+	chime_id id;
+	int64_t (*wait)(const struct waiter *waiter);
+	int64_t result;
+};
+
+static int64_t wait_for_outcome(const struct waiter *waiter)
+{
+	return chime_wait(waiter->pool, waiter->id, PATIENCE, NULL);
+}
+
+static int64_t wait_for_cancel(const struct waiter *waiter)
+{
+	return chime_cancel_sync(waiter->pool, waiter->id);
+}
+
+static int64_t wait_for_room(const struct waiter *waiter)
+{
+	return chime_submit(waiter->pool, do_nothing, NULL);
+}
+
+static int64_t wait_for_termination(const struct waiter *waiter)
+{
+	chime_shutdown(waiter->pool, 0);
+	return !chime_await_termination(waiter->pool, PATIENCE);
+}
+
+static void *wait_and_be_cancelled(void *arg)
+{
+	struct waiter *waiter = arg;
+
+	waiter->result = waiter->wait(waiter);
+	pthread_testcancel();
+	return NULL;
+}
+
+static void cancel_during(int64_t (*wait)(const struct waiter *waiter))
+{
+	struct waiter waiter = { .wait = wait };
+	struct gate gate = { 0 };
+	void *result = NULL;
+	pthread_t thread;
+
+	waiter.pool = POOL(.max_workers = 1, .queue_capacity = 1, .on_full = CHIME_FULL_BLOCK);
+	waiter.id = SCHEDULE(waiter.pool, .run = gate_task, .arg = &gate, .flags = CHIME_KEEP);
+	EVENTUALLY(gate.arrived);
+	accepted(chime_submit(waiter.pool, do_nothing, NULL));
+	thread = start_thread(wait_and_be_cancelled, &waiter);
+	EVENTUALLY(count_threads_awake() == 1);
+	ASSERT_EQ(pthread_cancel(thread), 0);
+	linger();
+	gate_open(&gate);
+	ASSERT_EQ(pthread_join(thread, &result), 0);
+	ASSERT_EQ(result == PTHREAD_CANCELED, true);
+	ASSERT_THAT(waiter.result, >, 0);
+	if (wait != wait_for_termination)
+		exercise(waiter.pool);
+	finish_pool(waiter.pool);
+}
+
+static void cancel_during_each_wait(void)
+{
+	cancel_during(wait_for_outcome);
+	cancel_during(wait_for_cancel);
+	cancel_during(wait_for_room);
+	cancel_during(wait_for_termination);
+}
+
+Test(cancellation, of_a_thread_that_is_asleep_in_a_call)
+{
+	in_child(cancel_during_each_wait);
+}
+
+/* ---- Of workers ---------------------------------------------------------- */
+
 static int cancel_own_worker(void *arg)
 {
 	(void)arg;

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -144,6 +145,74 @@ Test(inheritance, profiling_signals_are_as_the_creator_had_them)
 {
 	check_profiling_signals(SIGPROF, SIGVTALRM);
 	check_profiling_signals(SIGVTALRM, SIGPROF);
+}
+
+static _Thread_local volatile sig_atomic_t samples;
+
+static void take_sample(int number)
+{
+	(void)number;
+	samples++;
+}
+
+static int burn_until_sampled(void *arg)
+{
+	const int64_t limit = real_now() + PATIENCE / 2;
+
+	(void)arg;
+	while (samples < 2 && real_now() < limit)
+		;
+	return samples;
+}
+
+static void profile_a_task(void)
+{
+	const struct itimerval often = { { 0, 1000 }, { 0, 1000 } };
+	struct chime_pool *pool;
+
+	block_only(SIGUSR1, SIGUSR2);
+	ASSERT_EQ(sigaction(SIGPROF, &(struct sigaction){ .sa_handler = take_sample }, NULL), 0);
+	pool = POOL(.max_workers = 2);
+	ASSERT_EQ(setitimer(ITIMER_PROF, &often, NULL), 0);
+	ASSERT_THAT(run_on(pool, burn_until_sampled, NULL, 0), >=, 2);
+	exercise(pool);
+	finish_pool(pool);
+}
+
+Test(inheritance, a_profiler_samples_a_task)
+{
+	in_child(profile_a_task);
+}
+
+static int name_self(void *thread)
+{
+	*(pthread_t *)thread = pthread_self();
+	return 0;
+}
+
+/* A worker that is interrupted in its ring finishes that sleep without it. */
+Test(inheritance, samples_of_a_sleeping_worker_make_no_timer_early_or_lost)
+{
+	block_only(SIGUSR1, SIGUSR2);
+	ASSERT_EQ(sigaction(SIGPROF, &(struct sigaction){ .sa_handler = take_sample }, NULL), 0);
+	for (enum chime_clock clock = 0; clock <= CHIME_CLOCK_REALTIME; clock++) {
+		struct chime_pool *pool = POOL(.clock = clock, .max_workers = 1);
+		struct record timer = { .pool = pool };
+		pthread_t worker;
+		int64_t deadline;
+
+		run_on(pool, name_self, &worker, 0);
+		deadline = chime_now(pool) + 10 * CHIME_MS;
+		SCHEDULE(pool, RECORDED(&timer), .delay = deadline, .flags = CHIME_ABSOLUTE);
+		for (int i = 0; i < 20; i++) {
+			ASSERT_EQ(pthread_kill(worker, SIGPROF), 0);
+			pause_for(100 * CHIME_US);
+		}
+		AWAIT_END(&timer, CHIME_COMPLETED, 1);
+		ASSERT_THAT(timer.ran_at[0], >=, deadline);
+		exercise(pool);
+		finish_pool(pool);
+	}
 }
 
 Test(inheritance, the_whole_mask_can_be_kept)

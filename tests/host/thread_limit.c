@@ -7,9 +7,10 @@ SUITE(thread_limit);
 __typeof__(pthread_create) __real_pthread_create, __wrap_pthread_create;
 __typeof__(pthread_atfork) __real_pthread_atfork, __wrap_pthread_atfork;
 
-static atomic_bool at_limit; /* [any] */
-static atomic_int refusals;  /* [any] */
-static int atfork_failure;   /* [test] for the next call only */
+static atomic_bool at_limit;	  /* [any] */
+static atomic_int refusals;	  /* [any] */
+static struct gate *slow_refusal; /* [test] holds each refusal; set while no other thread calls */
+static int atfork_failure;	  /* [test] for the next call only */
 
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 			  void *(*body)(void *), void *arg)
@@ -17,6 +18,8 @@ int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 	if (!at_limit)
 		return __real_pthread_create(thread, attributes, body, arg);
 	refusals++;
+	if (slow_refusal)
+		gate_pass(slow_refusal);
 	return EAGAIN;
 }
 
@@ -57,6 +60,35 @@ Test(thread_limit, calls_back_off_and_the_first_after_a_pause_gets_its_worker)
 		gate_open(&gate);
 		finish_pool(pool);
 	}
+}
+
+static void *submit_one(void *pool)
+{
+	chime_submit(pool, do_nothing, NULL);
+	return NULL;
+}
+
+Test(thread_limit, a_crowd_that_fails_together_does_not_lengthen_the_pause)
+{
+	struct chime_pool *pool = POOL(.core_workers = 4);
+	struct gate gate = { 0 }, refusal = { 0 };
+	pthread_t crowd[200];
+
+	occupy_workers(pool, &gate, 1);
+	slow_refusal = &refusal;
+	at_limit = true;
+	for (int i = 0; i < COUNT_OF(crowd); i++)
+		ASSERT_EQ(__real_pthread_create(&crowd[i], NULL, submit_one, pool), 0);
+	EVENTUALLY(count_threads_awake() == 1);
+	gate_open(&refusal);
+	for (int i = 0; i < COUNT_OF(crowd); i++)
+		join_thread(crowd[i]);
+	at_limit = false;
+	pause_for(2 * CHIME_MS);
+	submit_one(pool);
+	ASSERT_THAT(stats_of(pool).workers, >, 1);
+	gate_open(&gate);
+	finish_pool(pool);
 }
 
 Test(thread_limit, a_resize_tries_at_once)
