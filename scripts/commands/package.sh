@@ -8,6 +8,7 @@ source tests/package/installed.sh
 source tests/package/cmake.sh
 source tests/package/from_source.sh
 source tests/package/probes.sh
+source tests/package/sanitizers.sh
 source tests/package/manual.sh
 
 mapfile -t checks < <(compgen -A function check_ | sed 's/^check_//')

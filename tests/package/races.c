@@ -1,0 +1,347 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * For ThreadSanitizer. Each correct scene passes plain memory between threads in a way that the
+ * guide allows. Given the name of a race, it plays that instead. The program's own atomics are
+ * relaxed, and the workers start first, so that nothing but chime orders the threads.
+ */
+#define _GNU_SOURCE
+#include <chime.h>
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "check.h"
+
+#define HOUR (3600 * CHIME_SEC)
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+static struct chime_pool *pool, *loop;
+static long data;
+static atomic_int steps;
+
+static void step(void)
+{
+	atomic_fetch_add_explicit(&steps, 1, memory_order_relaxed);
+}
+
+static void await_steps(int count)
+{
+	while (atomic_load_explicit(&steps, memory_order_relaxed) < count)
+		usleep(100);
+}
+
+static int touch(void *arg)
+{
+	++*(long *)arg;
+	step();
+	return 0;
+}
+
+static void touch_at_end(void *arg, chime_id id, enum chime_state end, int result)
+{
+	(void)id, (void)end, (void)result;
+	touch(arg);
+}
+
+static void free_at_end(void *arg, chime_id id, enum chime_state end, int result)
+{
+	(void)id, (void)end, (void)result;
+	free(arg);
+}
+
+/* .run and .arg default to touching the data. */
+#define SCHEDULE(...) schedule((struct chime_task){ __VA_ARGS__ })
+
+static chime_id schedule(struct chime_task task)
+{
+	chime_id id;
+
+	task.run = task.run ? task.run : touch;
+	task.arg = task.arg ? task.arg : &data;
+	id = chime_schedule(pool, &task);
+	CHECK(id > 0);
+	return id;
+}
+
+static void on_another_thread(void *(*body)(void *), void (*meanwhile)(void))
+{
+	pthread_t thread;
+
+	CHECK(!pthread_create(&thread, NULL, body, NULL));
+	meanwhile();
+	CHECK(!pthread_join(thread, NULL));
+}
+
+/* ---- Correct ------------------------------------------------------------- */
+
+static void waiting(void)
+{
+	for (int i = 0; i < 50; i++) {
+		const chime_id id =
+			SCHEDULE(.delay = i % 2, .done = touch_at_end, .flags = CHIME_KEEP);
+
+		CHECK(chime_wait(pool, id, HOUR, NULL) == CHIME_COMPLETED);
+		CHECK(!chime_release(pool, id));
+		data++;
+	}
+}
+
+static void querying(void)
+{
+	struct chime_status status;
+	chime_id id = SCHEDULE(.flags = CHIME_KEEP);
+
+	while (!chime_query(pool, id, &status) && status.state != CHIME_COMPLETED)
+		usleep(100);
+	data++;
+	id = SCHEDULE(.done = touch_at_end);
+	while (chime_query(pool, id, &status) != -ENOENT)
+		usleep(100);
+	data++;
+}
+
+static void repeating_and_cancelling(void)
+{
+	const chime_id id = SCHEDULE(.period = 20 * CHIME_US, .done = touch_at_end);
+
+	await_steps(100);
+	CHECK(chime_cancel_sync(pool, id) >= 0);
+	data++;
+}
+
+static void cancelling_too_late(void)
+{
+	const chime_id id = SCHEDULE(.delay = 1);
+
+	await_steps(1);
+	while (chime_cancel(pool, id) != -ENOENT)
+		usleep(100);
+	data++;
+}
+
+static void resetting(void)
+{
+	const chime_id one = SCHEDULE(.delay = CHIME_FOREVER, .flags = CHIME_KEEP);
+	const chime_id other = SCHEDULE(.delay = CHIME_FOREVER);
+
+	data++;
+	CHECK(!chime_reset(pool, one, 0) && chime_wait(pool, one, HOUR, NULL) == CHIME_COMPLETED);
+	data++;
+	CHECK(!chime_expedite(pool, other, 0));
+	await_steps(2);
+}
+
+static int touch_once_stopped(void *arg)
+{
+	step();
+	while (!chime_stop_requested())
+		usleep(100);
+	return touch(arg);
+}
+
+static int touch_once_woken(void *arg)
+{
+	step();
+	CHECK(chime_sleep(HOUR) == -ECANCELED);
+	return touch(arg);
+}
+
+static void stopping(void)
+{
+	const chime_id id = SCHEDULE(.run = touch_once_stopped);
+
+	await_steps(1);
+	data++;
+	CHECK(chime_cancel_sync(pool, id) == 1);
+	SCHEDULE(.run = touch_once_woken);
+	await_steps(3);
+	data++;
+	CHECK(!chime_shutdown_now(pool, NULL, NULL));
+}
+
+static void draining(void)
+{
+	for (int i = 0; i < 20000; i++)
+		SCHEDULE(.arg = calloc(1, sizeof(long)), .done = free_at_end, .delay = i % 2);
+	SCHEDULE(.delay = CHIME_MS);
+	CHECK(!chime_shutdown(pool, 0) && !chime_await_termination(pool, HOUR));
+	data++;
+}
+
+static void coming_back(void)
+{
+	struct pollfd watch = { .fd = chime_fd(loop), .events = POLLIN };
+
+	for (int i = 0; i < 200; i++)
+		SCHEDULE(.arg = calloc(1, sizeof(long)), .done = free_at_end, .done_on = loop);
+	SCHEDULE(.done = touch_at_end, .done_on = loop);
+	CHECK(!chime_shutdown(loop, 0));
+	while (chime_run(loop, 0, 0) != -ESHUTDOWN)
+		CHECK(poll(&watch, 1, -1) == 1);
+	data++;
+}
+
+static void coming_back_to_workers(void)
+{
+	const struct chime_task task = {
+		.run = touch, .arg = &data, .done = touch_at_end, .done_on = pool
+	};
+
+	CHECK(chime_schedule(loop, &task) > 0 && chime_run(loop, 0, 0) == 1);
+	await_steps(2);
+}
+
+static void *schedule_far(void *unused)
+{
+	data++;
+	SCHEDULE(.delay = HOUR, .done = touch_at_end, .done_on = loop);
+	step();
+	return unused;
+}
+
+static void touch_taken_back(void *context, const struct chime_task *task)
+{
+	(void)context;
+	touch(task->arg);
+}
+
+static void take_it_back(void)
+{
+	await_steps(1);
+	CHECK(chime_shutdown_now(pool, touch_taken_back, NULL) == 1);
+}
+
+static void taking_back(void)
+{
+	on_another_thread(schedule_far, take_it_back);
+}
+
+static void advancing(void)
+{
+	for (int i = 1; i <= 20; i++)
+		SCHEDULE(.delay = i);
+	for (int i = 0; i < 2; i++) {
+		data++;
+		CHECK(!chime_advance(pool, 10));
+	}
+	data++;
+}
+
+/* ---- Racy ---------------------------------------------------------------- */
+
+static int touch_second(void *arg)
+{
+	await_steps(1);
+	return touch(arg);
+}
+
+static void after_scheduling(void)
+{
+	SCHEDULE(.run = touch_second);
+	touch(&data);
+	await_steps(2);
+}
+
+static void between_tasks(void)
+{
+	SCHEDULE(.run = touch_second);
+	SCHEDULE(.delay = 1);
+	await_steps(2);
+}
+
+/* Another task's end says nothing of this one's. */
+static void before_the_end(void)
+{
+	static long other;
+
+	SCHEDULE(.run = touch_second);
+	CHECK(chime_wait(pool, SCHEDULE(.arg = &other, .flags = CHIME_KEEP), HOUR, NULL) > 0);
+	await_steps(2);
+	data++;
+}
+
+static void *run_the_loop(void *unused)
+{
+	await_steps(2);
+	CHECK(chime_run(loop, HOUR, 1) == 1);
+	return unused;
+}
+
+/* A wait does not wait for a .done that has been handed over. */
+static void touch_after_the_wait(void)
+{
+	const chime_id id = SCHEDULE(.done = touch_at_end, .done_on = loop, .flags = CHIME_KEEP);
+
+	CHECK(chime_wait(pool, id, HOUR, NULL) == CHIME_COMPLETED);
+	touch(&data);
+}
+
+static void after_handing_over(void)
+{
+	on_another_thread(run_the_loop, touch_after_the_wait);
+}
+
+/* ---- Playing ------------------------------------------------------------- */
+
+static void note_start(void *context)
+{
+	(void)context;
+	step();
+}
+
+static void play(void (*scene)(void), enum chime_clock clock)
+{
+	const struct chime_config config = { .core_workers = 3,
+					     .flags = CHIME_PRESTART,
+					     .clock = clock,
+					     .worker_start = note_start };
+
+	atomic_store_explicit(&steps, 0, memory_order_relaxed);
+	CHECK(!chime_create(&config, &pool));
+	CHECK(!chime_create(&(struct chime_config){ .max_workers = CHIME_ZERO }, &loop));
+	await_steps(config.core_workers);
+	atomic_store_explicit(&steps, 0, memory_order_relaxed);
+	scene();
+	CHECK(!chime_destroy(loop) && !chime_destroy(pool));
+	data++;
+}
+
+int main(int argc, char **argv)
+{
+	static void (*const correct[])(void) = {
+		waiting,
+		querying,
+		repeating_and_cancelling,
+		cancelling_too_late,
+		resetting,
+		stopping,
+		draining,
+		coming_back,
+		coming_back_to_workers,
+		taking_back,
+	};
+	static const struct {
+		const char *name;
+		void (*scene)(void);
+	} races[] = {
+		{ "after-scheduling", after_scheduling },
+		{ "between-tasks", between_tasks },
+		{ "before-the-end", before_the_end },
+		{ "after-handing-over", after_handing_over },
+	};
+
+	if (argc > 1) {
+		for (size_t i = 0; i < COUNT_OF(races); i++)
+			if (strcmp(argv[1], races[i].name) == 0)
+				play(races[i].scene, CHIME_CLOCK_MONOTONIC);
+		return 0;
+	}
+	for (size_t i = 0; i < COUNT_OF(correct); i++)
+		play(correct[i], CHIME_CLOCK_MONOTONIC);
+	play(repeating_and_cancelling, CHIME_CLOCK_BOOTTIME);
+	play(advancing, CHIME_CLOCK_MANUAL);
+	return 0;
+}
