@@ -56,6 +56,7 @@ criterion_tests += executable(
     'stalls_bounds.c',
     'stalls_cache.c',
     'head_start.c',
+    '../loops/stalled.c',
     'calls.c',
     'fixtures.c',
     'threads.c',
