@@ -35,8 +35,8 @@ void ring_cancel(struct core *core, void *tag);
 /* Submits, and waits up to @timeout for a completion, in one system call. */
 void ring_wait(struct core *core, int64_t timeout);
 
-/* accept.c. @core is a struct core, as accept_start() is a task too. */
-int accept_start(void *core);
+/* accept.c. accept_start() is a task's function, and @arg is the core. */
+int accept_start(void *arg);
 void accept_on_completion(struct core *core, const struct io_uring_cqe *cqe);
 void accept_stop(struct core *core);
 

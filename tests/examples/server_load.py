@@ -8,6 +8,13 @@ REQUEST = request_for("/")
 COMPLETED = 'chime_completed_total{pool="work"}'
 
 
+def test_each_result_wakes_its_loop() -> None:
+    """With one client, no other traffic can make up for a wake-up that is lost."""
+    with serving() as server:
+        client = server.connect()
+        expect({client.get("/slow?ms=0").status for _ in range(1000)}, {200})
+
+
 def test_no_result_is_lost_on_its_way_back() -> None:
     """One that was would leave its connection open for good, and the server could not stop."""
     with serving(queue=2 * WRK_CONNECTIONS) as server, wrk(server, "/slow?ms=0") as load:

@@ -4,15 +4,19 @@ import os
 import re
 import subprocess
 import tempfile
+import time
 from collections import Counter
 
 from cases import Skip, expect, main
-from server import PER_CORE, serving
+from server import NEVER, PER_CORE, serving
 
 REQUESTS = 500
 
 # What the server's own I/O takes for each request, at most.
 OWN_CALLS = {"io_uring_enter": 2} if PER_CORE else {"epoll_wait": 1, "recvfrom": 1, "sendto": 1}
+
+# With .slack, a process checks once a second that the kernel still trusts the CPU's counter.
+CLOCK_CHECK = ("openat", "read", "close")
 
 # For a call that straddles the start or the end of the count.
 EDGES = 2
@@ -30,7 +34,7 @@ def calls_for(path: str, count: int) -> Counter[str]:
         # With -D the server stays our child. The clock is a system call only without a vDSO.
         launcher = ["strace", "-Df", "-o", log.name, "-e", "trace=!clock_gettime"]
         launcher += ["-E", f"ASAN_OPTIONS={os.environ.get('ASAN_OPTIONS', '')}:{ASAN}"]
-        with serving(launcher=launcher) as server:
+        with serving(request_ms=NEVER // 2, launcher=launcher) as server:
             client = server.connect()
             expect({client.get(path).status for _ in range(20)}, {200})
             log.read()
@@ -43,7 +47,11 @@ def calls_for(path: str, count: int) -> Counter[str]:
 
 def test_chime_adds_no_system_call_to_a_request_on_the_loop() -> None:
     """Each request arms a timer, cancels it, and resets another twice."""
+    began = time.monotonic()
     calls = calls_for("/", REQUESTS)
+    seconds = time.monotonic() - began
+    for name in CLOCK_CHECK:
+        assert calls.pop(name, 0) <= seconds + 1, (name, seconds)
     expect(set(calls), set(OWN_CALLS))
     for name, each in OWN_CALLS.items():
         assert REQUESTS - EDGES <= calls[name] <= each * REQUESTS + EDGES, calls
