@@ -74,6 +74,9 @@ void make_call(struct call *call);
 void start_call(struct call *call);
 void start_blocked_call(struct call *call);
 
+/* The call that this thread was started for, or NULL. */
+extern _Thread_local struct call *call_of_thread;
+
 /* Waits for a started call, and returns its result. */
 int64_t finish_call(struct call *call);
 

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "behaviour.h"
 
+_Thread_local struct call *call_of_thread;
+
 static int query(struct call *call)
 {
 	struct chime_status status;
@@ -65,6 +67,7 @@ static void *call_thread(void *arg)
 {
 	struct call *call = arg;
 
+	call_of_thread = call;
 	if (call->start_line)
 		gate_pass(call->start_line);
 	spin_for(call->handicap);

@@ -207,3 +207,36 @@ Test(shutdown_now, destroy_runs_nothing_in_a_pool_without_workers)
 	ASSERT_EQ(chime_destroy(pool), 0);
 	assert_every_kind_dropped();
 }
+
+static void copy_task(void *context, const struct chime_task *task)
+{
+	*(struct chime_task *)context = *task;
+}
+
+/* Takes @task through several pools, none of which may add its slack or jitter for good. */
+static void assert_keeps_its_deadline(struct chime_task task, enum chime_clock clock)
+{
+	const int64_t deadline = task.delay = read_clock(CLOCK_MONOTONIC) + HOUR + 1;
+
+	task.run = do_nothing;
+	task.flags |= CHIME_ABSOLUTE;
+	for (int i = 0; i < 4; i++) {
+		struct chime_pool *pool = POOL(.clock = clock, .slack = CHIME_MS);
+		const int64_t due = status_of(pool, accepted(chime_schedule(pool, &task))).deadline;
+
+		ASSERT_THAT(due, >=, deadline);
+		ASSERT_THAT(due, <=, deadline + task.slack + task.jitter);
+		task.delay = 0;
+		ASSERT_EQ(chime_shutdown_now(pool, copy_task, &task), 1);
+		ASSERT_EQ(task.delay, deadline);
+		finish_pool(pool);
+	}
+}
+
+Test(shutdown_now, a_timer_that_is_taken_back_gets_its_slack_and_jitter_only_once)
+{
+	assert_keeps_its_deadline(TASK(.slack = CHIME_SEC), CHIME_CLOCK_MONOTONIC);
+	assert_keeps_its_deadline(TASK(.jitter = CHIME_SEC), CHIME_CLOCK_MANUAL);
+	assert_keeps_its_deadline(TASK(.slack = CHIME_SEC, .jitter = CHIME_SEC, .period = HOUR),
+				  CHIME_CLOCK_MONOTONIC);
+}

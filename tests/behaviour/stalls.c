@@ -13,9 +13,10 @@ SUITE(stalls);
 #define INBOX_LIMIT 64
 
 static _Thread_local bool is_exempt;
-static atomic_int points_left;	       /* [any] until a thread is held */
-static atomic_int holds;	       /* [any] */
-static void (*_Atomic watching)(void); /* [any] */
+static atomic_int points_left;		 /* [any] until a thread is held */
+static atomic_int holds;		 /* [any] */
+static void (*_Atomic watching)(void);	 /* [any] */
+static struct call *_Atomic singled_out; /* [any] */
 static struct gate stall;
 
 void chime_chaos(void)
@@ -25,7 +26,8 @@ void chime_chaos(void)
 
 	if (is_exempt)
 		return;
-	if (points_left > 0 && --points_left == 0) {
+	if ((!singled_out || singled_out == call_of_thread) && points_left > 0 &&
+	    --points_left == 0) {
 		holds++;
 		gate_pass(&stall);
 	}
@@ -72,6 +74,13 @@ void start_stalled(struct call *call, int point)
 	stall_at(point);
 	start_call(call);
 	await_stall();
+}
+
+void start_stalled_alone(struct call *call, int point)
+{
+	singled_out = call;
+	start_stalled(call, point);
+	singled_out = NULL;
 }
 
 int64_t finish_stalled(struct call *call)

@@ -18,6 +18,9 @@ void resume(void);
 void start_stalled(struct call *call, int point);
 int64_t finish_stalled(struct call *call);
 
+/* As start_stalled(), but only the points of the call's own thread count. */
+void start_stalled_alone(struct call *call, int point);
+
 /* Has the other threads call @watcher at each of their points from now on, or nothing if NULL. */
 void watch_points(void (*watcher)(void));
 

@@ -14,8 +14,9 @@ struct owner {
 	int64_t delay;		 /* [fixed] of the second timer; zero for none */
 	struct gate go;
 	pthread_t thread;
-	chime_id second; /* [owner] read once it has been joined */
-	atomic_int runs; /* [any] */
+	chime_id second;	  /* [owner] read once it has been joined */
+	atomic_int runs;	  /* [any] */
+	atomic_int worker_starts; /* [any] */
 };
 
 static void *cancel_and_arm(void *arg)
@@ -100,9 +101,21 @@ STALL_TEST(cache, a_slow_shutdown_counts_each_cached_slot_out_once)
 
 /* ---- The last worker retires --------------------------------------------- */
 
+#define FEW_STARTS 8
+
+/* Workers that replace each other for ever are held here, before they use up the machine's pids. */
+static void count_start(void *context)
+{
+	struct owner *owner = context;
+
+	if (++owner->worker_starts > FEW_STARTS)
+		gate_pass(&(struct gate){ 0 });
+}
+
 static void start_with_a_worker(struct owner *owner, int point)
 {
-	owner->pool = POOL(.max_workers = 1, .keep_alive = HOUR, .flags = CHIME_CORE_TIMEOUT);
+	owner->pool = POOL(.max_workers = 1, .keep_alive = HOUR, .flags = CHIME_CORE_TIMEOUT,
+			   .worker_start = count_start, .context = owner);
 	start_owner(owner);
 	stall_at(point);
 }
@@ -110,6 +123,7 @@ static void start_with_a_worker(struct owner *owner, int point)
 static void assert_retires_after_what_was_accepted(struct owner *owner)
 {
 	resume();
+	ASSERT_THAT(owner->worker_starts, <=, FEW_STARTS);
 	join_thread(owner->thread);
 	if (owner->delay) {
 		accepted(owner->second);
