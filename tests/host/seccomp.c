@@ -3,10 +3,12 @@
 #include "host.h"
 
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #ifndef GUIDE
@@ -194,4 +196,27 @@ Test(seccomp, event_loops_keep_to_the_guides_table)
 	check_each_clock(CHIME_ZERO);
 	has_descriptor = true;
 	check_each_clock(CHIME_ZERO);
+}
+
+static bool has_exited(pid_t child)
+{
+	siginfo_t info = { 0 };
+
+	return waitid(P_PID, (id_t)child, &info, WEXITED | WNOHANG | WNOWAIT) || info.si_pid;
+}
+
+/* The kernel resumes a timed sleep through a system call of its own. */
+Test(seccomp, so_does_a_pool_that_is_stopped_and_continued, .init = skip_if_sanitized)
+{
+	const int64_t limit = real_now() + PATIENCE;
+	pid_t child;
+
+	config = (struct chime_config){ .max_workers = 1 };
+	child = start_child(live_within_the_table);
+	while (!has_exited(child) && real_now() < limit) {
+		kill(child, SIGSTOP);
+		kill(child, SIGCONT);
+		pause_for(200 * CHIME_US);
+	}
+	await_child(child);
 }
