@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "sys/futex.h"
+#include "sys/sanitizer.h"
 #include "sys/thread.h"
 
 /* The kernel's values, which liburing 2.3 and Debian 12's headers lack. */
@@ -47,6 +48,18 @@ bool ring_is_risky(void)
 	return prctl(PR_GET_SECCOMP, 0UL, 0UL, 0UL, 0UL) != 0;
 }
 
+/*
+ * liburing maps and unmaps by bare system calls, so ThreadSanitizer would take the next ring at an
+ * address for the last. @note is its acquire or its release, and null in a program without it.
+ */
+static void note_mappings(struct io_uring *uring, void (*note)(void *key))
+{
+	if (note) {
+		note(uring->sq.ring_ptr);
+		note(uring->sq.sqes);
+	}
+}
+
 /* From then on the ring is entered by its place in this thread's table of registered rings. */
 static int give_up_descriptor(struct io_uring *uring)
 {
@@ -72,6 +85,7 @@ int ring_open(struct ring *ring)
 				  IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN);
 	if (err)
 		return err;
+	note_mappings(&ring->uring, __tsan_acquire);
 	io_uring_ring_dontfork(&ring->uring);
 	err = give_up_descriptor(&ring->uring);
 	if (err) {
@@ -92,6 +106,7 @@ void ring_close(struct ring *ring)
 	 */
 	if (ring->waits_on)
 		futex_wake(ring->waits_on, INT_MAX);
+	note_mappings(&ring->uring, __tsan_release);
 	io_uring_queue_exit(&ring->uring);
 }
 
