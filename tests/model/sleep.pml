@@ -11,6 +11,8 @@
  *   QUEUED       0 or 1
  *   RETIREMENTS  how many keep-alives may run out
  *   FINE         idle_next_wake(), scan_next_event() and idle_unpark_one() are not single steps
+ *   STALLS       if it is set, nor is unpark(), and so many producers may stop in it for good.
+ *                Their own tasks may then wait, but no others.
  */
 #ifndef WORKERS
 #define WORKERS 2
@@ -34,6 +36,12 @@
 #define briefly atomic
 #endif
 
+#if defined(FINE) || defined(STALLS)
+#define unparking
+#else
+#define unparking atomic
+#endif
+
 #define HAS_QUEUED 1
 #define WORDS 1
 #define THREADS 1
@@ -42,9 +50,12 @@
 #define FOREVER 3
 #define AWAKE 0
 #define PARKED 1
-#define NOTIFIED 2
+#define WAKING 2
+#define NOTIFIED 3
 #define FOLLOWER 2
 #define NOBODY WORKERS
+#define SUBMITTER 1
+#define FIRST_WORKER 3
 #define bit_of(n) (1 << (n))
 #define lowest_bit(bits) ((bits) & 1 -> 0 : ((bits) & 2 -> 1 : 2))
 
@@ -78,7 +89,59 @@ inline forget() {
 	d_step { queued = 0; unwatched = 0; notified = 0; later = 0; due = 0; slot = 0; bits = 0 }
 }
 
-/* Its count of the searcher comes a step later, in find_a_thread(). */
+#ifdef STALLS
+byte stalls = STALLS;
+byte asleep;		  /* a bit for each worker that is in the kernel */
+byte wakers[WORKERS + 1]; /* a bit for each thread that has read the number of this WAKING */
+byte arming;		  /* the bit of the timer whose call is in progress */
+byte excused;		  /* the stalled producers' timers, and bit 0 for the queued task */
+
+inline may_stall() {
+	if
+	:: stalls && _pid < FIRST_WORKER ->
+		stalls--;
+		excused = excused | (_pid == SUBMITTER -> 1 : arming);
+		goto stalled
+	:: skip
+	fi
+}
+
+#ifdef BROKEN_REPEAT
+#define needs_waking (word[slot] == PARKED)
+#else
+#define needs_waking (word[slot] == PARKED || word[slot] == WAKING)
+#endif
+
+#ifdef BROKEN_NUMBER
+#define is_same_waking (word[slot] == WAKING)
+#else
+#define is_same_waking (word[slot] == WAKING && wakers[slot] & bit_of(_pid))
+#endif
+
+inline unpark() {
+	if
+	:: atomic {
+		needs_waking;
+		word[slot] = WAKING;
+		wakers[slot] = wakers[slot] | bit_of(_pid);
+		may_stall()
+	   };
+		atomic { asleep = asleep & ~bit_of(slot); may_stall() };
+		if
+		:: atomic { is_same_waking; word[slot] = NOTIFIED; may_stall() }; searching++
+		:: !is_same_waking
+		fi;
+		atomic { wakers[slot] = wakers[slot] & ~bit_of(_pid); notified = true; slot = 0 }
+	:: d_step { !needs_waking; notified = word[slot] == WAKING; slot = 0 }
+	fi
+}
+
+#define end_of_thread stalled: skip
+#define count_searcher skip
+#define is_woken (!(asleep & bit_of(me)))
+#define forget_wakers asleep = asleep & ~bit_of(me); wakers[me] = 0
+#else
+/* Through WAKING in one step. Its count of the searcher comes a step later, in find_a_thread(). */
 inline unpark() {
 	d_step {
 		notified = word[slot] == PARKED;
@@ -86,6 +149,13 @@ inline unpark() {
 		slot = 0
 	}
 }
+
+#define excused 0
+#define end_of_thread
+#define count_searcher searching++
+#define is_woken (word[me] != PARKED)
+#define forget_wakers skip
+#endif
 
 inline unpark_timed_waiter() {
 	later = until[1] > until[0];
@@ -123,7 +193,7 @@ inline grow() {
 	if
 	:: workers < WORKERS ->
 		if
-		:: !is_free && (queued || timers) -> worker_set_start(WORKERS, true)
+		:: workers && !is_free && (queued || timers) -> worker_set_start(WORKERS, true)
 		:: else
 		fi
 	:: else
@@ -149,9 +219,9 @@ inline find_a_thread() {
 	wake_is_unwatched();
 	if
 	:: (queued || unwatched) && searching <= 0 ->
-		briefly { due = 0; unwatched = 0; idle_unpark_one() };
+		unparking { due = 0; unwatched = 0; idle_unpark_one() };
 		if
-		:: atomic { notified; searching++; forget() }
+		:: atomic { notified; count_searcher; forget() }
 		:: else -> grow(); forget()
 		fi
 	:: atomic { else; forget() }
@@ -177,10 +247,11 @@ active proctype submitter() {
 	store_with_barrier(HAS_QUEUED, true);
 #endif
 	d_step { queued = true; due = FOREVER };
-	find_a_thread()
+	find_a_thread();
 #else
-	skip
+	skip;
 #endif
+	end_of_thread
 }
 
 /* submit_count_in() and enqueue_timer(), in either order of deadlines */
@@ -196,9 +267,13 @@ active proctype armer() {
 		fi;
 		submit_count_in();
 		d_step { timers = timers | bit_of(due); left = left & ~bit_of(due) };
+#ifdef STALLS
+		arming = bit_of(due);
+#endif
 		find_a_thread()
 	:: else -> break
-	od
+	od;
+	end_of_thread
 }
 
 inline runner_start_searching() {
@@ -273,7 +348,7 @@ inline may_sleep() {
 }
 
 inline idle_exit() {
-	d_step { notified = word[me] == NOTIFIED; word[me] = AWAKE; alarm = 0 };
+	d_step { notified = word[me] == NOTIFIED; word[me] = AWAKE; alarm = 0; forget_wakers };
 	d_step { searching = searching + !notified; notified = 0 };
 	if
 	:: timed_waiter == FOLLOWER -> followers = followers & ~bit_of(me)
@@ -310,7 +385,7 @@ inline retire() {
 /* work(). One process stands for all the threads that take this slot, one after another. */
 active [WORKERS] proctype worker() {
 	WAKERS_VARIABLES;
-	byte me = _pid - 3, timed_waiter = FOLLOWER, alarm;
+	byte me = _pid - FIRST_WORKER, timed_waiter = FOLLOWER, alarm;
 	bool is_searching, expired;
 
 end_vacant:
@@ -332,14 +407,18 @@ claimed:	runner_become_busy();
 #ifndef BROKEN_LAST_LOOK
 			may_sleep();
 #endif
+#ifdef STALLS
+			asleep = asleep | (word[me] == PARKED) << me;
+#endif
 end_parked:		if
-			:: word[me] != PARKED || alarm <= now
+			:: is_woken || alarm <= now
 			:: d_step { keep_alives; keep_alives--; expired = true }
 			fi;
 awake:			forget();
 			idle_exit()
 		fi
-	od
+	od;
+	end_of_thread
 }
 
 active proctype clock() {
@@ -348,6 +427,7 @@ active proctype clock() {
 	:: now || QUEUED -> break
 	od;
 	timeout;
-	assert(stuck == WORKERS || !(memory[HAS_QUEUED] || earliest <= now));
-	assert(searching == 0)
+	assert(stuck == WORKERS ||
+	       !((timers | memory[HAS_QUEUED]) & ~excused & bit_of(now + 1) - 1));
+	assert(searching == 0 || excused && searching < 0)
 }
