@@ -28,3 +28,10 @@ criterion_tests += executable(
     dependency('libuv'),
   ],
 )
+
+criterion_tests += executable(
+  'loop_hangs',
+  'hangs.c',
+  link_args: '-Wl,--wrap=timerfd_settime,--wrap=clock_gettime',
+  dependencies: [chime_static_dep, support_dep],
+)
