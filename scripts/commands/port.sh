@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # port [PART...]
-# Tests elsewhere, slowly: libraries (the newest), arm64, linux-6.1, linux-6.12
+# Tests elsewhere, slowly: libraries (the newest), musl, glibc-2.28, arm64, linux-6.1, linux-6.12
 # shellcheck source=scripts/lib.sh
 source scripts/lib.sh
+source tests/port/libc.sh
 
 PORT=$BUILD/port
 TORTURE_SECONDS=20
@@ -114,13 +115,15 @@ port_kernel() {
 run_part() {
 	case $1 in
 	libraries) port_libraries ;;
+	musl) port_musl ;;
+	glibc-2.28) port_old_glibc ;;
 	arm64) port_arm64 ;;
 	linux-6.1) port_kernel 6.1 linux-image-amd64 futex ;;
 	linux-6.12) port_kernel 6.12 linux-image-6.12-amd64 uring ;;
 	esac
 }
 
-known=(libraries arm64 linux-6.1 linux-6.12)
+known=(libraries musl glibc-2.28 arm64 linux-6.1 linux-6.12)
 parts=("${@,,}")
 ((${#parts[@]})) || parts=("${known[@]}")
 for part in "${parts[@]}"; do
