@@ -136,11 +136,35 @@ STALL_TEST(frozen, a_slow_waker_does_not_vouch_for_a_later_one_that_is_held)
 
 /* ---- The order of calls -------------------------------------------------- */
 
+#define OTHER_SHARDS 8
+
+static pthread_barrier_t all_have_shards;
+
+static void *take_a_shard(void *pool)
+{
+	chime_at(pool, CHIME_FOREVER, do_nothing, NULL);
+	pthread_barrier_wait(&all_have_shards);
+	return NULL;
+}
+
+/* This thread's shard is under another node of the event tree, so a scan has points before it. */
+static struct chime_pool *pool_of_many_shards(void)
+{
+	struct chime_pool *pool = POOL(.max_workers = 1, .shards = 100);
+
+	/* First, so that this thread's number is none of theirs. */
+	SCHEDULE(pool, .run = do_nothing, .priority = -1);
+	ASSERT_EQ(pthread_barrier_init(&all_have_shards, NULL, OTHER_SHARDS), 0);
+	on_threads(OTHER_SHARDS, take_a_shard, pool);
+	pthread_barrier_destroy(&all_have_shards);
+	return warmed(pool);
+}
+
 /* Comparing the shards' heads would miss the earlier task, in a shard that was already read. */
 STALL_TEST(frozen, a_worker_that_is_slow_to_look_still_starts_tasks_in_the_order_of_the_calls)
 {
 	for (int own = 0; own < 2; own++) {
-		struct chime_pool *pool = warmed(POOL(.max_workers = 1));
+		struct chime_pool *pool = pool_of_many_shards();
 		struct record records[3] = { 0 };
 
 		stall_at(point);

@@ -4,8 +4,8 @@
  * A witness with a shard of its own then schedules jobs, and they must run before any is thawed.
  *
  * No stall is excused, so the round stays clear of those that docs/design.md lists: all workers
- * are started and every shard has its chunk beforehand, and there is no .wake, .done_on or full
- * queue. Where one runner keeps the order, either the witness has the higher priority, or the
+ * are started and every shard has its chunk beforehand, and there is no .wake or full queue.
+ * Where one runner keeps the order, either the witness has the higher priority, or the
  * producers make only calls that take no shard's lock.
  */
 #include <sched.h>
@@ -23,8 +23,10 @@
 struct producer {
 	pthread_t thread;	  /* [fixed] */
 	bool takes_locks;	  /* [fixed] */
+	bool is_leisurely;	  /* [fixed] so that most of its calls have a worker to wake */
 	chime_id ids[OPEN_TASKS]; /* [own] */
 	atomic_int open;	  /* [any] tasks that have not ended */
+	atomic_int points_left;	  /* [any] until it freezes itself; zero if it is not to */
 	atomic_int is_warm;	  /* [any] futex words */
 	atomic_int is_frozen;
 };
@@ -49,6 +51,29 @@ static void on_signal(int number)
 	await_word(&is_winter, false);
 	word_set(&self->is_frozen, false);
 	errno = saved;
+}
+
+/* A signal seldom meets a window of a few instructions, so a build with racy points aims too. */
+static void on_racy_point(void)
+{
+	int left = peek(self->points_left);
+
+	if (left &&
+	    atomic_compare_exchange_strong_explicit(&self->points_left, &left, left - 1,
+						    memory_order_relaxed, memory_order_relaxed) &&
+	    left == 1)
+		on_signal(0);
+}
+
+static void freeze(struct producer *producer)
+{
+	bool aims = one_in(2);
+
+	poke(producer->points_left, aims ? 1 + (int)below(12) : 0);
+	word_wait(&producer->is_frozen, false, below(aims ? CHIME_MS : 100 * CHIME_US));
+	if (!aims || atomic_exchange_explicit(&producer->points_left, 0, memory_order_relaxed))
+		check_equal(pthread_kill(producer->thread, SIGUSR1), 0, NULL);
+	await_word(&producer->is_frozen, true);
 }
 
 /* ---- The producers ------------------------------------------------------- */
@@ -97,11 +122,14 @@ static void *produce(void *arg)
 	self = arg;
 	/* The first calls take the index's mutex, and liburcu's. */
 	chime_query(this_round.pool, produce_one(), &(struct chime_status){ 0 });
+	chaos_watcher = on_racy_point;
 	word_set(&self->is_warm, true);
 	while (!peek(is_over)) {
 		chime_id *id = &self->ids[below(OPEN_TASKS)];
 
-		if (one_in(4))
+		if (self->is_leisurely)
+			nap(below(100 * CHIME_US));
+		else if (one_in(4))
 			dawdle();
 		if (self->takes_locks && one_in(2))
 			change_mind(*id);
@@ -132,11 +160,8 @@ static void freeze_and_witness(int count, int32_t priority)
 {
 	watchdog_enter("producers are frozen, and another thread's jobs must run");
 	poke(is_winter, true);
-	for (int i = 0; i < count; i++) {
-		nap(below(100 * CHIME_US));
-		check_equal(pthread_kill(producers[i].thread, SIGUSR1), 0, NULL);
-		await_word(&producers[i].is_frozen, true);
-	}
+	for (int i = 0; i < count; i++)
+		freeze(&producers[i]);
 	for (int64_t left = 1 + below(3); left > 0; left--) {
 		dawdle();
 		witness(priority);
@@ -171,6 +196,7 @@ void freeze_play(void)
 	for (int i = 0; i < count; i++) {
 		producers[i] = (struct producer){
 			.takes_locks = priority || this_round.config.max_workers > 1,
+			.is_leisurely = one_in(2),
 		};
 		producers[i].thread = spawn(produce, &producers[i]);
 		await_word(&producers[i].is_warm, true);

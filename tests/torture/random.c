@@ -12,6 +12,8 @@
 static _Atomic uint64_t next_seed; /* [any] */
 static atomic_int chaos_odds = 1;  /* [main] writes; [any] reads */
 
+_Thread_local void (*chaos_watcher)(void);
+
 static _Thread_local unsigned short state[3];
 static _Thread_local bool seeded;
 
@@ -73,6 +75,8 @@ void chime_chaos(void)
 {
 	int saved = errno;
 
+	if (chaos_watcher)
+		chaos_watcher();
 	if (one_in(atomic_load_explicit(&chaos_odds, memory_order_relaxed)))
 		dawdle();
 	errno = saved;

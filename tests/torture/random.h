@@ -21,4 +21,7 @@ void nap(int64_t duration);
 void chime_chaos(void);
 void chaos_set_odds(int odds);
 
+/* If set, it is called at each of this thread's racy points. */
+extern _Thread_local void (*chaos_watcher)(void);
+
 #endif
