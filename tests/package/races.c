@@ -245,11 +245,19 @@ static void after_scheduling(void)
 	await_steps(2);
 }
 
+static int hold_worker_and_touch(void *arg)
+{
+	step();
+	await_steps(2);
+	return touch(arg);
+}
+
 static void between_tasks(void)
 {
-	SCHEDULE(.run = touch_second);
+	SCHEDULE(.run = hold_worker_and_touch);
+	await_steps(1);
 	SCHEDULE(.delay = 1);
-	await_steps(2);
+	await_steps(3);
 }
 
 /* Another task's end says nothing of this one's. */

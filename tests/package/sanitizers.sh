@@ -12,10 +12,9 @@ is_reported() {
 check_thread_sanitizer() {
 	local race
 	build_installed gcc -g -fsanitize=thread "$TOP/tests/package/races.c"
-	# gcc 12's runtime cannot cope with the wider address randomization of recent kernels.
-	on_both_backends setarch -R ./a.out
+	on_both_backends ./a.out
 	for race in after-scheduling between-tasks before-the-end after-handing-over; do
-		is_reported 'ThreadSanitizer: data race' setarch -R ./a.out "$race"
+		is_reported 'ThreadSanitizer: data race' ./a.out "$race"
 	done
 }
 
