@@ -39,7 +39,8 @@ static void *submit_in_turn(void *unused)
 
 static void submit_from_many_threads(void)
 {
-	issued = ran = out_of_turn = 0;
+	issued = 0;
+	ran = out_of_turn = 0;
 	ASSERT_EQ(pthread_barrier_init(&each_round, NULL, THREADS), 0);
 	on_threads(THREADS, submit_in_turn, NULL);
 	pthread_barrier_destroy(&each_round);

@@ -12,7 +12,7 @@ struct owner {
 	struct chime_pool *pool; /* [fixed] */
 	bool cancels_early;	 /* [fixed] before the gate */
 	int64_t delay;		 /* [fixed] of the second timer; zero for none */
-	struct gate go;
+	struct gate armed, go;
 	pthread_t thread;
 	chime_id second;	  /* [owner] read once it has been joined */
 	atomic_int runs;	  /* [any] */
@@ -24,6 +24,7 @@ static void *cancel_and_arm(void *arg)
 	struct owner *owner = arg;
 	const chime_id first = chime_after(owner->pool, HOUR, do_nothing, NULL);
 
+	gate_pass(&owner->armed);
 	if (owner->cancels_early)
 		chime_cancel(owner->pool, first);
 	gate_pass(&owner->go);
@@ -34,9 +35,13 @@ static void *cancel_and_arm(void *arg)
 	return NULL;
 }
 
+/* A worker sees the first timer before its cancel, and so keeps a stale bound for it. */
 static void start_owner(struct owner *owner)
 {
 	owner->thread = start_thread(cancel_and_arm, owner);
+	EVENTUALLY(owner->armed.arrived);
+	await_quiet();
+	gate_open(&owner->armed);
 	EVENTUALLY(owner->go.arrived);
 }
 
