@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # build.sh PEER: installs what the peer needs, leaves its driver in $BUILD/bench/bin, and prints
-# its version. build.sh baseline COMMIT: the same for chime at that commit, given by its hash.
+# its version. build.sh chime DRIVER...: the same for those of chime's drivers. build.sh baseline
+# COMMIT DRIVER...: the same for chime at that commit, given by its hash.
 # Run it from the top of the checkout.
 # shellcheck source=scripts/lib.sh
 source scripts/lib.sh
@@ -8,7 +9,7 @@ source scripts/lib.sh
 mkdir -p "$BUILD/bench/bin"
 out=$(realpath "$BUILD/bench")
 cflags=(-O2 -g -flto -DNDEBUG -D_GNU_SOURCE -Wall -Wextra -pthread)
-harness=(bench/c/workloads.c bench/c/measure.c)
+harness=(bench/c/{main,timers,tasks,loops,measure}.c)
 
 debian_version() {
 	dpkg-query -Wf '${source:Upstream-Version}' "$1" 2>/dev/null || echo unknown
@@ -44,15 +45,57 @@ debian_jdk17() {
 	echo "/usr/lib/jvm/java-17-openjdk-$(dpkg --print-architecture)"
 }
 
-# has_slack INCLUDE_FOLDER: whether that chime.h has the pool's .slack, which 0.1.0 lacks.
-has_slack() {
-	gcc -fsyntax-only -include "$1/chime.h" -xc - 2>/dev/null \
-		<<<'struct chime_config config = { .slack = 1 };'
+# cxx_driver OUTPUT SOURCE [OPTION...]: the workloads are C, so they are compiled apart.
+cxx_driver() {
+	gcc "${cflags[@]}" -r "${harness[@]}" -o "$out/harness.o"
+	g++ -std=c++17 "${cflags[@]}" -Wno-missing-field-initializers -o "$out/bin/$1" \
+		"$out/harness.o" "${@:2}"
 }
 
-# chime_drivers SOURCE FOLDER SUFFIX: builds the library in SOURCE under $BUILD/FOLDER, and links
-# this checkout's drivers to it. It is a release build, installed as users install it. The archive
-# is linked, as for libev and libevent.
+# rust_driver PEER: built in a copy, as cargo writes its lock file beside the manifest.
+rust_driver() {
+	need "librust-$1-dev"
+	command -v cargo >/dev/null || need cargo
+	install -CD -m644 "bench/$1/Cargo.toml" "$out/$1/Cargo.toml"
+	install -CD -m644 "bench/$1/src/main.rs" "$out/$1/src/main.rs"
+	cargo build -q --release --offline --manifest-path "$out/$1/Cargo.toml" \
+		--target-dir "$out/$1/target" --config 'source.crates-io.replace-with="debian"' \
+		--config 'source.debian.directory="/usr/share/cargo/registry"'
+	cp "$out/$1/target/release/driver" "$out/bin/$1"
+	version="$(debian_version "librust-$1-dev") with $(rustc --version | cut -d' ' -f1,2)"
+}
+
+# has STRUCT FIELD: whether the chime.h under $prefix has it.
+has() {
+	gcc -fsyntax-only -include "$prefix/include/chime.h" -xc - 2>/dev/null \
+		<<<"int size = sizeof(((struct $1 *)0)->$2);"
+}
+
+# chime_driver DRIVER OUTPUT: makes nothing if the library under $prefix is too old for the driver.
+chime_driver() {
+	local link=(gcc "${cflags[@]}" -o "$out/bin/$2")
+	local pooled=("${link[@]}" "${harness[@]}" bench/c/chime.c "${chime[@]}")
+	local looped=("${link[@]}" "${harness[@]}" bench/c/chime_loop.c "${chime[@]}")
+	rm -f "$out/bin/$2"
+	case $1 in
+	chime) "${pooled[@]}" ;;
+	chime-spin) "${pooled[@]}" -DSPIN=50000 ;;
+	chime-slack) ! has chime_config slack || "${pooled[@]}" -DSLACK=1000000 ;;
+	chime-fd) "${looped[@]}" ;;
+	chime-wake) ! has chime_config wake || "${looped[@]}" -DWAKE ;;
+	chime-patterns) "${link[@]}" bench/patterns/*.c bench/c/measure.c "${chime[@]}" ;;
+	chime-cxx)
+		[[ -f $prefix/include/chime.hpp ]] || return 0
+		need g++
+		cxx_driver "$2" bench/c/chime_cxx.cc "${chime[@]}"
+		;;
+	*) die "there is no driver '$1'" ;;
+	esac
+}
+
+# chime_drivers SOURCE FOLDER SUFFIX DRIVER...: builds the library in SOURCE under $BUILD/FOLDER,
+# and links this checkout's drivers to it. It is a release build, installed as users install it.
+# The archive is linked, as for libev, libevent and libuv.
 chime_drivers() {
 	local prefix chime driver
 	prefix=$(realpath "$BUILD/$2")/prefix
@@ -62,27 +105,33 @@ chime_drivers() {
 	meson install --quiet --no-rebuild -C "$BUILD/$2/library"
 	read -ra chime < <(pkg-config --libs liburing liburcu-bp)
 	chime=(-I"$prefix/include" "$prefix/lib/libchime.a" "${chime[@]}")
-	driver=(gcc "${cflags[@]}" "${harness[@]}" bench/c/chime.c "${chime[@]}")
-	"${driver[@]}" -o "$out/bin/chime$3"
-	"${driver[@]}" -o "$out/bin/chime-spin$3" -DSPIN=50000
-	rm -f "$out/bin/chime-slack$3"
-	if has_slack "$prefix/include"; then
-		"${driver[@]}" -o "$out/bin/chime-slack$3" -DSLACK=1000000
-	fi
-	gcc "${cflags[@]}" bench/patterns/*.c bench/c/measure.c "${chime[@]}" \
-		-o "$out/bin/chime-patterns$3"
-	version=$("$out/bin/chime-patterns$3" version)
+	has chime_task done_on || chime+=(-DNO_DONE_ON)
+	has chime_task group || chime+=(-DNO_GROUPS)
+	for driver in "${@:4}"; do
+		chime_driver "$driver" "$driver$3"
+	done
+	gcc -pthread bench/c/chime_version.c "${chime[@]}" -o "$prefix/version"
+	version=$("$prefix/version")
 }
 
+# The path is absolute, so that a tree that was set up from another checkout is made anew.
 build_chime() {
-	chime_drivers . bench ""
+	chime_drivers "$PWD" bench "" "$@"
 }
 
 build_baseline() {
 	local folder=bench/baseline/$1
 	mkdir -p "$BUILD/$folder/source"
 	git archive "$1" | tar -xC "$BUILD/$folder/source"
-	chime_drivers "$BUILD/$folder/source" "$folder" -baseline
+	chime_drivers "$BUILD/$folder/source" "$folder" -baseline "${@:2}"
+}
+
+build_libuv() {
+	local libuv
+	need gcc libc6-dev pkg-config libuv1-dev
+	read -ra libuv < <(pkg-config --libs libuv-static)
+	gcc "${cflags[@]}" "${harness[@]}" bench/c/libuv.c "${libuv[@]}" -o "$out/bin/libuv"
+	version=$(debian_version libuv1-dev)
 }
 
 build_libev() {
@@ -101,9 +150,14 @@ build_libevent() {
 
 build_asio() {
 	need g++ libasio-dev
-	g++ -std=c++17 "${cflags[@]}" -c bench/c/asio.cc -o "$out/asio.o"
-	gcc "${cflags[@]}" "${harness[@]}" "$out/asio.o" -lstdc++ -lm -o "$out/bin/asio"
+	cxx_driver asio bench/c/asio.cc
 	version=$(debian_version libasio-dev)
+}
+
+build_tbb() {
+	need g++ libtbb-dev
+	cxx_driver tbb bench/c/tbb.cc -ltbb
+	version=$(debian_version libtbb-dev)
 }
 
 build_jdk17() {
@@ -135,16 +189,12 @@ build_go() {
 	version=${version#go}
 }
 
-# Built in a copy, as cargo writes its lock file beside the manifest.
 build_tokio() {
-	need librust-tokio-dev
-	command -v cargo >/dev/null || need cargo
-	cp -rp bench/tokio "$out"
-	cargo build -q --release --offline --manifest-path "$out/tokio/Cargo.toml" \
-		--target-dir "$out/tokio/target" --config 'source.crates-io.replace-with="debian"' \
-		--config 'source.debian.directory="/usr/share/cargo/registry"'
-	cp "$out/tokio/target/release/driver" "$out/bin/tokio"
-	version="$(debian_version librust-tokio-dev) with $(rustc --version | cut -d' ' -f1,2)"
+	rust_driver tokio
+}
+
+build_rayon() {
+	rust_driver rayon
 }
 
 declare -F "build_${1:-}" >/dev/null || die "there is no peer '${1:-}'"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// Asio: steady timers on an io_context that the workers run.
+// Asio: steady timers and strands on an io_context that the workers run.
 #include <asio.hpp>
 #include <thread>
 #include <vector>
@@ -13,6 +13,7 @@ using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>,
 
 static asio::io_context *io; // never freed, as it must outlive the timers
 static std::vector<std::thread> runners;
+static std::vector<asio::strand<asio::io_context::executor_type>> strands;
 
 static void start(int workers)
 {
@@ -48,6 +49,17 @@ static void submit(void *timer)
 	asio::post(*io, [timer] { fired(timer); });
 }
 
+static void open_strands()
+{
+	for (int i = 0; i < STRANDS; i++)
+		strands.push_back(asio::make_strand(*io));
+}
+
+static void post(intptr_t strand)
+{
+	asio::post(strands[strand], [strand] { posted(strand); });
+}
+
 static void stop()
 {
 	io->stop();
@@ -56,13 +68,14 @@ static void stop()
 }
 
 const struct peer peer = {
-	.timer_size = sizeof(Timer),
 	.start = start,
+	.stop = stop,
+	.timer_size = sizeof(Timer),
 	.prepare = prepare,
 	.arm = arm,
 	.cancel = cancel,
 	.rearm = arm,
 	.submit = submit,
-	.run_for = nullptr,
-	.stop = stop,
+	.open_strands = open_strands,
+	.post = post,
 };

@@ -52,6 +52,44 @@ static void submit(void *timer)
 	chime_submit(pool, on_timer, timer);
 }
 
+static int on_spawn(void *levels)
+{
+	spawned((intptr_t)levels);
+	return 0;
+}
+
+static void spawn(intptr_t levels)
+{
+	chime_submit(pool, on_spawn, (void *)levels);
+}
+
+#ifndef NO_GROUPS
+static chime_id strands[STRANDS];
+
+static void open_strands(void)
+{
+	for (int i = 0; i < STRANDS; i++) {
+		strands[i] = chime_group_open(pool, &(struct chime_group){ .max_running = 1 });
+		require(strands[i] > 0, "cannot open a group");
+	}
+}
+
+static int on_post(void *strand)
+{
+	posted((intptr_t)strand);
+	return 0;
+}
+
+static void post(intptr_t strand)
+{
+	struct chime_task task = { .run = on_post,
+				   .arg = (void *)strand,
+				   .group = strands[strand] };
+
+	chime_schedule(pool, &task);
+}
+#endif
+
 static void stop(void)
 {
 	struct chime_stats stats;
@@ -67,5 +105,10 @@ const struct peer peer = {
 	.cancel = cancel,
 	.rearm = rearm,
 	.submit = submit,
+	.spawn = spawn,
+#ifndef NO_GROUPS
+	.open_strands = open_strands,
+	.post = post,
+#endif
 	.stop = stop,
 };

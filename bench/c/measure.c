@@ -102,6 +102,21 @@ int64_t below(uint64_t *seed, int64_t limit)
 	return (int64_t)((*seed >> 32) * (uint64_t)limit >> 32);
 }
 
+static int ascending(const void *left, const void *right)
+{
+	int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
+
+	return (a > b) - (a < b);
+}
+
+double quantile_of(int64_t *values, int64_t count, int per_mille)
+{
+	int64_t index = count * per_mille / 1000;
+
+	qsort(values, count, sizeof(*values), ascending);
+	return (double)values[index];
+}
+
 void *allocate(int64_t count, size_t size)
 {
 	void *memory = NULL;

@@ -31,6 +31,9 @@ double rss_bytes(void);
 /* A random number from 0 to @limit - 1. @limit is below 2^32. */
 int64_t below(uint64_t *seed, int64_t limit);
 
+/* Sorts @values, and returns the one that @per_mille of them lie below. */
+double quantile_of(int64_t *values, int64_t count, int per_mille);
+
 /* These end the program when they fail. */
 void *allocate(int64_t count, size_t size); /* zeroed, and its pages touched */
 pthread_t start_thread(void *(*body)(void *), void *arg);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What a C or C++ driver gives to workloads.c. Drivers are built with link-time optimisation,
+ * What a C or C++ driver gives to the workloads. Drivers are built with link-time optimisation,
  * which makes the calls through `peer` direct.
  */
 #ifndef BENCH_PEER_H
@@ -19,23 +19,44 @@ extern "C" {
 #define SEC (1000 * MS)
 #define FAR (30 * SEC) /* never reached in a run; the only delay that .rearm is given */
 
-/* A "timer" is the struct or handle that the library's caller keeps for each. */
+#define STRANDS 1000
+#define JOBS 64 /* in flight, in `offload` */
+
+/*
+ * A "timer" is the struct or handle that the library's caller keeps for each. A driver leaves out
+ * what its library cannot do, and then has no figure in the workloads that need it.
+ */
 struct peer {
-	size_t timer_size;
 	void (*start)(int workers);
+	void (*stop)(void); /* timers may still be pending */
+
+	size_t timer_size;
 	void (*prepare)(void *timer); /* optional: once for a zeroed timer, and not timed */
 	void (*arm)(void *timer, int64_t delay);   /* it is idle */
 	void (*cancel)(void *timer);		   /* it is pending */
 	void (*rearm)(void *timer, int64_t delay); /* it is pending */
-	void (*submit)(void *timer);		   /* optional; it is idle */
+	void (*submit)(void *timer);		   /* it is idle */
 	void (*run_for)(int64_t duration);	   /* only if single-threaded: runs the loop */
-	void (*stop)(void);			   /* timers may still be pending */
+
+	void (*spawn)(intptr_t levels); /* submits a task that calls spawned() */
+	void (*help)(void);		/* optional: runs tasks on this thread until none is left */
+	void (*open_strands)(void);
+	void (*post)(intptr_t strand); /* a task that calls posted(), in its strand's turn */
+
+	void (*turn)(bool may_sleep); /* of a loop, with one poll */
+	void (*check_timers)(
+		void); /* the timers' part in that: what is due, and how long to sleep */
+	void (*offload)(intptr_t job); /* fired() on a worker, and then offloaded() on the loop */
 };
 
 extern const struct peer peer;
 
 /* Every timer's callback and every submitted task calls this. */
 void fired(void *timer);
+
+void spawned(intptr_t levels);
+void posted(intptr_t strand);
+void offloaded(intptr_t job);
 
 /* Ends the program with @problem unless @ok. */
 void require(bool ok, const char *problem);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 
-// The workloads of c/workloads.c on Go's time.AfterFunc, Stop and Reset; submit is a go statement.
+// The workloads of c/timers.c on Go's time.AfterFunc, Stop and Reset; submit is a go statement.
 package main
 
 import (
@@ -20,6 +20,8 @@ import (
 const (
 	ms  = time.Millisecond
 	far = 30 * time.Second
+
+	timedOperations = 50_000 // a thread
 )
 
 // One counter for each of the scheduler's processors, so that callbacks share no cache line.
@@ -98,6 +100,7 @@ func churn(n, threads int, rearm bool) {
 	var ops atomic.Int64
 	var stopping atomic.Bool
 	var filled, finished sync.WaitGroup
+	durations := make([]time.Duration, threads*timedOperations)
 	filled.Add(threads)
 	for id := range threads {
 		finished.Go(func() {
@@ -111,28 +114,39 @@ func churn(n, threads int, rearm bool) {
 				mine[i] = time.AfterFunc(delay, fired)
 			}
 			filled.Done()
+			once := func() {
+				t := &mine[r.below(time.Duration(len(mine)))]
+				if rearm {
+					(*t).Reset(far)
+				} else {
+					(*t).Stop()
+					*t = time.AfterFunc(far+r.below(time.Second), fired)
+				}
+			}
 			for ; !stopping.Load(); ops.Add(256) {
 				for range 256 {
-					t := &mine[r.below(time.Duration(len(mine)))]
-					if rearm {
-						(*t).Reset(far)
-					} else {
-						(*t).Stop()
-						*t = time.AfterFunc(far+r.below(time.Second), fired)
-					}
+					once()
 				}
+			}
+			epoch := time.Now() // Since reads one clock, and Now two
+			for i := range timedOperations {
+				began := time.Since(epoch)
+				once()
+				durations[id*timedOperations+i] = time.Since(epoch) - began
 			}
 		})
 	}
 	filled.Wait()
-	time.Sleep(500 * ms)
+	time.Sleep(200 * ms)
 	before, start, cpu := ops.Load(), time.Now(), cpuNs()
-	time.Sleep(1500 * ms)
+	time.Sleep(400 * ms)
 	done, wall, cpu := float64(ops.Load()-before), time.Since(start), cpuNs()-cpu
 	stopping.Store(true)
 	finished.Wait()
 	report("wall_ns", float64(wall)/done)
 	report("cpu_ns", cpu/done)
+	slices.Sort(durations)
+	report("p999_ns", float64(durations[len(durations)*999/1000]))
 	statm, err := os.ReadFile("/proc/self/statm")
 	require(err == nil, "cannot read /proc/self/statm")
 	report("rss_mb", float64(number(strings.Fields(string(statm))[1])*os.Getpagesize())/(1<<20))
@@ -154,7 +168,7 @@ func fire() {
 }
 
 func submit() {
-	const n = 2_000_000
+	const n = 1_000_000
 	for pass := range 2 {
 		start := time.Now()
 		for range n {
@@ -185,9 +199,9 @@ func bursts(count, size int) []time.Duration {
 }
 
 func late() {
-	bursts(10, 10_000)
+	bursts(6, 10_000)
 	start, cpu := time.Now(), cpuNs()
-	samples := bursts(60, 100)
+	samples := bursts(30, 100)
 	wall, cpu := time.Since(start), cpuNs()-cpu
 	slices.Sort(samples)
 	early, _ := slices.BinarySearch(samples, 0)

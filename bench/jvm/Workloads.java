@@ -8,7 +8,7 @@ import java.util.concurrent.atomic.AtomicLong;
 import java.util.concurrent.atomic.LongAdder;
 import java.util.concurrent.locks.LockSupport;
 
-/** The workloads of c/workloads.c, for JVM peers. C is the peer's callback type, H its handle. */
+/** The workloads of c/timers.c, for JVM peers. C is the peer's callback type, H its handle. */
 abstract class Workloads<C, H> {
     abstract C callback(Runnable body);
     abstract H arm(C callback, long delayNs);
@@ -17,6 +17,7 @@ abstract class Workloads<C, H> {
     abstract Executor executor();
 
     static final long US = 1000, MS = 1000 * US, SEC = 1000 * MS, FAR = 30 * SEC;
+    static final int TIMED_OPERATIONS = 50_000; // a thread
     static final int WORKERS = Integer.parseInt(System.getenv().getOrDefault("BENCH_WORKERS", "2"));
     static final com.sun.management.OperatingSystemMXBean OS =
         (com.sun.management.OperatingSystemMXBean) ManagementFactory.getOperatingSystemMXBean();
@@ -72,12 +73,20 @@ abstract class Workloads<C, H> {
     }
 
     /** No JVM peer can move a deadline, so rearm is also a cancel and an arm. */
+    void once(H[] mine, C callback, Rng rng, boolean rearm) {
+        int t = rng.below(mine.length);
+        cancel(mine[t]);
+        mine[t] = arm(callback, FAR + (rearm ? 0 : rng.below(SEC)));
+    }
+
     void batch(H[] mine, C callback, Rng rng, boolean rearm) {
-        for (int i = 0; i < 256; i++) {
-            int t = rng.below(mine.length);
-            cancel(mine[t]);
-            mine[t] = arm(callback, FAR + (rearm ? 0 : rng.below(SEC)));
-        }
+        for (int i = 0; i < 256; i++) once(mine, callback, rng, rearm);
+    }
+
+    long timed(H[] mine, C callback, Rng rng, boolean rearm) {
+        long began = System.nanoTime();
+        once(mine, callback, rng, rearm);
+        return System.nanoTime() - began;
     }
 
     @SuppressWarnings("unchecked")
@@ -85,22 +94,28 @@ abstract class Workloads<C, H> {
         require(threads > 0 && n >= threads, "there are fewer timers than threads");
         AtomicLong ops = new AtomicLong(), filled = new AtomicLong();
         C callback = callback(fired);
+        long[] durations = new long[threads * TIMED_OPERATIONS];
         Thread[] thread = new Thread[threads];
         for (int id = 0; id < threads; id++) {
             long seed = id + 1;
+            int first = id * TIMED_OPERATIONS;
             thread[id] = new Thread(() -> {
                 Rng rng = new Rng(seed);
                 H[] mine = (H[]) new Object[n / threads];
                 Arrays.setAll(mine, i -> arm(callback, FAR + (rearm ? 0 : rng.below(SEC))));
+                // For the JIT alone.
+                for (int i = 0; i < TIMED_OPERATIONS; i++) timed(mine, callback, rng, rearm);
                 filled.incrementAndGet();
                 for (; !stopping; ops.addAndGet(256)) batch(mine, callback, rng, rearm);
+                for (int i = 0; i < TIMED_OPERATIONS; i++)
+                    durations[first + i] = timed(mine, callback, rng, rearm);
             });
             thread[id].start();
         }
         while (filled.get() < threads) sleep(MS);
-        sleep(SEC); // longer than in C, for the JIT
+        sleep(500 * MS); // longer than in C, for the JIT
         long done = ops.get(), wall = System.nanoTime(), cpu = cpuNs();
-        sleep(1500 * MS);
+        sleep(400 * MS);
         done = ops.get() - done;
         wall = System.nanoTime() - wall;
         cpu = cpuNs() - cpu;
@@ -108,6 +123,8 @@ abstract class Workloads<C, H> {
         for (Thread t : thread) t.join();
         report("wall_ns", (double) wall / done);
         report("cpu_ns", (double) cpu / done);
+        Arrays.sort(durations);
+        report("p999_ns", durations[(int) (durations.length * 999L / 1000)]);
     }
 
     void fire() {
@@ -124,7 +141,7 @@ abstract class Workloads<C, H> {
     }
 
     void submit() {
-        final int n = 2_000_000;
+        final int n = 1_000_000;
         Executor executor = executor();
         for (int pass = 0; executor != null && pass < 2; pass++) {
             long wall = System.nanoTime();
@@ -158,9 +175,9 @@ abstract class Workloads<C, H> {
     }
 
     void late() {
-        bursts(10, 10_000);
+        bursts(10, 10_000); // longer than in C, for the JIT
         long wall = System.nanoTime(), cpu = cpuNs();
-        long[] samples = bursts(60, 100);
+        long[] samples = bursts(30, 100);
         wall = System.nanoTime() - wall;
         cpu = cpuNs() - cpu;
         Arrays.sort(samples);

@@ -85,7 +85,7 @@ static void report_mean(const struct caller *callers, int threads)
 	int64_t before = operations_of(callers, threads), runs = callbacks_total();
 	int64_t wall = now_ns(), cpu = cpu_ns();
 
-	sleep_ns(600 * MS);
+	sleep_ns(300 * MS);
 
 	double done = (double)(operations_of(callers, threads) - before);
 
@@ -103,7 +103,7 @@ static void report_tail(struct caller *callers, int threads)
 	static struct histogram all;
 
 	atomic_store_explicit(&stage, TIMED, memory_order_relaxed);
-	sleep_ns(300 * MS);
+	sleep_ns(100 * MS);
 	atomic_store_explicit(&stage, OVER, memory_order_relaxed);
 	for (int i = 0; i < threads; i++) {
 		pthread_join(callers[i].thread, NULL);
@@ -126,7 +126,7 @@ void callers_run(const struct call_pattern *pattern, int pending, int threads)
 		callers[i].thread = start_thread(call_in_a_loop, &callers[i]);
 	}
 	pthread_barrier_wait(&all_armed);
-	sleep_ns(300 * MS);
+	sleep_ns(150 * MS);
 	report_mean(callers, threads);
 	report_tail(callers, threads);
 	free(callers);

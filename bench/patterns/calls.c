@@ -103,6 +103,51 @@ static void reset_at_batch(struct caller *caller)
 	counter_add(&caller->operations, BATCH);
 }
 
+#define TIMERS_A_GROUP 3
+
+/* What a group's work costs without one. Three cancels are timed as one call, and three arms. */
+static void replace_three_batch(struct caller *caller)
+{
+	int sets = caller->count / TIMERS_A_GROUP;
+
+	require(sets > 0, "there are fewer than three timers a thread");
+	for (int i = 0; i < BATCH; i++) {
+		chime_id *ids = &caller->ids[below(&caller->seed, sets) * TIMERS_A_GROUP];
+		int64_t began = call_begins(caller);
+
+		for (int j = 0; j < TIMERS_A_GROUP; j++)
+			require(!chime_cancel(pool, ids[j]), "chime_cancel failed");
+		call_ended(caller, began);
+		began = call_begins(caller);
+		for (int j = 0; j < TIMERS_A_GROUP; j++)
+			ids[j] = accepted(arm_plain(caller));
+		call_ended(caller, began);
+	}
+	counter_add(&caller->operations, BATCH);
+}
+
+#ifndef NO_GROUPS
+static chime_id arm_group(struct caller *caller)
+{
+	struct chime_task task = { .run = count_run, .group = chime_group_open(pool, NULL) };
+
+	for (int i = 0; i < TIMERS_A_GROUP; i++) {
+		task.delay = far_delay(caller);
+		accepted(chime_schedule(pool, &task));
+	}
+	return task.group;
+}
+
+void open_groups(int count)
+{
+	double before = rss_bytes();
+
+	for (int i = 0; i < count; i++)
+		accepted(chime_group_open(pool, NULL));
+	report("bytes", (rss_bytes() - before) / count);
+}
+#endif
+
 /* Batches of ids on their way from the thread that only arms to the one that only cancels. */
 #define RING_BATCHES 16
 static struct {
@@ -157,6 +202,10 @@ static const struct call_pattern patterns[] = {
 	{ "reset", arm_plain, reset_batch, false },
 	{ "reset-at", arm_plain, reset_at_batch, false },
 	{ "handoff", arm_plain, handoff_batch, false },
+	{ "three", arm_plain, replace_three_batch, false },
+#ifndef NO_GROUPS
+	{ "group", arm_group, replace_batch, false },
+#endif
 };
 
 bool run_call_pattern(const char *name, int pending, int threads)

@@ -1,28 +1,37 @@
 /* SPDX-License-Identifier: MIT */
-#include <stdio.h>
 #include <string.h>
 
 #include "patterns.h"
 
 #define USAGE                                                                                      \
-	"usage: version | PATTERN COUNT THREADS\n"                                                 \
+	"usage: PATTERN COUNT THREADS\n"                                                           \
 	"any threads: plain at spread descending expiring done periodic reset reset-at\n"          \
-	"             empty-shards\n"                                                              \
+	"             three group empty-shards\n"                                                  \
 	"2 threads:   handoff\n"                                                                   \
 	"1 thread:    one-shot-runs periodic-runs timer-chain task-chain one-deadline\n"           \
 	"             undisturbed undisturbed-busy postponed postponed-2ms postponed-2ms-busy\n"   \
-	"             short-among-long"
+	"             short-among-long open-groups sleeps wakeups"
 
 static const struct {
 	const char *name;
 	void (*run)(int count);
 } one_thread_patterns[] = {
-	{ "one-shot-runs", one_shot_runs },	  { "periodic-runs", periodic_runs },
-	{ "timer-chain", timer_chain },		  { "task-chain", task_chain },
-	{ "one-deadline", one_deadline },	  { "undisturbed", undisturbed },
-	{ "undisturbed-busy", undisturbed_busy }, { "postponed", postponed },
-	{ "postponed-2ms", postponed_2ms },	  { "postponed-2ms-busy", postponed_2ms_busy },
+	{ "one-shot-runs", one_shot_runs },
+	{ "periodic-runs", periodic_runs },
+	{ "timer-chain", timer_chain },
+	{ "task-chain", task_chain },
+	{ "one-deadline", one_deadline },
+	{ "undisturbed", undisturbed },
+	{ "undisturbed-busy", undisturbed_busy },
+	{ "postponed", postponed },
+	{ "postponed-2ms", postponed_2ms },
+	{ "postponed-2ms-busy", postponed_2ms_busy },
 	{ "short-among-long", short_among_long },
+	{ "sleeps", sleeps },
+	{ "wakeups", wakeups },
+#ifndef NO_GROUPS
+	{ "open-groups", open_groups },
+#endif
 };
 
 struct chime_pool *pool;
@@ -61,15 +70,6 @@ void recreate_pool(int shards)
 	create_pool(shards);
 }
 
-static void print_version(void)
-{
-	struct chime_stats stats;
-
-	require(!chime_get_stats(pool, &stats), "cannot read the stats");
-	printf("%s on %s\n", chime_version(),
-	       stats.backend == CHIME_BACKEND_URING ? "io_uring" : "futex");
-}
-
 static bool run_one_thread_pattern(const char *name, int count)
 {
 	for (size_t i = 0; i < sizeof(one_thread_patterns) / sizeof(*one_thread_patterns); i++) {
@@ -83,6 +83,10 @@ static bool run_one_thread_pattern(const char *name, int count)
 
 static bool run_pattern(const char *name, int count, int threads)
 {
+#ifdef NO_GROUPS
+	if (!strcmp(name, "group") || !strcmp(name, "open-groups"))
+		return true;
+#endif
 	if (!strcmp(name, "empty-shards")) {
 		empty_shards(count, threads);
 		return true;
@@ -95,12 +99,9 @@ int main(int argc, char **argv)
 {
 	callbacks_init(workers_wanted());
 	create_pool(0);
-	if (argc == 2 && !strcmp(argv[1], "version"))
-		print_version();
-	else
-		require(argc == 4 && run_pattern(argv[1], positive_number(argv[2]),
-						 positive_number(argv[3])),
-			USAGE);
+	require(argc == 4 &&
+			run_pattern(argv[1], positive_number(argv[2]), positive_number(argv[3])),
+		USAGE);
 	chime_destroy(pool);
 	return 0;
 }

@@ -2,7 +2,7 @@
 /* Many timers with one deadline: how late the first of them starts. */
 #include "patterns.h"
 
-#define LEAD SEC
+#define LEAD (600 * MS)
 #define PASSES 3
 
 static _Atomic int64_t first_start; /* zero until a timer of this pass has run */

@@ -24,6 +24,7 @@ void recreate_pool(int shards);
 
 /* calls.c: runs the pattern of that name, or returns false if it has none. */
 bool run_call_pattern(const char *name, int pending, int threads);
+void open_groups(int count); /* the memory of each */
 
 /* runs.c */
 void one_shot_runs(int count);
@@ -46,6 +47,10 @@ void postponed_2ms_busy(int count);
 /* short.c */
 void short_timers(void);
 void short_among_long(int count);
+
+/* backends.c */
+void sleeps(int count);
+void wakeups(int count);
 
 /* empty_shards.c */
 void empty_shards(int priorities, int threads);

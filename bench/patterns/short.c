@@ -33,11 +33,11 @@ void short_timers(void)
 {
 	static struct histogram warm_up, lateness;
 
-	run_bursts(200 * MS, &warm_up);
+	run_bursts(100 * MS, &warm_up);
 
 	int64_t cpu = cpu_ns();
 
-	run_bursts(SEC, &lateness);
+	run_bursts(500 * MS, &lateness);
 	report("cpu_ns", (double)(cpu_ns() - cpu) / (double)lateness.count);
 	lateness_report(&lateness);
 }

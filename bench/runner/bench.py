@@ -7,13 +7,14 @@ from pathlib import Path
 import chart
 import drivers
 import machine
+import plan
+import publish
 import tables
+from plan import Run, UsageError
 from results import Results
-from rows import DEFAULT_PEERS, NAMES, PATTERN_DRIVER, PATTERNS, PEERS, baseline_of, peer_rows
+from rows import DEFAULT_PEERS, PEERS, baseline_of
 
-
-class UsageError(Exception):
-    pass
+PUBLISHED_ROUNDS = 3
 
 
 def positive(text: str) -> int:
@@ -33,8 +34,8 @@ def thread_counts(text: str) -> list[int]:
 def peer_names(text: str) -> list[str]:
     peers = [name.replace(" ", "") for name in names(text)]
     for peer in peers:
-        if peer not in NAMES:
-            raise argparse.ArgumentTypeError(f"no peer '{peer}'; there are {', '.join(NAMES)}")
+        if peer != "chime" and peer not in PEERS:
+            raise argparse.ArgumentTypeError(f"no peer '{peer}'; there are {', '.join(PEERS)}")
     return peers
 
 
@@ -49,6 +50,7 @@ def output_file(text: str) -> Path:
 def command_line() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     who = parser.add_mutually_exclusive_group().add_argument
+    mode = parser.add_mutually_exclusive_group().add_argument
     add = parser.add_argument
     who("--all", action="store_true", help="add the JVM, Go and Rust peers that can be had")
     who(
@@ -61,13 +63,17 @@ def command_line() -> argparse.ArgumentParser:
     add(
         "--workloads",
         type=names,
-        default=["compared", "patterns"],
         metavar="A,B",
-        help="rows by their first words, as in 'churn 1000,fire,spread'; "
-        "'compared' and 'patterns' stand for the two tables (default: both)",
+        help="rows by their first words, as in 'churn 1000,fire,spread', or tables: timers, "
+        "lateness, tasks, loops ('compared' is those four), backends, patterns (default: all)",
     )
     add("--baseline", metavar="REV", help="also measure the library at this git revision")
-    add("--rounds", type=positive, default=1, metavar="N", help="take the median of N (default: 1)")
+    add(
+        "--rounds",
+        type=positive,
+        metavar="N",
+        help=f"take the median of N (default: 1, or {PUBLISHED_ROUNDS} with --publish)",
+    )
     add(
         "--threads",
         type=thread_counts,
@@ -78,71 +84,52 @@ def command_line() -> argparse.ArgumentParser:
     add("--workers", type=positive, default=2, metavar="N", help="threads of a pool (default: 2)")
     add("--json", type=output_file, metavar="FILE", help="write every figure of every round")
     add("--svg", type=output_file, metavar="FILE", help="write a chart")
-    add("--load", type=Path, metavar="FILE", help="run nothing: show what --json wrote")
-    add("--build-only", action="store_true", help="build the drivers, and say where they are")
+    mode("--load", type=Path, metavar="FILE", help="run nothing: show what --json wrote")
+    mode("--build-only", action="store_true", help="build the drivers, and say where they are")
+    mode(
+        "--publish",
+        action="store_true",
+        help=f"with --all: save the results as {publish.RESULTS}, and redraw; with --workloads, "
+        "replace only those rows",
+    )
+    mode("--redraw", action="store_true", help=f"draw the docs' figures from {publish.RESULTS}")
+    mode("--check", action="store_true", help="fail if --redraw would change anything")
     return parser
 
 
-def choose(options: argparse.Namespace) -> set[str]:
-    """The workloads that --workloads names."""
-    groups = {
-        "compared": [row.workload for row in peer_rows(options.threads)],
-        "patterns": [pattern.workload for pattern in PATTERNS],
-    }
-    known = list(dict.fromkeys(groups["compared"] + groups["patterns"]))
-    chosen: set[str] = set()
-    for name in options.workloads:
-        matches = groups.get(name) or [w for w in known if f"{w} ".startswith(f"{name} ")]
-        if not matches:
-            raise UsageError(f"no workload '{name}'; there are: {', '.join([*groups, *known])}")
-        chosen.update(matches)
-    return chosen
+def choose(options: argparse.Namespace) -> list[Run]:
+    known = plan.every_comparison(options.threads)
+    chosen = plan.named(options.workloads, known) if options.workloads else known
+    return plan.runs_of(plan.with_dependents(chosen, known) if options.publish else chosen)
 
 
-def with_baseline(driver: str, results: Results) -> list[str]:
-    """Leaves out a driver that was not built: that of a library with no .slack."""
-    both = [driver, baseline_of(driver)] if results.baseline else [driver]
-    return [each for each in both if drivers.exists(each)]
-
-
-def plan(chosen: set[str], results: Results) -> list[tuple[str, str]]:
-    """The workload and driver of each run in a round."""
-    runs = []
-    for row in peer_rows(results.threads):
-        if row.workload in chosen:
-            ours = with_baseline(row.driver, results)
-            runs += [(row.workload, driver) for driver in [*ours, *results.peers()]]
-    for pattern in PATTERNS:
-        if pattern.workload in chosen:
-            ours = with_baseline(PATTERN_DRIVER, results)
-            runs += [(pattern.plain, PATTERN_DRIVER), *((pattern.workload, each) for each in ours)]
-    return list(dict.fromkeys(runs))
-
-
-def build_baseline(revision: str, results: Results) -> None:
+def build_peer(peer: str, results: Results, optional: bool) -> None:
     try:
-        results.baseline_version = drivers.build_baseline(revision)
+        results.versions[peer] = drivers.build(peer)
     except drivers.DriverError as error:
-        raise UsageError(f"baseline {revision}: {error}") from error
-    results.baseline = revision
+        if not optional:
+            raise UsageError(f"{peer}: {error}") from error
+        results.skipped[peer] = str(error)
+        drivers.progress(f"== Skipping {peer}")
 
 
-def build(options: argparse.Namespace, chosen: set[str]) -> Results:
-    results = Results(machine.describe(), options.rounds, options.workers, options.threads)
-    if options.baseline:
-        build_baseline(options.baseline, results)
-    compared = any(row.workload in chosen for row in peer_rows(options.threads))
-    peers = (PEERS if options.all else options.peers) if compared else []
-    for peer in dict.fromkeys(["chime", *peers]):
-        try:
-            results.versions[peer] = drivers.build(peer)
-        except drivers.DriverError as error:
-            if not options.all or peer in ("chime", *DEFAULT_PEERS):
-                raise UsageError(f"{peer}: {error}") from error
-            results.skipped[peer] = str(error)
-            drivers.progress(f"== Skipping {peer}")
-    results.machine["compiler"] = machine.compiler()
-    return results
+def build(options: argparse.Namespace, wanted: list[Run], results: Results) -> list[Run]:
+    """Builds only the drivers that are wanted, and returns the runs that can be made."""
+    needed = dict.fromkeys(driver for _, driver in wanted)
+    ours = [each for each in needed if each not in PEERS and not each.endswith(baseline_of(""))]
+    old = [each for each in ours if options.baseline and baseline_of(each) in needed]
+    try:
+        results.versions["chime"] = drivers.build("chime", *ours)
+        if options.baseline:
+            results.baseline = options.baseline
+            results.baseline_version = drivers.build_baseline(options.baseline, old)
+    except drivers.DriverError as error:
+        raise UsageError(f"chime {results.baseline}".strip() + f": {error}") from error
+    for peer in PEERS:
+        if peer in needed and (options.all or peer in options.peers):
+            build_peer(peer, results, options.all and peer not in DEFAULT_PEERS)
+    built = {*ours, *map(baseline_of, old), *results.peers()}
+    return [run for run in wanted if run[1] in built and drivers.exists(run[1])]
 
 
 def load(path: Path) -> Results:
@@ -152,23 +139,44 @@ def load(path: Path) -> Results:
         raise UsageError(f"{path} was not written by --json") from error
 
 
-def main() -> int:
-    options = command_line().parse_args()
-    if options.load:
-        results = load(options.load)
-    else:
-        chosen = choose(options)
-        results = build(options, chosen)
-        if options.build_only:
-            print(drivers.folder())
-            return 0
-        drivers.measure(plan(chosen, results), results)
-    print(tables.report(results))
+def show(options: argparse.Namespace, results: Results) -> int:
     if options.json:
         results.save(options.json)
+    print(tables.report(results))
     if options.svg:
         options.svg.write_text(chart.draw(results), encoding="utf-8")
     return 1 if results.failures else 0
+
+
+def measure(options: argparse.Namespace) -> int:
+    if options.publish and not options.all:
+        raise UsageError("--publish needs --all: a ratio must be against the best of all the peers")
+    rounds = options.rounds or (PUBLISHED_ROUNDS if options.publish else 1)
+    results = Results({}, rounds, options.workers, options.threads)
+    runs = build(options, choose(options), results)
+    if options.build_only:
+        print(drivers.folder())
+        return 0
+    results.machine = machine.describe()  # only now is the compiler sure to be there
+    old = load(publish.RESULTS) if options.publish and options.workloads else None
+    if old:
+        publish.require_mergeable(old, results)
+    drivers.measure(runs, results)
+    if options.publish:
+        (publish.merged(old, results) if old else results).save(publish.RESULTS)
+        publish.redraw()
+    return show(options, results)
+
+
+def main() -> int:
+    options = command_line().parse_args()
+    if options.redraw:
+        publish.redraw()
+    elif options.check:
+        publish.check()
+    else:
+        return show(options, load(options.load)) if options.load else measure(options)
+    return 0
 
 
 if __name__ == "__main__":

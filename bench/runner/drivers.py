@@ -1,12 +1,16 @@
 """Builds and runs the drivers, and shows the progress on standard error."""
 
+import datetime
 import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-from results import Results
+import machine
+from plan import Run
+from results import Results, Sitting
+from rows import STEADY_WORKLOADS
 
 TIME_LIMIT = 120  # seconds for one driver on one workload
 
@@ -37,14 +41,14 @@ def build(peer: str, *arguments: str) -> str:
     return done.stdout.strip()
 
 
-def build_baseline(revision: str) -> str:
+def build_baseline(revision: str, drivers: list[str]) -> str:
     """Returns the library's version at that git revision, and the commit."""
-    command = ["git", "rev-parse", "-q", "--verify", "--short", f"{revision}^{{commit}}"]
+    command = ["git", "rev-parse", "-q", "--verify", "--short=7", f"{revision}^{{commit}}"]
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode:
         raise DriverError("git knows no such commit")
     commit = done.stdout.strip()
-    return f"{build('baseline', commit)}, at commit {commit}"
+    return f"{build('baseline', commit, *drivers)}, at commit {commit}"
 
 
 def run(driver: str, workload: str, workers: int) -> dict[str, float]:
@@ -68,10 +72,13 @@ def run(driver: str, workload: str, workers: int) -> dict[str, float]:
     return figures
 
 
-def measure(runs: list[tuple[str, str]], results: Results) -> None:
+def measure(runs: list[Run], results: Results) -> None:
     """Takes one round after another, so that a noisy minute falls on all the drivers alike."""
     start = time.monotonic()
-    schedule = runs * results.rounds
+    sitting = Sitting(datetime.date.today().isoformat(), machine.library_commit())
+    cpu_at_start = machine.cpu_seconds()
+    repeated = [each for each in runs if each[0] not in STEADY_WORKLOADS]
+    schedule = runs + repeated * (results.rounds - 1)
     for step, (workload, driver) in enumerate(schedule, 1):
         samples = results.samples.setdefault(workload, {}).setdefault(driver, {})
         try:
@@ -84,3 +91,6 @@ def measure(runs: list[tuple[str, str]], results: Results) -> None:
             outcome = f"FAILED: {error}"
         position = f"[{step}/{len(schedule)}, {time.monotonic() - start:.0f} s]"
         progress(f"{position} {driver} {workload}: {outcome or 'does not apply'}")
+    sitting.workloads = list(results.samples)
+    sitting.disturbance = machine.disturbance_since(cpu_at_start)
+    results.sittings.append(sitting)

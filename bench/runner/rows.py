@@ -1,23 +1,34 @@
-"""The peers, and the rows of the two tables."""
+"""The peers, and the rows of the tables. In every figure, lower is better."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Peer:
+    name: str
+    use: str
+    precision: str
+    thread_safe: bool = True
+
 
 PEERS = {
-    "asio": "Asio",
-    "go": "Go",
-    "jdk17": "JDK 17",
-    "jdk25": "JDK 25",
-    "libevent": "libevent",
-    "netty": "Netty",
-    "tokio": "Tokio",
-    "libev": "libev",
+    "asio": Peer("Asio", "Steady timers, `post()`, `make_strand()`", "1 us"),
+    "go": Peer("Go", "`time.AfterFunc()`, `go`", "1 ns, but sleeps in whole ms"),
+    "jdk17": Peer("JDK 17", "`ScheduledThreadPoolExecutor`, a fixed pool", "1 ns"),
+    "jdk25": Peer("JDK 25", "`ForkJoinPool`", "1 ns"),
+    "libevent": Peer("libevent", "Locks, precise timers, a common timeout for resets", "1 us"),
+    "netty": Peer("Netty", "`HashedWheelTimer`", "1 ms"),
+    "tokio": Peer("Tokio", "`Sleep` with no task, `spawn()`", "1 ms"),
+    "tbb": Peer("oneTBB", "`task_group::run()`", "no timers"),
+    "rayon": Peer("Rayon", "`Scope::spawn()`", "no timers"),
+    "libev": Peer("libev", "`ev_timer`", "under 1 us, but sleeps in whole ms", False),
+    "libuv": Peer("libuv", "`uv_timer_t`, `uv_queue_work()`", "1 ms, and can be early", False),
 }
-NAMES = {"chime": "chime", **PEERS}
-DEFAULT_PEERS = ("asio", "libevent", "libev")
+DEFAULT_PEERS = ("asio", "libevent", "tbb", "libev", "libuv")
+TIMER_PEERS = ("asio", "go", "jdk17", "jdk25", "libevent", "netty", "tokio", "libev", "libuv")
+POOL_PEERS = ("asio", "go", "jdk17", "jdk25", "libevent", "tokio", "tbb", "rayon")
 PATTERN_DRIVER = "chime-patterns"
-SLACK_DRIVER = "chime-slack"
-SPIN_DRIVER = "chime-spin"
-SETTINGS = {SLACK_DRIVER: " with slack", SPIN_DRIVER: " with spin"}
+STEADY_WORKLOADS = ("mem", "open-groups 1000000 1")  # sizes, which one round is enough for
 
 
 def baseline_of(driver: str) -> str:
@@ -27,70 +38,125 @@ def baseline_of(driver: str) -> str:
 
 @dataclass(frozen=True)
 class Row:
-    """One figure that chime and the peers all give. Lower is better."""
+    """One figure that chime and its peers all give."""
 
+    caption: str
     workload: str
     metric: str
     unit: str
-    caption: str
-    aside: tuple[str, ...] = ("libev",)  # peers that are shown, but do not count
-    driver: str = "chime"
-
-    @property
-    def label(self) -> str:
-        return f"{self.workload}{SETTINGS.get(self.driver, '')}, {self.unit}"
+    peers: tuple[str, ...] = TIMER_PEERS
+    headline: bool = False  # it is in the README too
 
 
-def churn_row(pending: int, threads: int) -> Row:
+@dataclass(frozen=True)
+class Setting:
+    """A way to set chime up, and the driver that has it."""
+
+    driver: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows that are compared with peers. The baseline is measured in the first setting."""
+
+    key: str
+    title: str
+    settings: tuple[Setting, ...]
+    rows: tuple[Row, ...]
+
+
+def call_rows(caption: str, workload: str, headline: bool) -> list[Row]:
+    return [
+        Row(f"{caption}: mean", workload, "wall_ns", "ns", headline=headline),
+        Row(f"{caption}: 99.9%", workload, "p999_ns", "ns", headline=headline),
+    ]
+
+
+def churn_rows(pending: int, threads: int) -> list[Row]:
     callers = f", {threads} threads" if threads > 1 else ""
-    caption = f"Cancel and arm, {pending:,} pending{callers}"
-    return Row(f"churn {pending} {threads}", "wall_ns", "ns", caption)
+    headline = (pending, threads) in ((1000, 1), (1_000_000, 2))
+    count = "1M" if pending == 1_000_000 else f"{pending:,}"
+    caption = f"Cancel and arm, {count} pending{callers}"
+    return call_rows(caption, f"churn {pending} {threads}", headline)
 
 
-def timer_rows(thread_counts: list[int]) -> list[Row]:
-    """Each by default, and then with slack."""
-    sizes = (1, 1000, 1_000_000)
-    calls = [churn_row(n, threads) for threads in thread_counts for n in sizes if n >= threads]
-    calls.append(Row("rearm 100000", "wall_ns", "ns", "Reset, 100,000 pending"))
-    fire = Row("fire", "cpu_ns", "CPU ns", "Arm and expire, CPU time")
+def timer_rows(thread_counts: list[int]) -> tuple[Row, ...]:
+    loads = [(n, each) for each in thread_counts for n in (1, 1000, 1_000_000) if n >= each]
+    return (
+        *(row for load in loads for row in churn_rows(*load)),
+        *call_rows("Reset, 100,000 pending", "rearm 100000", False),
+        Row("Arm and run, CPU time", "fire", "cpu_ns", "ns", headline=True),
+        Row("Memory for a timer", "mem", "bytes", "bytes", headline=True),
+    )
+
+
+LATENESS_ROWS = (
+    Row("Lateness: median", "late", "p50_us", "us", headline=True),
+    Row("Lateness: 99%", "late", "p99_us", "us", headline=True),
+    Row("CPU at 2,000 timers a second", "late", "cpu_pct", "%", headline=True),
+)
+TASK_ROWS = (
+    Row("Submit and run", "submit", "wall_ns", "ns", POOL_PEERS, headline=True),
+    Row("A tree of tasks", "tree", "wall_ns", "ns", ("tbb", "rayon")),
+    Row("A chain of tasks", "chain", "wall_ns", "ns", ("tbb", "rayon")),
+    Row("Tasks in 1,000 serial groups", "strand", "wall_ns", "ns", ("asio",)),
+)
+LOOP_ROWS = (
+    Row("A turn with nothing due: the timers' part", "turn", "timers_ns", "ns", ("libuv",)),
+    Row("The whole turn, with its poll", "turn", "wall_ns", "ns", ("libuv",)),
+    Row("Offload and finish on the loop", "offload", "wall_ns", "ns", ("libuv",), headline=True),
+    Row("An offload's round trip: 99%", "offload", "p99_us", "us", ("libuv",)),
+)
+
+
+def peer_tables(thread_counts: list[int]) -> list[Table]:
+    default = Setting("chime", "by default")
+    slack, spin = Setting("chime-slack", "with slack"), Setting("chime-spin", "with spin")
+    ways_in = Setting("chime-fd", "with chime_fd()"), Setting("chime-wake", "with .wake")
     return [
-        *(each for row in calls for each in (row, replace(row, driver=SLACK_DRIVER))),
-        # Netty's wheel is cheap because it keeps time to the millisecond, as chime does with slack.
-        replace(fire, aside=("netty",)),
-        replace(fire, aside=(), driver=SLACK_DRIVER),
+        Table("timers", "Timers", (default, slack), timer_rows(thread_counts)),
+        Table("lateness", "Lateness", (default, spin), LATENESS_ROWS),
+        Table("tasks", "Tasks", (default,), TASK_ROWS),
+        Table("loops", "In an event loop", ways_in, LOOP_ROWS),
     ]
 
 
-def peer_rows(thread_counts: list[int]) -> list[Row]:
-    median = Row("late", "p50_us", "median us", "Lateness, median")
-    tail = Row("late", "p99_us", "99% us", "Lateness, 99th percentile")
-    return [
-        *timer_rows(thread_counts),
-        Row("submit", "wall_ns", "ns", "Submit and run"),
-        *(each for row in (median, tail) for each in (row, replace(row, driver=SPIN_DRIVER))),
-        Row("late", "cpu_pct", "CPU %", "CPU at 2,000 timers a second", driver=SPIN_DRIVER),
-        Row("mem", "bytes", "bytes", "Memory a timer", aside=("libev", "netty")),
-    ]
-
+# The driver reports each metric twice, after "uring_" and after "futex_".
+BACKEND_ROWS = (
+    Row("A timer with a sleep of its own: CPU time", "sleeps 1000 1", "cpu_ns", "ns", ()),
+    Row("Its lateness: median", "sleeps 1000 1", "p50_ns", "ns", ()),
+    Row("Its lateness: 99%", "sleeps 1000 1", "p99_ns", "ns", ()),
+    Row("Waking a worker for a task: median", "wakeups 1000 1", "p50_ns", "ns", ()),
+    Row("Waking a worker for a task: 99%", "wakeups 1000 1", "p99_ns", "ns", ()),
+)
 
 # The figures that a pattern shows: the driver's name for each, and the table's.
 Figures = tuple[tuple[str, str], ...]
 CALLS = (("mean_ns", "mean"), ("p999_ns", "99.9% of a call"))
+CHURN = (("wall_ns", "mean"), ("p999_ns", "99.9%"))
 RUNS = (("mean_ns", "CPU a run"), ("p999_ns", "99.9% of an arm"))
 LINKS = (("mean_ns", "mean link"), ("p999_ns", "99.9% of a link"))
 FIRST = (("p50_ns", "first late, median"), ("max_ns", "first late, worst"))
-LATENESS = (("mean_ns", "late, mean"), ("p999_ns", "late, 99.9%"), ("max_ns", "late, worst"))
-SHORT = (("cpu_ns", "CPU a timer"), *LATENESS[:2])
+LATENESS = (("mean_ns", "late, mean"), ("p999_ns", "late, 99.9%"))
+SHORT = (("cpu_ns", "CPU a timer"), *LATENESS)
 
 
 @dataclass(frozen=True)
 class Pattern:
-    """A chime-only workload, and the plain case that it is compared with."""
+    """A chime-only workload, and the plain case, if any, that it is compared with."""
 
     caption: str
     workload: str
     plain: str
     figures: Figures = CALLS
+    driver: str = PATTERN_DRIVER
+    plain_driver: str = PATTERN_DRIVER
+
+    @property
+    def name(self) -> str:
+        """What --workloads calls it."""
+        return self.workload if self.driver == PATTERN_DRIVER else self.driver
 
 
 def variation(caption: str, name: str, pending: int, threads: int = 1) -> Pattern:
@@ -102,6 +168,9 @@ def postponement(caption: str, name: str, plain: str = "undisturbed") -> Pattern
 
 
 PATTERNS = [
+    Pattern("A group of three timers, against the three", "group 1000 1", "three 3000 1"),
+    Pattern("An open group", "open-groups 1000000 1", "", (("bytes", "bytes"),)),
+    Pattern("A C++ lambda, against C", "churn 1000 1", "churn 1000 1", CHURN, "chime-cxx", "chime"),
     variation("Deadlines from seconds to hours", "spread", 1000),
     variation("Deadlines from seconds to hours", "spread", 1_000_000),
     variation("Each deadline earlier than the last", "descending", 1000),

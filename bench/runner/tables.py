@@ -2,34 +2,42 @@
 
 import textwrap
 
-from results import Results
-from rows import NAMES, PATTERN_DRIVER, PEERS, Pattern, Row, baseline_of
+from results import Results, Rival, Sitting
+from rows import BACKEND_ROWS, PATTERN_DRIVER, PATTERNS, PEERS, Pattern, Row, Table, baseline_of
+
+BUSY = 15  # percent of the CPUs' time: other work that takes this much spoils the figures
+RIVAL_HEADINGS = ["Best peer", "Ratio", "Best thread-safe peer", "Ratio"]
 
 
 def number(value: float | None) -> str:
     if value is None:
         return "-"
-    return f"{value:.1f}" if value < 10 else f"{value:.0f}"
+    return f"{value:.1f}" if value < 9.95 else f"{value:,.0f}"
 
 
 def times(ratio: float | None) -> str:
+    """A loss is never rounded up to a draw."""
     if ratio is None:
         return "-"
-    if ratio >= 100:
-        return f"{ratio:.0f}x"
-    return f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.1f}x"
+    if ratio < 1:
+        return f"{min(ratio, 0.99):.2f}x" if ratio >= 0.01 else f"{ratio:.1g}x"
+    return f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.0f}x"
 
 
-def markdown(lines: list[list[str]], numeric: range) -> str:
-    """The first line is the heading, and the `numeric` columns are set to the right."""
+def quotient(above: float | None, below: float | None) -> str:
+    return times(above / below if above and below else None)
+
+
+def markdown(lines: list[list[str]], texts: int = 1) -> str:
+    """The first line is the heading. All but the first `texts` columns are set to the right."""
     widths = [max(3, *map(len, column)) for column in zip(*lines)]
-    rule = ["-" * (width - 1) + (":" if i in numeric else "-") for i, width in enumerate(widths)]
+    rule = ["-" * (width - 1) + ("-" if i < texts else ":") for i, width in enumerate(widths)]
 
-    def pad(i: int, cell: str) -> str:
-        return cell.rjust(widths[i]) if i in numeric else cell.ljust(widths[i])
+    def pad(i: int, text: str) -> str:
+        return text.ljust(widths[i]) if i < texts else text.rjust(widths[i])
 
     return "\n".join(
-        "| " + " | ".join(pad(i, cell) for i, cell in enumerate(line)) + " |"
+        "| " + " | ".join(pad(i, text) for i, text in enumerate(line)) + " |"
         for line in [lines[0], rule, *lines[1:]]
     )
 
@@ -40,103 +48,178 @@ def cell(results: Results, workload: str, driver: str, metric: str) -> str:
     return number(results.median(workload, driver, metric))
 
 
-def our_headings(results: Results) -> list[str]:
-    return ["chime", results.baseline] if results.baseline else ["chime"]
+def baseline_heading(results: Results) -> list[str]:
+    """Its version, unless that would not tell it from the library in this checkout."""
+    if not results.baseline:
+        return []
+    theirs, ours = results.baseline_version.split()[0], results.versions["chime"].split()[0]
+    return [results.baseline if theirs == ours else theirs]
 
 
-def our_cells(results: Results, workload: str, driver: str, metric: str) -> list[str]:
-    drivers = [driver, baseline_of(driver)] if results.baseline else [driver]
-    return [cell(results, workload, each, metric) for each in drivers]
+def baseline_cell(results: Results, workload: str, driver: str, metric: str) -> list[str]:
+    return [cell(results, workload, baseline_of(driver), metric)] if results.baseline else []
 
 
-def peer_cell(results: Results, row: Row, peer: str) -> str:
-    rival = results.rival(row)
-    text = cell(results, row.workload, peer, row.metric)
-    return f"**{text}**" if rival and rival[1] == peer else text
+def label(row: Row) -> str:
+    return f"{row.caption}, {row.unit}"
 
 
-def peer_table(results: Results) -> str:
+def bracketed(texts: list[str]) -> str:
+    """What the first setting gives, and in brackets the second."""
+    return " ".join([texts[0], *(f"({text})" for text in texts[1:])])
+
+
+def our_cell(results: Results, table: Table, row: Row) -> str:
+    return bracketed([cell(results, row.workload, s.driver, row.metric) for s in table.settings])
+
+
+def rival_cells(results: Results, table: Table, row: Row, rival: Rival | None) -> list[str]:
+    if not rival:
+        return ["-", "-"]
+    ratios = [times(results.ratio(row, setting.driver, rival)) for setting in table.settings]
+    return [f"{PEERS[rival.peer].name}: {number(rival.figure)}", bracketed(ratios)]
+
+
+def rivals_cells(results: Results, table: Table, row: Row) -> list[str]:
+    rivals = results.rival(row), results.rival(row, thread_safe=True)
+    return [text for rival in rivals for text in rival_cells(results, table, row, rival)]
+
+
+def comparison(results: Results, table: Table) -> str:
+    """The last two columns are left out where they would add nothing."""
+    rows, first = results.rows(table), table.settings[0]
+    ours = "chime " + bracketed([setting.name for setting in table.settings])
+    lines = [[table.title, ours, *baseline_heading(results), *RIVAL_HEADINGS]]
+    for row in rows:
+        old = baseline_cell(results, row.workload, first.driver, row.metric)
+        theirs = rivals_cells(results, table, row)
+        lines.append([label(row), our_cell(results, table, row), *old, *theirs])
+    if all(results.rival(row, thread_safe=True) in (None, results.rival(row)) for row in rows):
+        lines = [line[:-2] for line in lines]
+    return markdown(lines)
+
+
+def headlines(results: Results) -> str:
+    lines = [["Work", "chime", *RIVAL_HEADINGS]]
+    for table in results.tables():
+        for row in (row for row in results.rows(table) if row.headline):
+            theirs = rivals_cells(results, table, row)
+            lines.append([label(row), our_cell(results, table, row), *theirs])
+    return markdown(lines)
+
+
+def every_peer(results: Results) -> str:
     peers = results.peers()
-    lines = [["Workload", *our_headings(results), *(PEERS[peer] for peer in peers), "Ratio"]]
-    for row in results.rows():
-        ours = our_cells(results, row.workload, row.driver, row.metric)
-        theirs = [peer_cell(results, row, peer) for peer in peers]
-        lines.append([row.label, *ours, *theirs, times(results.ratio(row))])
-    return markdown(lines, range(1, len(lines[0])))
+    lines = [["Work", *(PEERS[peer].name for peer in peers)]]
+    for row in (row for table in results.tables() for row in results.rows(table)):
+        lines.append([label(row), *(cell(results, row.workload, p, row.metric) for p in peers)])
+    return markdown(lines)
+
+
+def backends(results: Results) -> str:
+    old = [f"Cost in {name}" for name in baseline_heading(results)]
+    lines = [["Back ends, ns", "io_uring", "futex", "Cost of io_uring", *old]]
+    drivers = [PATTERN_DRIVER, *(baseline_of(PATTERN_DRIVER) for _ in old)]
+    for row in (row for row in BACKEND_ROWS if results.ran(row.workload, PATTERN_DRIVER)):
+        metrics = f"uring_{row.metric}", f"futex_{row.metric}"
+        figures = [cell(results, row.workload, PATTERN_DRIVER, metric) for metric in metrics]
+        costs = [quotient(*(results.median(row.workload, d, m) for m in metrics)) for d in drivers]
+        lines.append([row.caption, *figures, *costs])
+    return markdown(lines) if lines[1:] else ""
 
 
 def pattern_cells(results: Results, pattern: Pattern, metric: str) -> list[str]:
-    workloads = (pattern.workload, pattern.plain)
-    ours, plain = (results.median(workload, PATTERN_DRIVER, metric) for workload in workloads)
+    ours, plain = (pattern.workload, pattern.driver), (pattern.plain, pattern.plain_driver)
     return [
-        *our_cells(results, pattern.workload, PATTERN_DRIVER, metric),
-        cell(results, pattern.plain, PATTERN_DRIVER, metric),
-        times(ours / plain if ours and plain else None),
+        cell(results, *ours, metric),
+        *baseline_cell(results, *ours, metric),
+        cell(results, *plain, metric),
+        quotient(results.median(*ours, metric), results.median(*plain, metric)),
     ]
 
 
-def pattern_table(results: Results) -> str:
+def patterns(results: Results) -> str:
     """A line for each figure. A pattern's first line names it, and its second the plain case."""
-    lines = [["Pattern", "Workload", "Figure, ns", *our_headings(results), "Plain", "Ratio"]]
-    for pattern in results.patterns():
-        titles = iter([[pattern.caption, pattern.workload], ["", f"({pattern.plain})"]])
+    old = baseline_heading(results)
+    lines = [["Pattern", "Workload (plain case)", "Figure, ns", "chime", *old, "Plain", "Cost"]]
+    for pattern in (each for each in PATTERNS if results.ran(each.workload, each.driver)):
+        titles = iter([[pattern.caption, pattern.name], ["", f"({pattern.plain})"]])
         for metric, name in pattern.figures:
             lines.append([*next(titles, ["", ""]), name, *pattern_cells(results, pattern, metric)])
-    return markdown(lines, range(3, len(lines[0])))
+    return markdown(lines, 3) if lines[1:] else ""
+
+
+def peers_used(results: Results) -> str:
+    lines = [["Peer", "Version", "Through", "Thread-safe", "Precision"]]
+    for key in results.peers():
+        peer = PEERS[key]
+        safe = "yes" if peer.thread_safe else "no"
+        lines.append([peer.name, results.versions[key], peer.use, safe, peer.precision])
+    return markdown(lines, len(lines[0]))
 
 
 def hardware(results: Results) -> str:
     return "{cpu}, {cores} cores, {kernel}".format_map(results.machine)
 
 
-def conditions(results: Results) -> list[str]:
+def setup(results: Results) -> str:
     rounds = "One round" if results.rounds == 1 else f"Medians of {results.rounds} rounds"
-    details = "{l3} of L3 cache, {memory}, {system}, {compiler}; load {load} at the start, {date}"
-    versions = (f"{NAMES[peer]} {version}" for peer, version in results.versions.items())
-    absent = [name for peer, name in PEERS.items() if peer not in results.versions | results.skipped]
-    return [
-        f"{rounds} with {results.workers} workers on {hardware(results)} "
-        f"({details.format_map(results.machine)}).",
-        f"Versions: {'; '.join(versions)}.",
-        *([f"Baseline: chime {results.baseline_version}."] if results.baseline else []),
-        *([f"Not run: {', '.join(absent)}."] if absent else []),
-        *(f"Skipped {PEERS[peer]}: {why}." for peer, why in results.skipped.items()),
+    return f"{rounds} with {results.workers} workers on {hardware(results)}."
+
+
+def warning(results: Results) -> str:
+    busy = any(sitting.disturbance >= BUSY for sitting in results.sittings)
+    return "The machine was busy, so these figures cannot be relied on." if busy else ""
+
+
+def circumstances(sitting: Sitting, is_first: bool) -> str:
+    what = "Measured" if is_first else f"Measured again ({', '.join(sitting.workloads)})"
+    return (
+        f"{what} on {sitting.date}, at commit {sitting.commit}, while other work took "
+        f"{sitting.disturbance}% of the CPUs' time."
+    )
+
+
+def noise(results: Results) -> str:
+    means = results.spread(("wall_ns", "mean_ns", "cpu_ns"))
+    tails = results.spread(("p99_us", "p999_ns"))
+    if means is None or tails is None:
+        return ""
+    return f"A mean's best and worst rounds are typically {means:.0%} apart; a tail's, {tails:.0%}."
+
+
+def paragraph(*sentences: str) -> str:
+    return textwrap.fill(" ".join(filter(None, sentences)), 100, break_on_hyphens=False)
+
+
+def conditions(results: Results) -> str:
+    return paragraph(
+        setup(results),
+        "It has {l3} of L3 cache, {memory}, {system} and {compiler}.".format_map(results.machine),
+        f"chime is {results.versions['chime']}.",
+        f"The baseline is {results.baseline_version}." if results.baseline else "",
+        *(circumstances(sitting, i == 0) for i, sitting in enumerate(results.sittings)),
+        warning(results),
+        noise(results),
+        *(f"Skipped {PEERS[peer].name}: {why}." for peer, why in results.skipped.items()),
         *(
             f"FAILED: {driver} {workload}: {why}."
             for workload, drivers in results.failures.items()
             for driver, why in drivers.items()
         ),
-    ]
+    )
 
 
-PEER_LEGEND = (
-    "Lower figures are better. The ratio is the bold figure over chime's: that of the best peer "
-    "that ran and counts in the row. Under 1x, chime loses. 'With slack' sets the pool's `.slack` "
-    "to 1 ms, and 'with spin' its `.spin` to 50 us; the peers run as in the other rows. libev has "
-    "one thread and no locks, and counts only in `fire`. It is made to read the clock on each arm, "
-    "as the others do; a libev program usually takes its loop's cached time. Netty does not count "
-    "in `mem`, nor in `fire` without slack."
-)
-PRECISION_LEGEND = (
-    "Precision: chime and the JDKs keep time to the nanosecond, and Asio and libevent to the "
-    "microsecond. Go and libev keep finer deadlines, but sleep in whole milliseconds. Netty and "
-    "Tokio round deadlines up to the millisecond. With slack, chime may start a timer 1 ms later."
-)
-PATTERN_LEGEND = (
-    "chime alone. A workload is a name, a count (mostly of the timers pending) and the threads; "
-    "its plain case is in brackets. The ratio is chime's figure over the plain case's, so lower is "
-    "better. 'Mean' is that of a cancel and an arm together, or of a reset. The 99.9th percentile "
-    "of a call or a link includes one reading of the clock. 'Late' is the time from a deadline to "
-    "the start of the run; where timers are postponed, it is that of other timers."
+LEGEND = (
+    "Lower figures are better. A ratio is the peer's figure over chime's, so under 1x chime loses. "
+    "A cost is chime's figure over that of the case beside it. docs/performance.md has the method."
 )
 
 
 def report(results: Results) -> str:
-    parts = []
-    if results.rows():
-        parts += [peer_table(results), textwrap.fill(PEER_LEGEND, 100)]
-        parts.append(textwrap.fill(PRECISION_LEGEND, 100))
-    if results.patterns():
-        parts += [pattern_table(results), textwrap.fill(PATTERN_LEGEND, 100)]
-    parts.append("\n".join(textwrap.fill(line, 100) for line in conditions(results)))
-    return "\n\n".join(parts)
+    """For the terminal."""
+    parts = [comparison(results, table) for table in results.tables()]
+    parts += [backends(results), patterns(results)]
+    if results.peers():
+        parts += [every_peer(results), peers_used(results)]
+    return "\n\n".join(filter(None, [*parts, paragraph(LEGEND), conditions(results)]))

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # bench [--all] [--help]
-# Measures chime beside its peers, in about two minutes
+# Measures chime beside its peers, in about three minutes
 # shellcheck source=scripts/lib.sh
 source scripts/lib.sh
 

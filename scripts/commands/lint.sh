@@ -41,6 +41,10 @@ types() {
 	printf '%s\0' "$@" | xargs -0 -n1 mypy --strict --no-error-summary --cache-dir "$BUILD/mypy"
 }
 
+figures() {
+	./dev bench --check
+}
+
 # strict_build COMPILER: the library alone, with warnings as errors.
 strict_build() {
 	CC=$1 configure "strict-$1" -Dwerror=true -Ddefault_library=shared -Dc_args="$STRICT"
@@ -66,6 +70,7 @@ check layers '^runtime/.*\.[ch]$' python3 scripts/check_layers.py
 check clang-tidy '\.c$' tidy
 check shellcheck '\.sh$|^dev$|^\.ci/run$' shellcheck --external-sources
 check mypy '\.py$' types
+check 'published figures' '^(README\.md|docs/performance\.|bench/runner/)' figures
 for compiler in gcc clang; do
 	if [[ " ${files[*]}" == *" runtime/"* ]]; then
 		say "strict warnings, $compiler"

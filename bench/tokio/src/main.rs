@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-//! The workloads of c/workloads.c on Tokio. A timer is a bare `Sleep` whose waker
+//! The workloads of c/timers.c on Tokio. A timer is a bare `Sleep` whose waker
 //! is the callback, so no task is spawned for it; submit is `spawn`.
 use std::cell::Cell;
 use std::future::Future;
@@ -17,6 +17,7 @@ const US: i64 = 1000;
 const MS: i64 = 1000 * US;
 const SEC: i64 = 1000 * MS;
 const FAR: i64 = 30 * SEC;
+const TIMED_OPERATIONS: usize = 50_000; // a thread
 
 #[repr(align(128))]
 struct Counter(AtomicI64);
@@ -146,6 +147,7 @@ fn churn(n: i64, threads: i64, rearm: bool) {
         &AtomicBool::new(false),
     );
     let (runtime, n) = (&Handle::current(), n / threads);
+    let durations = &Mutex::new(Vec::new());
     thread::scope(|scope| {
         for id in 0..threads {
             scope.spawn(move || {
@@ -159,31 +161,42 @@ fn churn(n: i64, threads: i64, rearm: bool) {
                     );
                 }
                 filled.fetch_add(1, Relaxed);
-                while !stopping.load(Relaxed) {
-                    for _ in 0..256 {
-                        let mut t = mine.at(below(seed, n));
-                        if rearm {
-                            t.as_pin_mut().unwrap().reset(Instant::now() + ns(FAR));
-                        } else {
-                            t.set(None);
-                            arm(t, FAR + below(seed, SEC), None);
-                        }
+                let mut once = || {
+                    let mut t = mine.at(below(seed, n));
+                    if rearm {
+                        t.as_pin_mut().unwrap().reset(Instant::now() + ns(FAR));
+                    } else {
+                        t.set(None);
+                        arm(t, FAR + below(seed, SEC), None);
                     }
+                };
+                while !stopping.load(Relaxed) {
+                    (0..256).for_each(|_| once());
                     ops.fetch_add(256, Relaxed);
                 }
+                let timed = (0..TIMED_OPERATIONS).map(|_| {
+                    let began = now_ns();
+                    once();
+                    now_ns() - began
+                });
+                let timed: Vec<i64> = timed.collect();
+                durations.lock().unwrap().extend(timed);
             });
         }
         while filled.load(Relaxed) < threads {
             idle(MS);
         }
-        idle(500 * MS);
+        idle(200 * MS);
         let (before, wall, cpu) = (ops.load(Relaxed), now_ns(), cpu_ns());
-        idle(1500 * MS);
+        idle(400 * MS);
         let (done, wall, cpu) = (ops.load(Relaxed) - before, now_ns() - wall, cpu_ns() - cpu);
         stopping.store(true, Relaxed);
         report("wall_ns", wall as f64 / done as f64);
         report("cpu_ns", cpu as f64 / done as f64);
     });
+    let mut durations = durations.lock().unwrap();
+    durations.sort();
+    report("p999_ns", durations[durations.len() * 999 / 1000] as f64);
     report("rss_mb", rss_bytes() / 1048576.0);
 }
 
@@ -202,7 +215,7 @@ fn fire() {
 }
 
 fn submit() {
-    const N: i64 = 2_000_000;
+    const N: i64 = 1_000_000;
     let runtime = Handle::current();
     for pass in 0..2 {
         let wall = now_ns();
@@ -234,9 +247,9 @@ fn bursts(count: i64, size: i64) -> Vec<i64> {
 }
 
 fn late() {
-    bursts(10, 10_000);
+    bursts(6, 10_000);
     let (wall, cpu) = (now_ns(), cpu_ns());
-    let mut samples = bursts(60, 100);
+    let mut samples = bursts(30, 100);
     let (wall, cpu) = (now_ns() - wall, cpu_ns() - cpu);
     samples.sort();
     report("p50_us", samples[samples.len() / 2] as f64 / 1e3);

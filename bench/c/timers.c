@@ -1,20 +1,18 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The workloads, and main() of every C and C++ driver. jvm/Workloads.java, go/main.go and
- * tokio/src/main.rs mirror them: change all four together.
+ * The workloads of timers, and `submit`. jvm/Workloads.java, go/main.go and tokio/src/main.rs
+ * mirror them: change all four together.
  */
 #include <stdlib.h>
-#include <string.h>
 
-#include "measure.h"
+#include "workloads.h"
 
 #define BATCH 256
+#define TIMED_OPERATIONS 50000 /* a thread */
 
 /* The main thread sets these before another can need them. */
 static char *timers;
 static int64_t *lateness; /* `late` only: minus a timer's deadline, until it fires */
-
-static int64_t callbacks_expected; /* main thread only */
 
 static void *timer_at(int64_t index)
 {
@@ -35,53 +33,59 @@ void fired(void *timer)
 	callbacks_count_one();
 }
 
-static void idle(int64_t duration)
+void arm_far(int64_t count)
 {
-	if (peer.run_for)
-		peer.run_for(duration);
-	else
-		sleep_ns(duration);
-}
+	uint64_t seed = 1;
 
-static void await_more(int64_t count)
-{
-	int64_t limit = now_ns() + 20 * SEC;
-
-	for (callbacks_expected += count; callbacks_total() < callbacks_expected; idle(MS))
-		require(now_ns() < limit, "callbacks are missing");
+	make_timers(count);
+	for (int64_t i = 0; i < count; i++)
+		peer.arm(timer_at(i), FAR + below(&seed, SEC));
 }
 
 /* All is fixed before the thread starts. */
 struct churner {
 	pthread_t thread;
-	int64_t first, count; /* its timers */
+	char *timers;
+	int64_t count;
 	uint64_t seed;
 	bool rearm;
 	struct counter *operations;
+	int64_t *durations;
 };
 
 static atomic_bool churn_is_over;
 
+static inline void churn_once(const struct churner *self, uint64_t *seed)
+{
+	void *timer = self->timers + below(seed, self->count) * peer.timer_size;
+
+	if (self->rearm) {
+		peer.rearm(timer, FAR);
+	} else {
+		peer.cancel(timer);
+		peer.arm(timer, FAR + below(seed, SEC));
+	}
+}
+
+/* The tail has a pass of its own, so that the mean pays for no reading of the clock. */
 static void *churn_on_thread(void *arg)
 {
 	const struct churner self = *(struct churner *)arg;
-	char *mine = timer_at(self.first);
 	uint64_t seed = self.seed;
 
 	for (int64_t i = 0; i < self.count; i++)
-		peer.arm(mine + i * peer.timer_size, FAR + (self.rearm ? 0 : below(&seed, SEC)));
+		peer.arm(self.timers + i * peer.timer_size,
+			 FAR + (self.rearm ? 0 : below(&seed, SEC)));
 	while (!atomic_load_explicit(&churn_is_over, memory_order_relaxed)) {
-		for (int i = 0; i < BATCH; i++) {
-			void *timer = mine + below(&seed, self.count) * peer.timer_size;
-
-			if (self.rearm) {
-				peer.rearm(timer, FAR);
-			} else {
-				peer.cancel(timer);
-				peer.arm(timer, FAR + below(&seed, SEC));
-			}
-		}
+		for (int i = 0; i < BATCH; i++)
+			churn_once(&self, &seed);
 		counter_add(self.operations, BATCH);
+	}
+	for (int i = 0; i < TIMED_OPERATIONS; i++) {
+		int64_t began = now_ns();
+
+		churn_once(&self, &seed);
+		self.durations[i] = now_ns() - began;
 	}
 	return NULL;
 }
@@ -91,11 +95,11 @@ static void time_churn(const struct counter *operations, int threads)
 	for (int i = 0; i < threads; i++)
 		while (!counter_sum(&operations[i], 1))
 			sleep_ns(MS);
-	sleep_ns(500 * MS);
+	sleep_ns(200 * MS);
 
 	int64_t before = counter_sum(operations, threads), wall = now_ns(), cpu = cpu_ns();
 
-	sleep_ns(1500 * MS);
+	sleep_ns(400 * MS);
 
 	double done = (double)(counter_sum(operations, threads) - before);
 
@@ -106,36 +110,40 @@ static void time_churn(const struct counter *operations, int threads)
 }
 
 /* With @pending timers, each thread cancels a random one and arms another, or pushes it back. */
-static void churn(int pending, int threads, bool rearm)
+void churn(int pending, int threads, bool rearm)
 {
 	require(pending >= threads, "there are fewer timers than threads");
-	if (peer.run_for && threads > 1)
+	if (!peer.cancel || (rearm && !peer.rearm) || (peer.run_for && threads > 1))
 		return;
 
 	struct churner *churners = allocate(threads, sizeof(*churners));
 	struct counter *operations = allocate(threads, sizeof(*operations));
-	int64_t each = pending / threads;
+	int64_t each = pending / threads, timed = (int64_t)threads * TIMED_OPERATIONS;
+	int64_t *durations = allocate(timed, sizeof(*durations));
 
 	make_timers(pending);
 	for (int i = 0; i < threads; i++) {
-		churners[i] = (struct churner){ .first = i * each,
+		churners[i] = (struct churner){ .timers = timer_at(i * each),
 						.count = each,
 						.seed = i + 1,
 						.rearm = rearm,
-						.operations = &operations[i] };
+						.operations = &operations[i],
+						.durations = &durations[i * TIMED_OPERATIONS] };
 		churners[i].thread = start_thread(churn_on_thread, &churners[i]);
 	}
 	time_churn(operations, threads);
 	atomic_store_explicit(&churn_is_over, true, memory_order_relaxed);
 	for (int i = 0; i < threads; i++)
 		pthread_join(churners[i].thread, NULL);
+	report("p999_ns", quantile_of(durations, timed, 999));
 	report("rss_mb", rss_bytes() / (1 << 20));
+	free(durations);
 	free(operations);
 	free(churners);
 }
 
 /* A million timers within 200 ms. Here, in submit() and in late() the first pass warms up. */
-static void fire(void)
+void fire(void)
 {
 	const int64_t count = 1000000;
 	uint64_t seed = 1;
@@ -152,13 +160,11 @@ static void fire(void)
 	}
 }
 
-/* Two million empty tasks. */
-static void submit(void)
+/* A million empty tasks. */
+void submit(void)
 {
-	const int64_t count = 2000000;
+	const int64_t count = 1000000;
 
-	if (!peer.submit)
-		return;
 	make_timers(2 * count);
 	for (int pass = 0; pass < 2; pass++) {
 		int64_t wall = now_ns();
@@ -190,79 +196,42 @@ static void bursts(int64_t first, int64_t count, int64_t size)
 	await_more(count * size);
 }
 
-static int ascending(const void *left, const void *right)
-{
-	int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-
-	return (a > b) - (a < b);
-}
-
-/* 2,000 timers a second: how long after its deadline each one starts. */
-static void late(void)
+/* 2,000 timers a second: how far from its deadline each one starts. Early is no better than late.
+ */
+void late(void)
 {
 	enum {
-		SAMPLES = 6000,
-		WARM_UP = 100000,
-		P50 = SAMPLES / 2,
-		P99 = SAMPLES * 99 / 100
+		SAMPLES = 3000,
+		WARM_UP = 60000
 	};
 	int early = 0;
 
 	make_timers(SAMPLES + WARM_UP);
 	lateness = allocate(SAMPLES + WARM_UP, sizeof(*lateness));
-	bursts(SAMPLES, 10, WARM_UP / 10);
+	bursts(SAMPLES, 6, WARM_UP / 6);
 
 	int64_t wall = now_ns(), cpu = cpu_ns();
 
-	bursts(0, 60, SAMPLES / 60);
+	bursts(0, 30, SAMPLES / 30);
 	wall = now_ns() - wall;
 	cpu = cpu_ns() - cpu;
-	qsort(lateness, SAMPLES, sizeof(*lateness), ascending);
-	while (early < SAMPLES && lateness[early] < 0)
-		early++;
-	report("p50_us", (double)lateness[P50] / US);
-	report("p99_us", (double)lateness[P99] / US);
+	for (int i = 0; i < SAMPLES; i++) {
+		early += lateness[i] < 0;
+		lateness[i] = llabs(lateness[i]);
+	}
+	report("p50_us", quantile_of(lateness, SAMPLES, 500) / US);
+	report("p99_us", quantile_of(lateness, SAMPLES, 990) / US);
 	report("early", early);
 	report("cpu_pct", 100 * (double)cpu / (double)wall);
 }
 
 /* Two million pending timers, the caller's handles included. */
-static void mem(void)
+void mem(void)
 {
 	const int count = 2000000;
 	double before = rss_bytes();
-	uint64_t seed = 1;
 
-	make_timers(count);
-	for (int i = 0; i < count; i++)
-		peer.arm(timer_at(i), FAR + below(&seed, SEC));
+	arm_far(count);
 	idle(300 * MS);
 	report("bytes", (rss_bytes() - before) / count);
-}
-
-int main(int argc, char **argv)
-{
-	const char *name = argc > 1 ? argv[1] : "";
-	int workers = workers_wanted();
-
-	callbacks_init(workers);
-	peer.start(workers);
-	if (!strcmp(name, "churn") && argc == 4)
-		churn(positive_number(argv[2]), positive_number(argv[3]), false);
-	else if (!strcmp(name, "rearm") && argc == 3)
-		churn(positive_number(argv[2]), 1, true);
-	else if (!strcmp(name, "fire"))
-		fire();
-	else if (!strcmp(name, "submit"))
-		submit();
-	else if (!strcmp(name, "late"))
-		late();
-	else if (!strcmp(name, "mem"))
-		mem();
-	else
-		require(false, "usage: churn N T | rearm N | fire | submit | late | mem");
-	idle(20 * MS);
-	require(callbacks_total() == callbacks_expected, "too many callbacks ran");
-	peer.stop();
-	return 0;
 }
