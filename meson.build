@@ -111,7 +111,7 @@ chime_library = kind == 'static' ? chime_static : chime_shared
 chime_dep = declare_dependency(link_with: chime_library, include_directories: public_include)
 meson.override_dependency('chime', chime_dep)
 
-install_headers('include/chime.h')
+install_headers('include/chime.h', 'include/chime.hpp')
 import('pkgconfig').generate(
   chime_library,
   description: 'Timers and a thread pool for Linux servers',

@@ -62,6 +62,20 @@ need_suite() {
 		systemtap-sdt-dev wrk strace
 }
 
+# configure_suite: the tree of ./dev test.
+configure_suite() {
+	need_suite
+	configure test -Dtests=true -Dassertions=true -Dexamples=true
+}
+
+# use_suite_library: builds that tree's shared library, in $SUITE_LIBRARY, and has programs load it.
+use_suite_library() {
+	SUITE_LIBRARY=$(realpath -m "$BUILD/test")
+	configure_suite
+	meson compile -C "$SUITE_LIBRARY" --ninja-args=--quiet chime:shared_library >&2
+	export LD_LIBRARY_PATH=$SUITE_LIBRARY${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+}
+
 # run_suite NAME [MESON_TEST_ARG...]: builds the tree $BUILD/NAME, runs its tests and counts them.
 run_suite() {
 	local log=$BUILD/$1/meson-logs/testlog.json status=0

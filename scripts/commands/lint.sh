@@ -25,15 +25,29 @@ check() {
 	"${@:3}" "${chosen[@]}" || failed+=("$1")
 }
 
+# tidy_each ARG...: runs clang-tidy on each file that its input names.
+tidy_each() {
+	xargs -d '\n' -P "$(nproc)" -I{} clang-tidy --quiet {} "$@" 2>&1 |
+		sed -E '/^[0-9]+ warnings? generated\.$/d'
+}
+
 tidy() {
 	local page
 	mkdir -p "$BUILD/lint"
 	for page in docs/guide/*.md; do
 		python3 scripts/markdown_code.py "$page" c >"$BUILD/lint/$(basename "$page" .md).inc"
 	done
-	printf '%s\0' "$@" |
-		xargs -0 -P "$(nproc)" -I{} clang-tidy --quiet {} -- "${TIDY_FLAGS[@]}" 2>&1 |
-		sed -E '/^[0-9]+ warnings? generated\.$/d'
+	printf '%s\n' "$@" | tidy_each -- "${TIDY_FLAGS[@]}"
+}
+
+# Each header is checked as a part of the tests' one source file. The analyzer is left out: it takes
+# most of the time, and cannot follow a count of references.
+tidy_cxx() {
+	mkdir -p "$BUILD/lint"
+	python3 scripts/markdown_code.py docs/guide/cpp.md cpp >"$BUILD/lint/cpp.inc"
+	printf '%s\n' "$@" | sed 's|.*\.hpp$|tests/cpp/main.cc|' | sort -u |
+		tidy_each '--checks=-clang-analyzer-*' -- -std=c++20 -Iinclude -iquote tests \
+			-iquote "$BUILD/lint"
 }
 
 # One file at a time: scripts in different folders may share a name.
@@ -65,9 +79,10 @@ fi
 need_toolchain python3 clang clang-format clang-tidy shellcheck mypy \
 	systemtap-sdt-dev libcriterion-dev libevent-dev libev-dev libuv1-dev libclang-rt-dev
 
-check clang-format '\.(c|h|cc)$' clang-format --dry-run --Werror
+check clang-format '\.(c|h|cc|hpp)$' clang-format --dry-run --Werror
 check layers '^runtime/.*\.[ch]$' python3 scripts/check_layers.py
 check clang-tidy '\.c$' tidy
+check 'clang-tidy, C++' '\.(cc|hpp)$' tidy_cxx
 check shellcheck '\.sh$|^dev$|^\.ci/run$' shellcheck --external-sources
 check mypy '\.py$' types
 check 'published figures' '^(README\.md|docs/performance\.|bench/runner/)' figures

@@ -4,6 +4,5 @@
 # shellcheck source=scripts/lib.sh
 source scripts/lib.sh
 
-need_suite
-configure test -Dtests=true -Dassertions=true -Dexamples=true
+configure_suite
 run_suite test "$@"

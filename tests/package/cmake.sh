@@ -52,6 +52,24 @@ check_cmake_static() {
 	[[ -z $(needed build/hello) ]]
 }
 
+# Optimized, where g++ has more warnings, and as a header that is not the system's.
+check_cmake_cxx_example() {
+	move_prefix
+	cat >CMakeLists.txt <<-END
+		cmake_minimum_required(VERSION 3.13)
+		project(example CXX)
+		find_package(chime REQUIRED)
+		add_executable(example "$TOP/examples/coroutines.cc")
+		set_target_properties(example PROPERTIES CXX_STANDARD 20 NO_SYSTEM_FROM_IMPORTED ON)
+		target_compile_options(example PRIVATE -O2 ${WARNINGS[*]})
+		target_link_libraries(example chime::chime)
+	END
+	cmake -G Ninja -B build -DCMAKE_PREFIX_PATH="$MOVED"
+	cmake --build build
+	on_both_backends build/example | sort >printed
+	diff printed <(printf '%s\n' 'quick: 500500'{,} 'slow: Operation canceled'{,})
+}
+
 check_cmake_versions() {
 	local version wanted
 	move_prefix

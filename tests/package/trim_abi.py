@@ -9,7 +9,7 @@ import sys
 from xml.etree import ElementTree
 
 # Only these travel with their size.
-SIZED = {"chime_config", "chime_task", "chime_stats", "chime_status"}
+SIZED = {"chime_config", "chime_task", "chime_stats", "chime_status", "chime_group"}
 
 
 def sized_structs(abi: ElementTree.Element) -> list[ElementTree.Element]:
@@ -28,7 +28,8 @@ def main(release_path: str, current_path: str) -> None:
     release, current = (ElementTree.parse(path).getroot() for path in (release_path, current_path))
     sizes = {each.get("name"): int(each.attrib["size-in-bits"]) for each in sized_structs(release)}
     for struct in sized_structs(current):
-        trim(struct, sizes[struct.get("name")])
+        if struct.get("name") in sizes:
+            trim(struct, sizes[struct.get("name")])
     print(ElementTree.tostring(current, encoding="unicode"))
 
 

@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: MIT */
+/* chime::group. */
+#include "harness.hpp"
+
+TEST(a_group_with_a_limit_of_one_needs_no_lock)
+{
+	chime::pool pool;
+	chime::group_options options;
+	int sum = 0;
+
+	options.max_running = 1;
+	const chime::group group(pool, options);
+
+	for (int i = 0; i < 1000; i++)
+		CHECK(group.post([&sum] { sum++; }));
+	CHECK(!group.join() && sum == 1000 && !group.join());
+	CHECK(group.post([] {}).error() == std::errc::no_such_file_or_directory);
+}
+
+TEST(a_group_s_destructor_ends_all_that_is_in_it)
+{
+	chime::pool pool;
+	chime::group inner;
+	chime::timer timer;
+	chime_stats stats;
+	long_run run;
+	{
+		const chime::group group(pool);
+
+		inner = chime::group(group, {});
+		timer = chime::timer(group, [held = token()] {});
+		inner.every(1h, [held = token()] {});
+		inner.post(std::ref(run));
+		await(run.started);
+	}
+	CHECK(run.finished && token::alive == 0 && inner.join() == std::errc::operation_canceled);
+	const chime_id id = inner.id().native_handle();
+
+	inner = {};
+	CHECK(chime_release(pool.native_handle(), id) == -ENOENT);
+	CHECK(chime_get_stats(pool.native_handle(), &stats) == 0 && stats.groups == 0);
+}
+
+TEST(a_group_says_how_it_ended)
+{
+	chime::pool pool(manual());
+	chime::group_options fail_fast, no_time;
+
+	fail_fast.flags = CHIME_FAIL_FAST;
+	no_time.timeout = 0s;
+	const chime::group failed(pool, fail_fast), at_once(pool, no_time), late(pool),
+		cancelled(pool), dropped(pool);
+
+	failed.post([] { return -EIO; });
+	for (const chime::group *group : { &failed, &at_once, &late, &cancelled, &dropped })
+		CHECK(group->after(1h, [held = token()] {}));
+	CHECK(!late.expires_after(1s) && !cancelled.cancel() && !pool.advance(1s) && !pool.stop());
+	CHECK(failed.join() == std::errc::io_error);
+	CHECK(at_once.join() == std::errc::timed_out && late.join() == std::errc::timed_out);
+	CHECK(cancelled.join() == std::errc::operation_canceled);
+	CHECK(dropped.join() == chime::errc::dropped);
+}
+
+TEST(a_detached_group_calls_done_after_its_members)
+{
+	chime::pool pool(manual());
+	std::error_code outcome = no_outcome;
+	{
+		chime::group group(pool, {}, [&outcome, held = token()](std::error_code error) {
+			CHECK(token::alive == 1);
+			outcome = error;
+		});
+
+		group.after(1s, [held = token()] {});
+		group.detach();
+		CHECK(group.post([] {}).error() == std::errc::invalid_argument);
+	}
+	CHECK(outcome == no_outcome && !pool.advance(1s) && !outcome && token::alive == 0);
+}
+
+TEST(a_group_can_be_destroyed_by_a_member_or_by_its_own_done)
+{
+	chime::pool pool(manual());
+	std::optional<chime::group> group(pool);
+
+	group->after(1h, [held = token()] {});
+	group->post([&group] {
+		CHECK(group->join() == std::errc::resource_deadlock_would_occur);
+		group.reset();
+	});
+	CHECK(!pool.advance(0s) && !group && token::alive == 0);
+
+	group.emplace(pool, chime::group_options(), [&group](std::error_code) { group.reset(); });
+	group->close();
+	CHECK(!pool.advance(0s) && !group);
+}
+
+TEST(a_group_outlives_its_pool)
+{
+	chime::group group;
+	{
+		chime::pool pool;
+
+		group = chime::group(pool);
+		group.after(1h, [held = token()] {});
+	}
+	CHECK(token::alive == 0 && group.join() == chime::errc::dropped);
+}
+
+TEST(a_group_that_was_refused_lets_nothing_run_outside_it)
+{
+	chime::pool pool(manual());
+	chime::group_options options;
+
+	options.max_running = -1;
+	const chime::group group(pool, options,
+				 [held = token()](std::error_code) { CHECK(false); });
+	const std::error_code error = group.error();
+
+	CHECK(error == std::errc::invalid_argument && token::alive == 0);
+	CHECK(group.post([] {}).error() == error && chime::group(group, {}).error() == error);
+	CHECK(group.join() == error && group.cancel() == error && pool.run() == 0);
+}

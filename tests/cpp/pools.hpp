@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: MIT */
+/* Making, moving and ending a pool. */
+#include "harness.hpp"
+
+static chime::config impossible()
+{
+	chime::config config;
+
+	config.core_workers = 3;
+	config.max_workers = 2;
+	return config;
+}
+
+TEST(a_pool_that_cannot_be_made_says_why)
+{
+	std::error_code error;
+	const chime::pool pool(impossible(), error);
+
+	CHECK(error == std::errc::invalid_argument);
+	CHECK(pool.post([held = token()] {}).error() == error && pool.join() == error);
+#ifdef __cpp_exceptions
+	try {
+		const chime::pool thrower(impossible());
+		CHECK(false);
+	} catch (const std::system_error &thrown) {
+		CHECK(thrown.code() == error);
+	}
+#else
+	CHECK(terminates([] { chime::pool{ impossible() }; }, "chime::pool: Invalid argument"));
+#endif
+}
+
+TEST(a_pool_s_destructor_waits_though_a_copy_of_its_executor_lives)
+{
+	chime::executor copy;
+	long_run run;
+	{
+		chime::pool pool;
+
+		copy = pool;
+		copy.post(std::ref(run));
+		copy.after(1h, [copy, held = token()] {});
+		await(run.started);
+	}
+	CHECK(run.finished && token::alive == 0);
+	CHECK(copy.post([] {}).error() == refused_by_shutdown);
+}
+
+TEST(a_pool_moves_with_its_tasks)
+{
+	chime::pool first(manual());
+
+	first.post([held = token()] {});
+	chime::pool second = std::move(first);
+
+	CHECK(token::alive == 1);
+	first = std::move(second);
+	CHECK(first.run() == 1);
+}
+
+TEST(join_runs_what_is_left_with_or_without_workers)
+{
+	for (const int workers : { 2, CHIME_ZERO }) {
+		chime::config config;
+		int runs = 0;
+
+		config.max_workers = workers;
+		chime::pool pool(config);
+
+		pool.after(1ms, [&] {
+			CHECK(pool.join() == std::errc::resource_deadlock_would_occur);
+			runs++;
+		});
+		CHECK(!pool.join() && runs == 1 && !pool.join());
+	}
+}
+
+TEST(wait_idle_waits_for_tasks_that_tasks_post)
+{
+	chime::pool pool;
+	std::atomic<bool> ran{ false };
+
+	pool.post([&] { pool.post([&] { ran = true; }); });
+	CHECK(!pool.wait_idle() && ran);
+}
+
+TEST(a_pool_destroyed_in_its_own_callback_says_so)
+{
+	const auto destroy = [] {
+		auto *pool = new chime::pool(manual());
+
+		pool->post([pool] { delete pool; });
+		pool->run();
+	};
+
+	CHECK(terminates(destroy, "chime::pool destroyed in one of its own callbacks"));
+}
+
+TEST(an_executor_borrows_a_c_pool)
+{
+	const chime_config config = manual().native();
+	chime_pool *pool = nullptr;
+	int runs = 0;
+
+	CHECK(chime_create(&config, &pool) == 0);
+	chime::executor(pool).at(std::chrono::steady_clock::now() + 1s, [&runs] { runs++; });
+	CHECK(chime_advance(pool, CHIME_SEC) == 0 && runs == 1 && chime_destroy(pool) == 0);
+}
