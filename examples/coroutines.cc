@@ -43,7 +43,7 @@ static detached serve(chime::executor loop, chime::executor request, const char 
 	unanswered--; /* only ever on the loop's thread */
 }
 
-int main() // NOLINT(bugprone-exception-escape): a pool that cannot be made ends the program
+int main()
 {
 	int unanswered = 2;
 	chime::pool loop({ .max_workers = CHIME_ZERO });
@@ -52,6 +52,6 @@ int main() // NOLINT(bugprone-exception-escape): a pool that cannot be made ends
 
 	serve(loop, quick, "quick", 10ms, unanswered);
 	serve(loop, slow, "slow", 1h, unanswered);
-	while (unanswered)
+	while (unanswered) // NOLINT(bugprone-infinite-loop): the coroutines count it down
 		loop.run(chime::forever);
 }

@@ -49,16 +49,19 @@ enum class errc {
 
 inline std::error_code make_error_code(errc code) noexcept
 {
-	static const struct : std::error_category {
+	struct category : std::error_category {
 		const char *name() const noexcept override { return "chime"; }
 		std::string message(int) const override { return "Task dropped"; }
 		std::error_condition default_error_condition(int) const noexcept override
 		{
 			return std::errc::operation_canceled;
 		}
-	} category;
+	};
+	/* Never destroyed, as a static pool drops its tasks during exit(). */
+	alignas(category) static unsigned char room[sizeof(category)];
+	static const category *const instance = new (room) category;
 
-	return { static_cast<int>(code), category };
+	return { static_cast<int>(code), *instance };
 }
 
 } // namespace chime
@@ -910,11 +913,14 @@ public:
 	/* Closes it and waits for its end. Returns how it ended, as @done is told. */
 	std::error_code join() const noexcept
 	{
+		/* Here and below, a close may call @done, which may destroy this object. */
+		const executor self = *this;
 		int result = 0;
 
 		if (const std::error_code refusal = close())
 			return refusal;
-		const int end = chime_wait(native_handle(), group_, CHIME_FOREVER, &result);
+		const int end =
+			chime_wait(self.native_handle(), self.group_, CHIME_FOREVER, &result);
 
 		return end < 0 ? detail::error_of(end) : detail::group_error(end, result);
 	}
@@ -922,16 +928,16 @@ public:
 	/* Lets it end when it has no members. A timer is a member until it is destroyed. */
 	std::error_code close() const noexcept
 	{
-		const int64_t result =
-			group_ < 0 ? group_ : chime_group_close(native_handle(), group_);
+		if (group_ < 0)
+			return error();
+		const int result = chime_group_close(native_handle(), group_);
 
-		return detail::error_of(group_ > 0 && result == -ENOENT ? 0 : result);
+		return detail::error_of(result == -ENOENT ? 0 : result);
 	}
 
 	/* Closes it, and lets the members go on without this object, which is then empty. */
 	void detach() noexcept
 	{
-		/* The close may call @done, which may destroy this object. */
 		const executor gone = std::exchange<executor>(*this, {});
 
 		chime_release(gone.native_handle(), gone.group_);

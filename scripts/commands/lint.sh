@@ -40,14 +40,14 @@ tidy() {
 	printf '%s\n' "$@" | tidy_each -- "${TIDY_FLAGS[@]}"
 }
 
-# Each header is checked as a part of the tests' one source file. The analyzer is left out: it takes
-# most of the time, and cannot follow a count of references.
+# Each header is checked as a part of the tests' one source file. For their time, the analyzer and
+# the drivers of other libraries are left out. An exception that meets a noexcept is meant to.
 tidy_cxx() {
 	mkdir -p "$BUILD/lint"
 	python3 scripts/markdown_code.py docs/guide/cpp.md cpp >"$BUILD/lint/cpp.inc"
-	printf '%s\n' "$@" | sed 's|.*\.hpp$|tests/cpp/main.cc|' | sort -u |
-		tidy_each '--checks=-clang-analyzer-*' -- -std=c++20 -Iinclude -iquote tests \
-			-iquote "$BUILD/lint"
+	printf '%s\n' "$@" | sed -E 's,.*\.hpp$,tests/cpp/main.cc,; \,^bench/c/(asio|tbb),d' | sort -u |
+		tidy_each '--checks=-clang-analyzer-*,-bugprone-*exception*' -- -std=c++20 -Iinclude \
+			-iquote tests -iquote "$BUILD/lint"
 }
 
 # One file at a time: scripts in different folders may share a name.
@@ -77,7 +77,7 @@ else
 fi
 
 need_toolchain python3 clang clang-format clang-tidy shellcheck mypy \
-	systemtap-sdt-dev libcriterion-dev libevent-dev libev-dev libuv1-dev libclang-rt-dev
+	systemtap-sdt-dev libcriterion-dev libevent-dev libev-dev libuv1-dev libclang-rt-dev g++
 
 check clang-format '\.(c|h|cc|hpp)$' clang-format --dry-run --Werror
 check layers '^runtime/.*\.[ch]$' python3 scripts/check_layers.py

@@ -90,9 +90,10 @@ TEST(a_group_can_be_destroyed_by_a_member_or_by_its_own_done)
 	});
 	CHECK(!pool.advance(0s) && !group && token::alive == 0);
 
-	group.emplace(pool, chime::group_options(), [&group](std::error_code) { group.reset(); });
-	group->close();
-	CHECK(!pool.advance(0s) && !group);
+	std::unique_ptr<chime::group> owner;
+
+	owner.reset(new chime::group(pool, {}, [&owner](std::error_code) { owner.reset(); }));
+	CHECK(!owner->close() && !pool.advance(0s) && !owner);
 }
 
 TEST(a_group_outlives_its_pool)

@@ -45,7 +45,7 @@ static bool backend_is_refused()
 	return error == std::errc::operation_not_supported;
 }
 
-int main(int argc, char **argv) // NOLINT(bugprone-exception-escape): that fails the test
+int main(int argc, char **argv)
 {
 	int passed = 0;
 

@@ -96,6 +96,26 @@ TEST(a_pool_destroyed_in_its_own_callback_says_so)
 	CHECK(terminates(destroy, "chime::pool destroyed in one of its own callbacks"));
 }
 
+/* It is made before chime's error category, and so is destroyed after that would be. */
+static std::optional<chime::pool> static_pool;
+
+TEST(a_static_pool_drops_its_tasks_during_exit)
+{
+	const auto leave = [] {
+		static_pool.emplace(manual());
+		static_pool->post(
+			{}, [] {},
+			[](std::error_code error) {
+				std::fputs(error.message().c_str(), stderr);
+				std::abort();
+			});
+		CHECK(make_error_code(chime::errc::dropped));
+		std::exit(0);
+	};
+
+	CHECK(terminates(leave, "Task dropped"));
+}
+
 TEST(an_executor_borrows_a_c_pool)
 {
 	const chime_config config = manual().native();
