@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 RUNTIME = Path(__file__).resolve().parent.parent / "runtime"
-LAYERS = ["api", "core", "workers", "store", "sys"]  # from the top down
+LAYERS = ["api", "groups", "core", "workers", "store", "sys"]  # from the top down
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 

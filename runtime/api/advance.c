@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* chime_advance(): moving the manual clock from one deadline to the next. */
+#include "core/activity.h"
 #include "core/callback.h"
-#include "core/manual.h"
 #include "core/runner.h"
 
 struct advance {
@@ -10,34 +10,20 @@ struct advance {
 	int64_t next; /* nothing is due before this */
 };
 
-/* A bound that a cancelled task left behind must not be waited for: it may have no worker. */
-static bool is_really_due(struct shard *shard, void *arg)
-{
-	struct advance *advance = arg;
-	bool due;
-
-	trylock_wait(&shard->lock);
-	due = queue_peek(shard, 0) || timers_peek(shard, time_min(advance->now, TIME_LAST));
-	wake_unlock(advance->pool, shard);
-	return due;
-}
-
 static bool has_due_work(struct advance *advance)
 {
-	struct store *store = &advance->pool->store;
+	struct chime_pool *pool = advance->pool;
 
 	advance->next = CHIME_FOREVER;
-	if (pool_mode(advance->pool) & MODE_STOP)
+	if (pool_mode(pool) & MODE_STOP)
 		return false;
-	if (store_has_completions(store) ||
-	    scan_any(store, KIND_QUEUED, 0, is_really_due, advance) ||
-	    scan_any(store, KIND_TIMER, time_min(advance->now, TIME_LAST), is_really_due, advance))
+	if (activity_has_due_work(pool, advance->now))
 		return true;
-	advance->next = scan_next_event(store, SCAN_ALL).first;
+	advance->next = scan_next_event(&pool->store, SCAN_ALL).first;
 	return false;
 }
 
-/* Pairs with core/manual.h: if the counts match, no attempt was in progress during the look. */
+/* Pairs with core/activity.h: if the counts match, no attempt was in progress during the look. */
 static bool is_quiet(void *arg)
 {
 	struct advance *advance = arg;
@@ -46,10 +32,10 @@ static bool is_quiet(void *arg)
 	uint64_t finished;
 
 	while (!pool_is_inherited(pool)) {
-		finished = atomic_load(&pool->manual.finished);
+		finished = atomic_load(&pool->activity.finished);
 		advance->now = pool_now(pool);
 		if (!has_due_work(advance))
-			return atomic_load(&pool->manual.begun) == finished;
+			return atomic_load(&pool->activity.begun) == finished;
 		if (pool->has_workers) {
 			wake_for_all_work(pool);
 			return false;
@@ -85,16 +71,18 @@ int chime_advance(struct chime_pool *pool, int64_t duration)
 		return -EDEADLK;
 	goal = extend_goal(&pool->manual, duration);
 	for (;;) {
-		eventcount_wait(&pool->manual.progress, is_quiet, &advance, CHIME_FOREVER);
+		eventcount_wait(&pool->activity.progress, is_quiet, &advance, CHIME_FOREVER);
 		if (pool_is_inherited(pool))
 			return -ECHILD;
+		sanitizer_acquire(pool);
 		if (advance.now >= goal)
 			break;
+		/* For attempt_begin(): later runs see what the caller and earlier runs wrote. */
+		sanitizer_release(&pool->manual);
 		if (advance.next > advance.now)
 			atomic_compare_exchange_strong(&pool->manual.now, &advance.now,
 						       time_min(advance.next, goal));
 	}
-	sanitizer_acquire(pool);
 	wake_refresh_poll_fd(pool, TIME_NONE);
 	return 0;
 }

@@ -6,7 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define POOL_FLAGS (CHIME_PRESTART | CHIME_CORE_TIMEOUT | CHIME_QUEUE_FIRST | CHIME_KEEP_SIGMASK)
+#define POOL_FLAGS                                                                                 \
+	(CHIME_PRESTART | CHIME_CORE_TIMEOUT | CHIME_QUEUE_FIRST | CHIME_KEEP_SIGMASK |            \
+	 CHIME_MEASURE)
 #define DEFAULT_KEEP_ALIVE (60 * CHIME_SEC)
 
 /* A shard costs nothing until a thread uses it, and a thread with one of its own is faster. */
@@ -94,6 +96,21 @@ static void write_out_defaults(struct chime_config *config, unsigned int cpus)
 	config->shards =
 		(uint32_t)or_default(config->shards, clamp((int64_t)cpus * SHARDS_A_CPU,
 							   FEWEST_SHARDS, CHIME_SHARDS_MAX));
+}
+
+static int64_t or_zero(int64_t value)
+{
+	return value == CONFIG_NO_LIMIT ? 0 : value ? value : CHIME_ZERO;
+}
+
+void config_unresolve(struct chime_config *config)
+{
+	config->core_workers = (int32_t)or_zero(config->core_workers);
+	config->max_workers = (int32_t)or_zero(config->max_workers);
+	config->queue_capacity = or_zero(config->queue_capacity);
+	config->max_tasks = or_zero(config->max_tasks);
+	config->keep_alive = config->keep_alive ? config->keep_alive : CHIME_ZERO;
+	config->block_timeout = config->block_timeout ? config->block_timeout : CHIME_ZERO;
 }
 
 static int resolve_backend(struct chime_config *config)

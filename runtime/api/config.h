@@ -15,6 +15,9 @@
 /* Afterwards every number means itself. The back end may still be CHIME_BACKEND_AUTO. */
 int config_resolve(struct chime_config *config, unsigned int cpus);
 
+/* The reverse: writes the zeros, and the absent limits, as chime_create() takes them. */
+void config_unresolve(struct chime_config *config);
+
 /* The value of $CHIME_BACKEND, in any case and with any spaces around it; or -EINVAL. */
 int config_parse_backend(const char *text);
 

@@ -8,6 +8,7 @@
 #include "core/callback.h"
 #include "core/done_on.h"
 #include "core/worker.h"
+#include "groups/ops.h"
 #include "sys/cancellation.h"
 #include "sys/cpus.h"
 #include "sys/ring.h"
@@ -48,17 +49,24 @@ static void configure(struct chime_pool *pool, const struct chime_config *config
 		      : config->clock == CHIME_CLOCK_REALTIME ? CLOCK_REALTIME
 							      : CLOCK_MONOTONIC;
 	pool->is_manual = config->clock == CHIME_CLOCK_MANUAL;
-	atomic_init(&pool->mode, pool->is_manual ? MODE_MANUAL : 0);
+	atomic_init(&pool->mode, pool->is_manual ? MODE_WATCHER : 0);
 	pool->has_workers = config->max_workers;
 	atomic_init(&pool->store.is_fifo, config->max_workers <= 1);
 	pool->is_bounded = config->queue_capacity != CONFIG_NO_LIMIT;
 	pool->limits_tasks = config->max_tasks != CONFIG_NO_LIMIT;
-	pool->is_plain = !pool->is_bounded && !pool->limits_tasks && !config->decorate;
+	pool->is_plain = !pool->is_bounded && !pool->limits_tasks && !config->decorate &&
+			 !(config->flags & CHIME_MEASURE);
+	pool->watches_runs =
+		config->before_run || config->after_run || config->flags & CHIME_MEASURE;
+	pool->groups = &group_ops;
 	pool->may_spin = cpus > 1;
 	divide_slack(pool);
 	/* So that servers which start together do not draw the same jitter. */
 	pool->seed = (uint32_t)clock_read(CLOCK_REALTIME) ^ (uint32_t)((uintptr_t)pool >> 12);
 
+	atomic_init(&pool->admission.on_full, config->on_full);
+	atomic_init(&pool->admission.block_timeout, config->block_timeout);
+	pool->stop_hooks = (struct stop_hooks){ .lock = PTHREAD_MUTEX_INITIALIZER };
 	wait_queue_init(&pool->admission.blocked);
 	atomic_init(&pool->loop.sleeps_until, TIME_NONE);
 	idle_init(&pool->idle);

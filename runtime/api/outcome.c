@@ -1,60 +1,46 @@
 /* SPDX-License-Identifier: MIT */
-/* chime_wait(), chime_release() and chime_query(). */
-#include "api/sized.h"
+/* chime_wait() and chime_release(). */
+#include "api/find.h"
 #include "core/await.h"
 #include "core/callback.h"
-
-static int find(struct chime_pool *pool, chime_id id, struct slot **slot)
-{
-	int err = pool_check(pool);
-
-	if (err)
-		return err;
-	*slot = index_find(&pool->store.index, id);
-	return *slot ? 0 : -ENOENT;
-}
-
-/* Both halves from one state of the task. */
-static struct snapshot read_steadily(struct slot *slot)
-{
-	struct snapshot seen;
-
-	do
-		seen = task_read(slot);
-	while (task_state(slot) != seen.state);
-	return seen;
-}
+#include "groups/deadlock.h"
+#include "groups/help.h"
+#include "groups/results.h"
 
 static bool is_kept(uint64_t state, chime_id id)
 {
 	return state_holds(state, id) && state & TASK_KEEP;
 }
 
-static bool has_ended_or_is_released(struct chime_pool *pool, uint64_t state)
+static bool has_ended_or_is_released(uint64_t state)
 {
-	(void)pool;
 	return stage_of(state) == STAGE_ENDED || !(state & TASK_KEEP);
+}
+
+static int wait_for_end(struct watch *watch, int64_t timeout)
+{
+	if (wait_would_deadlock(watch->pool, watch->slot, watch->id))
+		return -EDEADLK;
+	if (help_is_allowed(watch->pool, timeout))
+		return help_until(watch->pool, watch->slot, watch->id, watch_is_over, watch);
+	return await_task(watch, limit_after(timeout)) ? 0 : -ETIMEDOUT;
 }
 
 int chime_wait(struct chime_pool *pool, chime_id id, int64_t timeout, int *result)
 {
+	struct watch watch = { pool, .id = id, .is_enough = has_ended_or_is_released };
 	struct outcome outcome;
-	struct slot *slot;
 	struct snapshot seen;
-	int err = find(pool, id, &slot);
+	int err = find_task(pool, id, &watch.slot, &seen.state);
 
+	if (!err && !has_ended_or_is_released(seen.state))
+		err = wait_for_end(&watch, timeout);
 	if (err)
 		return err;
-	if (!is_kept(task_state(slot), id))
-		return -ENOENT;
-	if (callback_of_task(pool, id))
-		return -EDEADLK;
-	if (!await_task(pool, slot, id, has_ended_or_is_released, limit_after(timeout)))
-		return -ETIMEDOUT;
-	seen = read_steadily(slot);
+	seen = task_read_steadily(watch.slot);
 	if (!is_kept(seen.state, id))
 		return -ENOENT;
-	sanitizer_acquire(task_sync_key(slot, id));
+	sanitizer_acquire(task_sync_key(watch.slot, id));
 	outcome = outcome_unpack(seen.deadline);
 	if (result)
 		*result = outcome.result;
@@ -65,62 +51,18 @@ int chime_release(struct chime_pool *pool, chime_id id)
 {
 	struct slot *slot;
 	uint64_t state;
-	int err = find(pool, id, &slot);
+	int err = find_task(pool, id, &slot, &state);
 
 	if (err)
 		return err;
-	do {
-		state = task_state(slot);
-		if (!is_kept(state, id))
-			return -ENOENT;
-	} while (!task_release(slot, &state));
+	if (!(state & TASK_KEEP) || (state & TASK_GROUP && !group_release(pool, slot, id)))
+		return -ENOENT;
+	if (state & TASK_MEMBER ? !member_release(pool, slot, id, &state)
+				: !task_release(slot, id, &state))
+		return -ENOENT;
 	if (state & TASK_WAITED)
 		channel_signal(pool_task_channel(pool, id));
 	if (state_is_free(state))
 		slab_free(slot, state);
-	return 0;
-}
-
-static struct chime_status status_of(struct slot *slot, struct snapshot seen)
-{
-	struct chime_status status = { .deadline = seen.state & TASK_QUEUED
-							   ? -1
-							   : task_next_due(slot, seen) };
-	enum stage stage = stage_of(seen.state);
-
-	status.state = stage == STAGE_RUNNING ? CHIME_RUNNING : CHIME_PENDING;
-	if (stage >= STAGE_ENDING) {
-		struct outcome outcome = outcome_unpack(seen.deadline);
-
-		status.state = outcome.end;
-		status.result = outcome.result;
-		status.runs = outcome.ran;
-	}
-	if (seen.state & TASK_EXTRA) {
-		status.runs = extra_get(slot_extra(slot), runs);
-		status.result = extra_get(slot_extra(slot), result);
-	}
-	return status;
-}
-
-int chime_query_sized(struct chime_pool *pool, chime_id id, struct chime_status *status,
-		      size_t size)
-{
-	struct chime_status found;
-	struct slot *slot;
-	struct snapshot seen;
-	int err = status ? find(pool, id, &slot) : -EINVAL;
-
-	if (err)
-		return err;
-	do {
-		seen = read_steadily(slot);
-		if (!state_holds(seen.state, id))
-			return -ENOENT;
-		found = status_of(slot, seen);
-	} while (task_state(slot) != seen.state);
-	if (found.state >= CHIME_COMPLETED)
-		sanitizer_acquire(task_sync_key(slot, id));
-	sized_write(status, size, &found, sizeof(found));
 	return 0;
 }

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* chime_reset(), chime_reset_at(), chime_expedite() and chime_set_period(). */
 #include "core/submit.h"
+#include "groups/help.h"
+#include "groups/start.h"
 
 /* Says that the snapshot was out of date. No call returns it. */
 #define AGAIN 1
@@ -52,30 +54,72 @@ static OUT_OF_LINE void note_moved(struct chime_pool *pool, struct slot *slot, c
 {
 	uint32_t mode = pool_mode(pool);
 
-	if (mode & MODE_MANUAL)
-		eventcount_signal(&pool->manual.progress);
+	if (mode >= MODE_WATCHER)
+		eventcount_signal(&pool->activity.progress);
 	/* chime_shutdown_now() is sure to come to this task, and may want to take it back. */
 	if (mode & MODE_SHUT && !(mode & MODE_STOP))
 		shutdown_apply(pool, slot, id);
 }
 
 /* Postponing checks the bounds too, as whoever set the last deadline may have yet to lower them. */
-ALWAYS_INLINE int reset_pending(const struct reset *reset, struct snapshot seen)
+ALWAYS_INLINE void announce(const struct reset *reset, struct shard *shard, uint64_t before,
+			    uint64_t after, int64_t due)
 {
 	struct chime_pool *pool = reset->pool;
-	struct slot *slot = reset->slot;
-	struct shard *shard = shard_of(slot);
+
+	enqueue_removal(pool, shard, reset->slot, before, after);
+	enqueue_timer(pool, shard, reset->slot, due);
+	/* Pairs with shut_down() in api/shutdown.c. */
+	if (unlikely(pool_mode(pool)))
+		note_moved(pool, reset->slot, reset->id);
+	wake_for_timer(pool, due);
+}
+
+ALWAYS_INLINE int reset_pending(const struct reset *reset, struct snapshot seen)
+{
+	struct shard *shard = shard_of(reset->slot);
 	uint64_t before = seen.state;
-	int64_t due = task_due(slot, (struct snapshot){ before, reset->deadline });
+	int64_t due = task_due(reset->slot, (struct snapshot){ before, reset->deadline });
 
 	if (unlikely(!move_deadline(reset, &seen)))
 		return AGAIN;
-	enqueue_removal(pool, shard, slot, before, seen.state);
-	enqueue_timer(pool, shard, slot, due);
-	/* Pairs with shut_down() in api/shutdown.c. */
-	if (unlikely(pool_mode(pool)))
-		note_moved(pool, slot, reset->id);
-	wake_for_timer(pool, due);
+	announce(reset, shard, before, seen.state, due);
+	return 0;
+}
+
+/* A member that is due gives up its turn, or its place among those that wait for one. */
+static int reset_due_member(const struct reset *reset, struct snapshot seen)
+{
+	struct node *lock = member_lock(reset->slot, reset->id);
+	struct shard *shard = shard_of(reset->slot);
+	struct handoff handoff = { 0 };
+	uint64_t before = seen.state;
+	int64_t due = task_due(reset->slot, (struct snapshot){ before, reset->deadline });
+	bool moved = lock && move_deadline(reset, &seen);
+
+	if (moved)
+		turn_give_up(reset->pool, reset->slot, &handoff);
+	if (lock)
+		group_unlock(lock);
+	if (!moved)
+		return AGAIN;
+	turn_hand_off(reset->pool, &handoff, true);
+	announce(reset, shard, before, seen.state, due);
+	return 0;
+}
+
+/* Those who sleep until its deadline must hear if that has come closer. */
+static int reset_and_notify(const struct reset *reset, struct snapshot seen)
+{
+	bool is_due = stage_of(seen.state) == STAGE_WAITING || seen.state & TASK_TURN;
+
+	if ((is_due ? reset_due_member(reset, seen) : reset_pending(reset, seen)) == AGAIN)
+		return AGAIN;
+	if (seen.state & TASK_WATCHED &&
+	    (is_due || seen.state & TASK_SPREAD || reset->deadline < seen.deadline))
+		help_notify(reset->pool, reset->slot, reset->id);
+	if (seen.state & TASK_SLEPT_IN && reset->deadline < seen.deadline)
+		pool_signal_task_events(reset->pool, CHANNEL_OF_TIMEOUTS);
 	return 0;
 }
 
@@ -172,7 +216,7 @@ static OUT_OF_LINE int reset_slowly(struct reset reset)
 		enum stage stage = stage_of(seen.state);
 
 		if (!state_holds(seen.state, reset.id) || stage >= STAGE_ENDING ||
-		    seen.state & TASK_STOP)
+		    seen.state & TASK_STOP || (seen.state & TASK_GROUP && stage == STAGE_RUNNING))
 			result = -ENOENT;
 		else if (stage != STAGE_RUNNING && seen.state & TASK_QUEUED)
 			result = -EINVAL;
@@ -182,8 +226,8 @@ static OUT_OF_LINE int reset_slowly(struct reset reset)
 			result = leave_in_place(&reset, seen);
 		else if (stage == STAGE_RUNNING)
 			result = reset_running(&reset, seen);
-		else if (stage == STAGE_PENDING)
-			result = reset_pending(&reset, seen);
+		else if (state_is_pending(seen.state))
+			result = reset_and_notify(&reset, seen);
 		else
 			result = move_deadline(&reset, &seen) ? 0 : AGAIN;
 	} while (result == AGAIN);
@@ -191,7 +235,9 @@ static OUT_OF_LINE int reset_slowly(struct reset reset)
 }
 
 /* The flags of a task that is more than a far timer, due at its very deadline. */
-#define UNUSUAL (TASK_IN_HEAP | TASK_QUEUED | TASK_SPREAD)
+#define UNUSUAL                                                                                    \
+	(TASK_IN_HEAP | TASK_QUEUED | TASK_SPREAD | TASK_STOP | TASK_TURN | TASK_WATCHED |         \
+	 TASK_SLEPT_IN)
 
 /* Compiles the same steps for the usual case alone, and then for any. */
 ALWAYS_INLINE int reset_to(struct chime_pool *pool, chime_id id, int64_t time, bool absolute,

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* chime_schedule() and its short forms. */
+#include "api/find.h"
 #include "api/sized.h"
 #include "core/submit_limited.h"
+#include "groups/join.h"
 
 #define TASK_FLAGS (2 * CHIME_KEEP - 1)
 
@@ -27,6 +29,8 @@ static bool is_valid(const struct chime_task *task)
 
 static OUT_OF_LINE chime_id refuse(struct chime_pool *pool, struct shard *shard, chime_id err)
 {
+	if (err != -EAGAIN && err != -ESHUTDOWN && err != -ENOMEM)
+		return err;
 	if (shard)
 		stats_add(&shard->shared_stats, STAT_REJECTED, 1);
 	else
@@ -47,11 +51,21 @@ ALWAYS_INLINE struct submission submission_of(struct chime_pool *pool, struct sh
 	return submission;
 }
 
+static chime_id submit(struct chime_pool *pool, struct submission *submission,
+		       const struct chime_task *task)
+{
+	if (unlikely(!pool->is_plain))
+		return submit_limited(pool, *submission, task);
+	return task->group ? member_submit(pool, submission, task)
+			   : submit_plain(pool, submission, task);
+}
+
 /* For any task and any pool. By value, so that the callers' tasks can stay out of memory. */
 static OUT_OF_LINE chime_id schedule(struct chime_pool *pool, struct chime_task task)
 {
 	chime_id id = task.run ? pool_check(pool) : -EINVAL;
 	struct submission submission;
+	struct slot *group = NULL;
 	struct shard *shard;
 
 	if (!id && task.done_on)
@@ -60,14 +74,16 @@ static OUT_OF_LINE chime_id schedule(struct chime_pool *pool, struct chime_task 
 		return id;
 	if (unlikely(pool_mode(pool) & MODE_SHUT))
 		return refuse(pool, NULL, -ESHUTDOWN);
+	if (task.group && (id = find_open_group(pool, task.group, &group)))
+		return id;
 	shard = store_home(&pool->store, task.priority);
 	if (unlikely(!shard))
 		return refuse(pool, NULL, -ENOMEM);
 	submission = submission_of(pool, shard, shard_is_mine(shard), &task);
+	submission.group = group;
 	id = task.done_on ? done_on_reserve(task.done_on, &submission.completion) : 0;
 	if (likely(!id))
-		id = likely(pool->is_plain) ? submit_plain(pool, &submission, &task)
-					    : submit_limited(pool, submission, &task);
+		id = submit(pool, &submission, &task);
 	if (likely(id > 0))
 		return id;
 	if (submission.completion)
@@ -102,11 +118,11 @@ ALWAYS_INLINE chime_id schedule_simple(struct chime_pool *pool, int64_t delay, c
 	return likely(id > 0) ? id : refuse(pool, shard, id);
 }
 
-/* Programs that were built for 0.1.0 have no .done_on, and get the short way too. */
+/* Programs that were built for 0.1.0 end before .group, and get the short way too. */
 static bool is_simple(const struct chime_task *task, size_t size)
 {
-	if (size == sizeof(*task) ? task->done_on != NULL
-				  : size != offsetof(struct chime_task, done_on))
+	if (size == sizeof(*task) ? task->group || task->done_on
+				  : size != offsetof(struct chime_task, group))
 		return false;
 	return !(task->period | task->slack | task->jitter | task->priority |
 		 (task->flags & ~(uint32_t)(CHIME_TIMER | CHIME_ABSOLUTE)));

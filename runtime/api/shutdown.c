@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* Both shutdowns, and waiting for them. */
+#include "api/describe.h"
 #include "core/callback.h"
-#include "core/end.h"
 #include "core/shutdown_policy.h"
-
-#include <stdlib.h>
+#include "core/stop_hook.h"
+#include "groups/end.h"
+#include "groups/start.h"
 
 #define SHUTDOWN_FLAGS (CHIME_DROP_DELAYED | CHIME_KEEP_PERIODIC)
 
@@ -16,58 +17,39 @@ struct purge {
 	int64_t dropped;
 };
 
-static struct chime_task task_of(const struct held_task *held, int64_t deadline)
-{
-	struct slot *slot = held->slot;
-	struct chime_task task = {
-		.run = slot->run,
-		.arg = slot->arg,
-		.priority = held->shard->priority,
-	};
-
-	if (held->state & TASK_DONE_ON)
-		task.done = slot_field(slot, done).completion->done;
-	else if (held->state & TASK_DONE)
-		task.done = slot_field(slot, done).call;
-	if (held->state & TASK_EXTRA) {
-		task.period = extra_get(slot_extra(slot), period);
-		task.slack = llabs(extra_get(slot_extra(slot), slack));
-		task.jitter = extra_get(slot_extra(slot), jitter);
-		task.flags = extra_get(slot_extra(slot), flags) & ~(uint32_t)CHIME_KEEP;
-	}
-	if (held->state & TASK_KEEP)
-		task.flags |= CHIME_KEEP;
-	if (!(held->state & TASK_QUEUED)) {
-		task.flags |= CHIME_ABSOLUTE;
-		task.delay = deadline;
-	}
-	return task;
-}
-
-static void hand_back(struct purge *purge, const struct held_task *held, int64_t deadline)
+static void hand_back(struct purge *purge, const struct held_task *held, struct snapshot seen)
 {
 	struct callback callback = { .pool = purge->pool, .slot = held->slot, .id = held->id };
-	struct padded_task padded = { .task = task_of(held, deadline) };
+	struct padded_task padded = { .task = describe_task(held->slot, seen) };
+	struct completion *completion = NULL;
 
+	if (held->state & TASK_DONE_ON) {
+		completion = task_get(slot_field(held->slot, done).completion);
+		padded.task.done = completion->done;
+	}
+	if (held->state & TASK_LIMITED)
+		padded.task.rank = as_task(held->slot)->rank;
 	callback_push(&callback);
 	purge->take_back(purge->context, &padded.task);
-	if (held->state & TASK_DONE_ON)
-		done_on_release(slot_field(held->slot, done).completion);
+	if (completion)
+		done_on_release(completion);
 	callback_pop(&callback);
 }
 
-static void purge_slot(struct purge *purge, struct slot *slot)
+/* Returns whether it has dropped the slot's task. */
+static bool purge_task(struct purge *purge, struct slot *slot)
 {
 	struct ending ending = { .skips_done = purge->take_back };
 	struct held_task task;
 	struct snapshot seen;
 
 	if (!shutdown_seize(purge->pool, purge->mode, slot, 0, &task, &seen, &ending.outcome))
-		return;
+		return false;
 	purge->dropped++;
 	if (purge->take_back)
-		hand_back(purge, &task, seen.deadline);
+		hand_back(purge, &task, seen);
 	end_task_slowly(purge->pool, &task, ending);
+	return true;
 }
 
 static struct slot *first_in_line(struct chime_pool *pool, struct shard *shard)
@@ -92,24 +74,29 @@ static void purge_in_order(struct purge *purge)
 
 		for (uint32_t i = 0; i < atomic_load(&level->count); i++)
 			while ((slot = first_in_line(purge->pool, level->shards[i])))
-				purge_slot(purge, slot);
+				if (!purge_task(purge, slot))
+					group_disarm(purge->pool, slot);
 	}
 }
 
-/* By the slots themselves, so that none is missed for being parked, or on its way into its shard.
- */
-static void purge_all(struct purge *purge)
+/* Members that wait for their turn are taken back in that order. */
+static int purge_slot(struct slot *slot, void *arg)
 {
-	struct index *index = &purge->pool->store.index;
+	struct purge *purge = arg;
+	uint64_t state = task_state(slot);
+	chime_id id = slot_id(slot, state);
+	struct slot *first;
 
-	for (uint32_t number = 0; number < atomic_load(&index->count); number++) {
-		struct chunk *chunk = index_chunk(index, number);
-
-		for (uint32_t word = 0; word < CHUNK_WORDS; word++)
-			for (uint64_t used = ~atomic_load(&chunk->free[word]); used;
-			     used &= used - 1)
-				purge_slot(purge, &chunk->slots[word * 64 + lowest_bit(used)]);
+	if (state & TASK_GROUP && state_holds(state, id)) {
+		group_close(purge->pool, slot, id);
+		return pool_is_inherited(purge->pool);
 	}
+	if (purge->take_back && stage_of(state) == STAGE_WAITING)
+		while ((first = turn_first_waiter(purge->pool, slot, id)) != slot &&
+		       purge_task(purge, first))
+			;
+	purge_task(purge, slot);
+	return pool_is_inherited(purge->pool);
 }
 
 static void shut_down(struct purge *purge)
@@ -117,21 +104,24 @@ static void shut_down(struct purge *purge)
 	struct chime_pool *pool = purge->pool;
 
 	sanitizer_release(pool);
+	sanitizer_release(&pool->mode);
 	visitors_enter(&pool->visitors);
 	/* Pairs with shutdown_apply_if_shut() and submit_count_in(). */
 	atomic_fetch_or(&pool->mode, purge->mode);
 	racy_point();
 	eventcount_signal(&pool->admission.room);
-	eventcount_signal(&pool->manual.progress);
-	if (purge->mode & MODE_STOP)
-		for (int i = 0; i < TASK_EVENTS; i++)
-			eventcount_signal(&pool->task_events[i]);
+	eventcount_signal(&pool->activity.progress);
+	if (purge->mode & MODE_STOP) {
+		pool_signal_task_events(pool, UINT32_MAX);
+		stop_hook_call(pool, 0);
+	}
 	/* Pairs with terminate_note_caching(). */
 	store_revoke_caches(&pool->store);
 	cancellation_hold();
 	if (purge->take_back)
 		purge_in_order(purge);
-	purge_all(purge);
+	/* By the slots, so that none is missed for being parked, or on its way into its shard. */
+	index_for_each(&pool->store.index, purge_slot, purge);
 	if (purge->mode & MODE_STOP)
 		done_on_close(pool);
 	cancellation_release();

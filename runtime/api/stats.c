@@ -61,16 +61,40 @@ static void count_tasks(struct chime_pool *pool, struct chime_stats *stats)
 	stats->dropped = sums[STAT_DROPPED];
 	stats->runs = sums[STAT_RUNS];
 	stats->failed_runs = sums[STAT_FAILED_RUNS];
+	stats->groups = minus(sums[STAT_GROUPS_OPENED], sums[STAT_GROUPS_ENDED]);
 	stats->skipped_periods = sums[STAT_SKIPPED_PERIODS];
+}
+
+static void add_histogram(struct histogram *histogram, uint64_t *sum, uint64_t *buckets)
+{
+	for (int i = 0; i < CHIME_LATENESS_BUCKETS; i++)
+		buckets[i] += atomic_load(&histogram->buckets[i]);
+	*sum = saturating_add(*sum, atomic_load(&histogram->sum));
+}
+
+static void add_timings(struct histogram *timings, struct chime_stats *stats)
+{
+	add_histogram(&timings[TIMING_LATENESS], &stats->lateness_sum, stats->lateness);
+	add_histogram(&timings[TIMING_WAITED], &stats->waited_sum, stats->waited);
+	add_histogram(&timings[TIMING_RAN], &stats->ran_sum, stats->ran);
+}
+
+static void sum_timings(struct chime_pool *pool, struct chime_stats *stats)
+{
+	struct worker_slots *slots = &pool->idle.slots;
+
+	add_timings(pool->timings, stats);
+	for (uint32_t i = 0; i < atomic_load(&slots->extent); i++) {
+		struct worker_slot *slot = atomic_load(&slots->all[i]);
+
+		if (slot)
+			add_timings(slot->timings, stats);
+	}
 }
 
 static void add_shard(struct shard *shard, struct chime_stats *stats)
 {
-	for (int i = 0; i < CHIME_LATENESS_BUCKETS; i++)
-		stats->lateness[i] += atomic_load(&shard->lateness.buckets[i]);
-	if (__builtin_add_overflow(stats->lateness_sum, atomic_load(&shard->lateness.sum),
-				   &stats->lateness_sum))
-		stats->lateness_sum = UINT64_MAX;
+	add_histogram(&shard->lateness, &stats->lateness_sum, stats->lateness);
 	stats->bytes += atomic_load(&shard->slab.bytes) + heap_bytes(&shard->timers.heap);
 }
 
@@ -87,6 +111,7 @@ int chime_get_stats_sized(struct chime_pool *pool, struct chime_stats *stats, si
 	counted.wakeups = atomic_load(&pool->wakeups);
 	worker_set_count(&pool->workers, &counted);
 	count_tasks(pool, &counted);
+	sum_timings(pool, &counted);
 	for (uint32_t i = 0; (shard = store_shard(&pool->store, i)); i++)
 		add_shard(shard, &counted);
 	sized_write(stats, size, &counted, sizeof(counted));

@@ -118,13 +118,13 @@ static bool is_done_waiting(void *arg)
 /* Such a caller could be waiting for itself. */
 static bool may_block(struct chime_pool *pool)
 {
-	return !callback_is_worker_of(pool) && !callback_holds_a_place(pool);
+	return callback_worker_pool != pool && !callback_holds_a_place(pool);
 }
 
 /* Only the first in line looks for room. */
 static void wait_in_line(struct chime_pool *pool, struct admission_request *request)
 {
-	int64_t limit = limit_after(pool->config.block_timeout);
+	int64_t limit = limit_after(atomic_load(&pool->admission.block_timeout));
 	struct blocked blocked = { pool, request };
 	struct waiter waiter;
 
@@ -149,7 +149,7 @@ static bool block(struct chime_pool *pool, struct admission_request *request)
 
 static bool admit_to_full_queue(struct chime_pool *pool, struct admission_request *request)
 {
-	switch (pool->config.on_full) {
+	switch (atomic_load(&pool->admission.on_full)) {
 	case CHIME_FULL_BLOCK:
 		return block(pool, request);
 	case CHIME_FULL_RUN_HERE:
@@ -175,7 +175,8 @@ static bool admit(struct chime_pool *pool, bool queued, struct admission_request
 		request->decision = queued ? DECISION_QUEUE : DECISION_TIMER;
 		return true;
 	}
-	if (unlikely(!wait_queue_is_empty(&pool->admission.blocked)) && may_block(pool))
+	if (unlikely(!wait_queue_is_empty(&pool->admission.blocked)) &&
+	    atomic_load(&pool->admission.on_full) == CHIME_FULL_BLOCK && may_block(pool))
 		return block(pool, request);
 	return admission_try_queue(pool, request) || admit_to_full_queue(pool, request);
 }

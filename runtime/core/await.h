@@ -7,12 +7,24 @@
 
 #pragma GCC visibility push(hidden)
 
+struct watch {
+	struct chime_pool *pool;
+	struct slot *slot;
+	chime_id id;
+	bool (*is_enough)(uint64_t state);
+};
+
 /*
- * Returns true once the task is gone or @is_enough, or false at @limit. Whoever ends, stops or
- * releases a task with TASK_WAITED signals, and chime_shutdown_now() signals for all.
+ * Whether the task is gone or .is_enough. If not, it has TASK_WAITED, and whoever ends, stops or
+ * releases it signals its channel.
  */
-bool await_task(struct chime_pool *pool, struct slot *slot, chime_id id,
-		bool (*is_enough)(struct chime_pool *pool, uint64_t state), int64_t limit);
+bool watch_is_over(void *watch);
+
+/* Returns true once it is, or false at @limit. */
+static inline bool await_task(struct watch *watch, int64_t limit)
+{
+	return channel_wait(pool_task_channel(watch->pool, watch->id), watch_is_over, watch, limit);
+}
 
 #pragma GCC visibility pop
 

@@ -55,6 +55,13 @@ static bool must_stop(struct chime_pool *pool, uint32_t rank)
 	return timers != CHIME_FOREVER && timers <= pool_recent_time(pool);
 }
 
+static bool claim_noted(struct chime_pool *pool, struct noted_task *noted)
+{
+	if (unlikely(noted->state & TASK_LIMITED))
+		return pool->groups->claim_in_batch(pool, noted->slot, &noted->state);
+	return task_claim_in_batch(noted->slot, &noted->state);
+}
+
 /* Returns how many it ran, and adds those that ended to *@ended. */
 static uint32_t run_noted(struct runner *runner, struct shard *shard, uint64_t *ended)
 {
@@ -68,14 +75,17 @@ static uint32_t run_noted(struct runner *runner, struct shard *shard, uint64_t *
 
 		if (has_had_its_turn(runner, shard, i))
 			break;
-		if (!task_claim_in_batch(noted.slot, &noted.state)) {
+		if (!claim_noted(pool, &noted)) {
 			runner->contention += CONTENTION_OF_A_LOSS;
 			break;
 		}
 		run.task = held_task(noted.slot, noted.state);
 		run.task.stats = &runner->slot->stats;
 		stats_add(run.task.stats, STAT_DEQUEUED, 1);
-		run_task(&run, -1);
+		if (unlikely(noted.state & TASK_MEMBER))
+			run_checked(run, -1);
+		else
+			run_task(&run, -1);
 	}
 	return i;
 }

@@ -2,6 +2,7 @@
 #include "core/callback.h"
 
 THREAD_LOCAL struct callback *callback_innermost;
+THREAD_LOCAL struct chime_pool *callback_worker_pool;
 
 struct callback *callback_of_task(struct chime_pool *pool, chime_id id)
 {
@@ -28,15 +29,6 @@ struct callback *callback_of_run(void)
 	while (callback && !callback->in_run)
 		callback = callback->outer;
 	return callback;
-}
-
-bool callback_is_worker_of(struct chime_pool *pool)
-{
-	struct callback *callback = callback_of_task(pool, 0);
-
-	while (callback && callback->outer)
-		callback = callback->outer;
-	return callback && callback->is_worker && callback->pool == pool;
 }
 
 bool callback_holds_a_place(struct chime_pool *pool)

@@ -18,6 +18,7 @@ struct callback {
 	bool in_run;	/* in .run itself */
 	bool is_worker; /* the outermost context of a worker */
 	bool retries;	/* the task has reset itself */
+	bool is_hooked; /* the run has called chime_on_stop() */
 };
 
 /* A task for a callback, with zeros where a program built with a later header has more fields. */
@@ -27,6 +28,9 @@ struct padded_task {
 };
 
 extern THREAD_LOCAL struct callback *callback_innermost;
+
+/* The pool whose worker this thread is, or NULL. */
+extern THREAD_LOCAL struct chime_pool *callback_worker_pool;
 
 /* The name under which ThreadSanitizer hears of a task. It tells a slot's next tasks apart. */
 static inline void *task_sync_key(struct slot *slot, chime_id id)
@@ -57,8 +61,6 @@ static inline void callback_pop(struct callback *callback)
 struct callback *callback_of_task(struct chime_pool *pool, chime_id id);
 struct callback *callback_of_pool(struct chime_pool *pool);
 struct callback *callback_of_run(void);
-
-bool callback_is_worker_of(struct chime_pool *pool);
 
 /* Whether this thread is in the .decorate of a task that has a place in the queue. */
 bool callback_holds_a_place(struct chime_pool *pool);

@@ -57,12 +57,35 @@ void done_on_release(struct completion *completion)
 	visitors_leave(&mailbox->visitors);
 }
 
-static void call(const struct completion *completion)
+/* Whoever drops the last hold makes the call. */
+static bool drop_hold(struct completion *completion)
 {
-	struct outcome outcome = completion->outcome;
+	sanitizer_release(&completion->holds);
+	if (atomic_load(&completion->holds) != 1 && atomic_fetch_sub(&completion->holds, 1) != 1)
+		return false;
+	sanitizer_acquire(&completion->holds);
+	return true;
+}
 
-	if (completion->done)
-		completion->done(completion->arg, completion->id, outcome.end, outcome.result);
+/* And then those of the groups that waited only for it. */
+static void call(struct completion *completion)
+{
+	while (completion && drop_hold(completion)) {
+		struct completion *group = completion->group;
+		struct outcome outcome = completion->outcome;
+
+		if (completion->done)
+			completion->done(completion->arg, completion->id, outcome.end,
+					 outcome.result);
+		mailbox_discard(completion);
+		completion = group;
+	}
+}
+
+void done_on_precede(struct completion *member, struct completion *group)
+{
+	member->group = group;
+	atomic_fetch_add(&group->holds, 1);
 }
 
 void done_on_hand_over(struct completion *completion, void *arg, chime_id id,
@@ -83,7 +106,6 @@ void done_on_hand_over(struct completion *completion, void *arg, chime_id id,
 	}
 	visitors_leave(&mailbox->visitors);
 	call(completion);
-	mailbox_discard(completion);
 }
 
 void done_on_call(struct chime_pool *pool, struct completion *completion,
@@ -97,7 +119,7 @@ void done_on_call(struct chime_pool *pool, struct completion *completion,
 	if (pool_is_inherited(pool))
 		return;
 	worker_become_free(pool, worker);
-	mailbox_finish(completion);
+	mailbox_finish(atomic_load(&pool->store.mailbox));
 	terminate_note_leaving(pool);
 }
 

@@ -16,6 +16,9 @@ int done_on_reserve(struct chime_pool *target, struct completion **completion);
 /* For a task that is refused, or taken back. */
 void done_on_release(struct completion *completion);
 
+/* Before either is handed over: the @group's call is to come after the @member's has returned. */
+void done_on_precede(struct completion *member, struct completion *group);
+
 /* In the context of the task's .done, which it calls itself if the target has stopped. */
 void done_on_hand_over(struct completion *completion, void *arg, chime_id id,
 		       struct outcome outcome);

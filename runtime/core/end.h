@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The end of a task: its counts, its .done, its waiters, and the return of its slot. Every task
- * ends in end_task(). It is inline, so that each hot path loses the steps that it does not need.
+ * ends by the steps of end_task(), between which a group puts its own (groups/end.h). They are
+ * inline, so that each hot path loses what it does not need.
  */
 #ifndef CHIME_CORE_END_H
 #define CHIME_CORE_END_H
@@ -10,6 +11,7 @@
 #include "core/callback.h"
 #include "core/done_on.h"
 #include "core/enqueue.h"
+#include "core/group_ops.h"
 #include "core/terminate.h"
 
 #pragma GCC visibility push(hidden)
@@ -36,7 +38,9 @@ ALWAYS_INLINE struct held_task held_task(struct slot *slot, uint64_t state)
 
 struct ending {
 	struct outcome outcome;
-	bool skips_done;	    /* it has been taken back */
+	bool skips_done; /* it has been taken back */
+	bool looks_next; /* this thread looks for work afterwards, so it need wake nobody */
+	bool has_turn;	 /* it has been claimed in its turn, and no other member overlaps it */
 	struct worker_slot *worker; /* that has run it, and is free after .done; or NULL */
 	uint64_t *out;		    /* where a batch counts it out for now; or NULL */
 };
@@ -45,13 +49,14 @@ ALWAYS_INLINE void end_call_done(struct chime_pool *pool, const struct held_task
 				 struct outcome outcome)
 {
 	struct callback callback = { .pool = pool, .slot = task->slot, .id = task->id };
-	union done done = slot_field(task->slot, done);
+	union done *done = &slot_field(task->slot, done);
+	void *arg = task_get(task->slot->arg);
 
 	callback_push(&callback);
 	if (unlikely(task->state & TASK_DONE_ON))
-		done_on_hand_over(done.completion, task->slot->arg, task->id, outcome);
+		done_on_hand_over(task_get(done->completion), arg, task->id, outcome);
 	else
-		done.call(task->slot->arg, task->id, outcome.end, outcome.result);
+		task_get(done->call)(arg, task->id, outcome.end, outcome.result);
 	callback_pop(&callback);
 }
 
@@ -109,20 +114,32 @@ ALWAYS_INLINE void end_return_slot(struct chime_pool *pool, const struct held_ta
 		end_count_out(pool, task->shard, 1);
 }
 
-/* For a task that has been seized, has just run and has no .done, or is finished already. */
-ALWAYS_INLINE void end_task(struct chime_pool *pool, struct held_task *task, struct ending ending)
+ALWAYS_INLINE void end_count(struct chime_pool *pool, const struct held_task *task,
+			     struct outcome outcome)
 {
 	admission_release_task(pool);
-	stats_add(task->stats, STAT_COMPLETED + ending.outcome.end - CHIME_COMPLETED, 1);
+	stats_add(task->stats, STAT_COMPLETED + outcome.end - CHIME_COMPLETED, 1);
+}
+
+ALWAYS_INLINE void end_finish(struct chime_pool *pool, struct held_task *task,
+			      struct outcome outcome)
+{
+	/* A stale pointer would hide a leak. */
+	if (sanitizer_finds_leaks())
+		task_set(task->slot->arg, NULL);
+	if (stage_of(task->state) >= STAGE_RUNNING)
+		while (unlikely(!end_try_finish(pool, task, outcome)))
+			task->state = task_state(task->slot);
+}
+
+/* For a task in no group, which has been seized, has just run and has no .done, or is finished. */
+ALWAYS_INLINE void end_task(struct chime_pool *pool, struct held_task *task, struct ending ending)
+{
+	end_count(pool, task, ending.outcome);
 	if (task->state & TASK_DONE && !ending.skips_done)
 		end_call_done(pool, task, ending.outcome);
 	worker_become_free(pool, ending.worker);
-	/* A stale pointer would hide a leak. */
-	if (sanitizer_finds_leaks())
-		task->slot->arg = NULL;
-	if (stage_of(task->state) >= STAGE_RUNNING)
-		while (unlikely(!end_try_finish(pool, task, ending.outcome)))
-			task->state = task_state(task->slot);
+	end_finish(pool, task, ending.outcome);
 	end_return_slot(pool, task, ending.out);
 }
 
@@ -152,6 +169,15 @@ static inline struct outcome end_outcome(struct slot *slot, uint64_t state, enum
 	return outcome;
 }
 
+/* Follows a swap that took a pending task out of turn, from its .state to @state. */
+ALWAYS_INLINE void end_note_taken(struct chime_pool *pool, struct held_task *task, uint64_t state,
+				  bool frees_place)
+{
+	enqueue_removal(pool, task->shard, task->slot, task->state, state);
+	task->state = state;
+	end_count_removal(pool, task, frees_place);
+}
+
 /* Takes a pending task, for end_task(). Fails if its state is out of date. */
 ALWAYS_INLINE bool end_seize(struct chime_pool *pool, struct held_task *task, int64_t deadline,
 			     struct outcome outcome, bool frees_place)
@@ -160,13 +186,11 @@ ALWAYS_INLINE bool end_seize(struct chime_pool *pool, struct held_task *task, in
 
 	if (unlikely(!task_seize(task->slot, &seen, outcome)))
 		return false;
-	enqueue_removal(pool, task->shard, task->slot, task->state, seen.state);
-	task->state = seen.state;
-	end_count_removal(pool, task, frees_place);
+	end_note_taken(pool, task, seen.state, frees_place);
 	return true;
 }
 
-/* Cancels a pending task. One that nobody hears from goes in a single swap. Fails as above. */
+/* For one in no group. If nobody hears from it, it goes in a single swap. Fails as above. */
 ALWAYS_INLINE bool end_cancel(struct chime_pool *pool, struct held_task *task)
 {
 	struct outcome outcome = end_outcome(task->slot, task->state, CHIME_CANCELLED);
@@ -185,8 +209,8 @@ ALWAYS_INLINE bool end_cancel(struct chime_pool *pool, struct held_task *task)
 	return true;
 }
 
-/* end_task() for the cold paths, which share one copy. */
-void end_task_slowly(struct chime_pool *pool, struct held_task *task, struct ending ending);
+/* For any task. Returns false if its .done has been left to the thread with its group's turn. */
+bool end_task_slowly(struct chime_pool *pool, struct held_task *task, struct ending ending);
 
 #pragma GCC visibility pop
 

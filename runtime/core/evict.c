@@ -42,10 +42,8 @@ static bool seize_oldest(struct eviction *eviction)
 	return true;
 }
 
-static bool has_place(void *arg)
+static bool has_place(struct eviction *eviction)
 {
-	struct eviction *eviction = arg;
-
 	while (!admission_try_queue(eviction->pool, eviction->request)) {
 		eviction->oldest = NULL;
 		scan_any(&eviction->pool->store, KIND_QUEUED, 0, consider, eviction);
@@ -57,6 +55,20 @@ static bool has_place(void *arg)
 	return true;
 }
 
+/* Those in .decorate, or that wait for their turn, could take for ever, and wait for this thread.
+ */
+static bool may_wait(struct chime_pool *pool)
+{
+	return !pool->config.decorate && !atomic_load(&pool->admission.has_limited);
+}
+
+static bool is_done_waiting(void *arg)
+{
+	struct eviction *eviction = arg;
+
+	return has_place(eviction) || !may_wait(eviction->pool);
+}
+
 bool evict_for_place(struct chime_pool *pool, struct admission_request *request,
 		     struct held_task *victim)
 {
@@ -64,12 +76,9 @@ bool evict_for_place(struct chime_pool *pool, struct admission_request *request,
 
 	if (!pool->config.queue_capacity)
 		return false;
-	if (has_place(&eviction))
-		return true;
-	/*
-	 * The queue is full of tasks that other threads are adding or taking out, and they signal
-	 * when they have. But one in .decorate could take for ever, and be this thread's own.
+	/* Other threads may be adding or taking out all that is queued. They signal when they have.
 	 */
-	return !pool->config.decorate &&
-	       eventcount_wait(&pool->admission.room, has_place, &eviction, CHIME_FOREVER);
+	if (!is_done_waiting(&eviction))
+		eventcount_wait(&pool->admission.room, is_done_waiting, &eviction, CHIME_FOREVER);
+	return request->decision == DECISION_QUEUE;
 }

@@ -1,17 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* CHIME_FULL_DROP_OLDEST. Such a pool numbers its queued tasks as they arrive: see store/queue.h.
- */
+/* CHIME_FULL_DROP_OLDEST. A bounded pool numbers its queued tasks: see store/queue.h. */
 #ifndef CHIME_CORE_EVICT_H
 #define CHIME_CORE_EVICT_H
 
 #include "core/end.h"
 
 #pragma GCC visibility push(hidden)
-
-static inline bool evict_is_on(struct chime_pool *pool)
-{
-	return pool->is_bounded && pool->config.on_full == CHIME_FULL_DROP_OLDEST;
-}
 
 /*
  * Gets a place in the queue, if need be by seizing the oldest task as @victim, which the caller

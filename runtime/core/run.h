@@ -4,6 +4,7 @@
 #define CHIME_CORE_RUN_H
 
 #include "core/end.h"
+#include "core/stop_hook.h"
 #include "sys/probe.h"
 
 #pragma GCC visibility push(hidden)
@@ -12,39 +13,69 @@ struct run {
 	struct chime_pool *pool;
 	struct held_task task;
 	struct ending ending;
-	bool looks_next; /* this thread looks for work afterwards, so it need wake nobody */
 	bool retries;
 };
+
+/* The hooks and the measuring, around a run. The first returns a time for the second. */
+int64_t run_begin_watched(const struct callback *callback, struct stats *stats, bool is_queued);
+void run_end_watched(const struct callback *callback, struct stats *stats, int64_t start,
+		     int result);
 
 /* @lateness is -1 for a queued task. */
 ALWAYS_INLINE int run_call(struct run *run, int64_t lateness)
 {
 	struct chime_pool *pool = run->pool;
-	const struct chime_config *config = &pool->config;
 	struct slot *slot = run->task.slot;
-	struct callback callback = { .pool = pool, .slot = slot, .id = run->task.id };
+	chime_fn body = task_get(slot->run);
+	struct run_context context;
+	struct callback *callback = &context.callback;
+	int64_t start = 0;
 	int result;
 
-	callback_push(&callback);
-	if (unlikely(config->before_run))
-		config->before_run(config->context, callback.id, slot->arg);
-	PROBE4(run, pool, callback.id, slot->run, lateness);
-	callback.in_run = true;
-	result = slot->run(slot->arg);
-	callback.in_run = false;
-	PROBE4(run_end, pool, callback.id, slot->run, result);
-	if (unlikely(config->after_run))
-		config->after_run(config->context, callback.id, slot->arg, result);
-	run->retries = callback.retries;
-	callback_pop(&callback);
+	*callback = (struct callback){ .pool = pool, .slot = slot, .id = run->task.id };
+	callback_push(callback);
+	if (unlikely(pool->watches_runs))
+		start = run_begin_watched(callback, run->task.stats, lateness < 0);
+	PROBE4(run, pool, callback->id, body, lateness);
+	callback->in_run = true;
+	result = body(task_get(slot->arg));
+	callback->in_run = false;
+	PROBE4(run_end, pool, callback->id, body, result);
+	if (unlikely(callback->is_hooked))
+		stop_hook_remove(&context);
+	if (unlikely(pool->watches_runs))
+		run_end_watched(callback, run->task.stats, start, result);
+	run->retries = callback->retries;
+	callback_pop(callback);
 	return result;
 }
 
-/* For a task with extras: arms it again, or ends it. By value, to keep other runs out of memory. */
+/* For one with extras or a group: arms it again, or ends it. By value, as the rest below. */
 void run_again_or_end(struct run run);
 
-/* In place of run_task(), for a periodic task that a shutdown has dropped. */
-void run_drop(struct run run);
+/* Follows task_rearm() from the state @before. */
+void run_announce(struct run *run, uint64_t before, int64_t due);
+
+/* Its last run may have armed it behind a shutdown's back, and have yet to notice. */
+static inline bool run_is_too_late(struct chime_pool *pool, struct slot *slot, uint64_t state)
+{
+	return unlikely(state & TASK_EXTRA) && pool_mode(pool) & (MODE_DROP_PERIODIC | MODE_STOP) &&
+	       extra_get(slot_extra(slot), period);
+}
+
+/*
+ * run_task() for a member, or for a task whose claim has checked and counted nothing. Ends it
+ * instead, and returns false, if it is too late, or its group has been cancelled.
+ */
+bool run_checked(struct run run, int64_t lateness);
+
+/* No other thread can change how a task with no extras ends, so only a .done needs the stage. */
+ALWAYS_INLINE void run_seize_if_needed(struct run *run, struct snapshot seen)
+{
+	while (seen.state & TASK_DONE && !task_seize(run->task.slot, &seen, run->ending.outcome))
+		seen = task_read(run->task.slot);
+	run->task.state = seen.state;
+}
 
 ALWAYS_INLINE void run_task(struct run *run, int64_t lateness)
 {
@@ -62,14 +93,11 @@ ALWAYS_INLINE void run_task(struct run *run, int64_t lateness)
 	run->ending.outcome =
 		(struct outcome){ result, result < 0 ? CHIME_FAILED : CHIME_COMPLETED, true };
 	seen = task_read(task->slot);
-	if (seen.state & TASK_EXTRA) {
+	if (seen.state & (TASK_EXTRA | TASK_MEMBER)) {
 		run_again_or_end(*run);
 		return;
 	}
-	/* No other thread can change how it ends, so only a .done has to be shown in its stage. */
-	while (seen.state & TASK_DONE && !task_seize(task->slot, &seen, run->ending.outcome))
-		seen = task_read(task->slot);
-	task->state = seen.state;
+	run_seize_if_needed(run, seen);
 	end_task(run->pool, task, run->ending);
 }
 

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "core/runner.h"
 
+#include "core/activity.h"
 #include "core/batch.h"
 #include "core/done_on.h"
-#include "core/manual.h"
 #include "core/run.h"
 
 /* A lock is mostly held for well under a microsecond, unless its holder has lost its CPU. */
@@ -12,8 +12,8 @@
 /* An event loop gets its thread back after this many refills ahead of time. */
 #define REFILLS_A_TURN 16
 
-/* Or, if it has a limit and has run something, after this many attempts that claimed nothing. */
-#define MISSES_A_TURN 256
+/* Or, if it .may_give_up, after this many attempts that claimed no timer. */
+#define MISSES_A_TURN 64
 
 /* With one thread to run them, timers must start in order, so it cannot pass over a shard. */
 static bool keeps_order(struct runner *runner)
@@ -81,18 +81,10 @@ struct next_event runner_look_past(struct runner *runner)
 	return next;
 }
 
-/* Its last run may have armed it behind a shutdown's back, and have yet to notice. */
-static bool is_too_late(struct chime_pool *pool, const struct claim *claim)
-{
-	return unlikely(claim->state & TASK_EXTRA) &&
-	       pool_mode(pool) & (MODE_DROP_PERIODIC | MODE_STOP) &&
-	       extra_get(slot_extra(claim->slot), period);
-}
-
 enum result {
 	NOT_CLAIMED,
 	TO_RUN,
-	TO_DROP,
+	TO_CHECK, /* it is in a group, or is one, or a shutdown may have dropped it */
 };
 
 /* With the shard's lock. */
@@ -101,7 +93,9 @@ static enum result work_on(struct runner *runner, const struct choice *choice, s
 	struct shard *shard = choice->shard;
 
 	if (choice->work == WORK_QUEUED)
-		return queue_claim(shard, claim) ? TO_RUN : NOT_CLAIMED;
+		return !queue_claim(shard, claim)   ? NOT_CLAIMED
+		       : claim->state & TASK_MEMBER ? TO_CHECK
+						    : TO_RUN;
 	if (choice->work == WORK_REFILL) {
 		runner->refills++;
 		runner->owes_refill = false;
@@ -110,9 +104,10 @@ static enum result work_on(struct runner *runner, const struct choice *choice, s
 	}
 	if (!timers_claim(shard, claim))
 		return NOT_CLAIMED;
-	if (is_too_late(runner->pool, claim))
-		return TO_DROP;
-	lateness_add(&shard->lateness, claim->now - claim->due);
+	if (unlikely(claim->state & TASK_GROUPED) ||
+	    run_is_too_late(runner->pool, claim->slot, claim->state))
+		return TO_CHECK;
+	histogram_add(&shard->lateness, claim->now - claim->due);
 	return TO_RUN;
 }
 
@@ -129,16 +124,22 @@ static enum result try_claim(struct runner *runner, const struct choice *choice,
 		return NOT_CLAIMED;
 	result = work_on(runner, choice, claim);
 	if (runner->batch)
-		batch_plan(runner, choice, result == TO_RUN && choice->work == WORK_QUEUED);
+		batch_plan(runner, choice, result && choice->work == WORK_QUEUED);
 	wake_unlock(runner->pool, choice->shard);
 	runner->queue_first = claim->queue_first;
+	if (result == TO_CHECK && claim->state & TASK_LIMITED &&
+	    !runner->pool->groups->start(runner->pool, claim))
+		return NOT_CLAIMED;
 	return result;
 }
 
-static void run_claimed(struct runner *runner, const struct claim *claim, bool drops)
+/* Returns false if the task was ended instead. */
+static bool run_claimed(struct runner *runner, const struct claim *claim, enum result result)
 {
-	struct run run = { runner->pool, held_task(claim->slot, claim->state), .looks_next = true };
+	struct run run = { runner->pool, held_task(claim->slot, claim->state),
+			   .ending.looks_next = true };
 	bool queued = claim->state & TASK_QUEUED;
+	int64_t lateness = queued ? -1 : claim->now - claim->due;
 
 	if (runner->is_worker) {
 		run.task.stats = &runner->slot->stats;
@@ -150,10 +151,15 @@ static void run_claimed(struct runner *runner, const struct claim *claim, bool d
 	runner->timers_taken += !queued;
 	runner->owes_refill = true;
 	runner_become_busy(runner, queued);
-	if (unlikely(drops))
-		run_drop(run);
-	else
-		run_task(&run, queued ? -1 : claim->now - claim->due);
+	if (likely(result == TO_RUN)) {
+		run_task(&run, lateness);
+		return true;
+	}
+	if (!(claim->state & TASK_GROUP))
+		return run_checked(run, lateness);
+	runner->pool->groups->expire(runner->pool, claim->slot, run.task.id);
+	worker_become_free(runner->pool, run.ending.worker);
+	return true;
 }
 
 /* On the manual clock only runs are charged, and all alike, so that the two kinds alternate. */
@@ -171,24 +177,24 @@ static bool attempt(struct runner *runner, const struct choice *choice, int64_t 
 	int64_t start = unlikely(choice->had_rival) ? pool_now(pool) : 0;
 	struct claim claim = { .now = now };
 	enum result result;
+	bool ran;
 
 	attempt_begin(pool);
 	result = try_claim(runner, choice, &claim);
-	if (result)
-		run_claimed(runner, &claim, result == TO_DROP);
+	ran = result && run_claimed(runner, &claim, result);
 	if (unlikely(choice->had_rival))
 		charge(runner, choice, start, result);
 	if (runner->batch && runner->batch->count && !pool_is_inherited(pool))
 		batch_run(runner, choice->shard);
 	attempt_finish(pool);
-	return result == TO_RUN;
+	return ran;
 }
 
 static bool run_a_task(struct runner *runner)
 {
 	struct chime_pool *pool = runner->pool;
 
-	while (!(pool_mode(pool) & MODE_STOP)) {
+	while (!(pool_mode(pool) & MODE_STOP) && !pool_is_inherited(pool)) {
 		int64_t now = time_for_timers(pool);
 		struct choice choice = choose(runner, now);
 		bool was_told = runner->queue_first;
@@ -199,10 +205,11 @@ static bool run_a_task(struct runner *runner)
 		}
 		if (attempt(runner, &choice, now))
 			return true;
-		/* The timer waits for a queued task that is not of this turn. */
+		/* A later turn has let this timer in, so the queued tasks before it come too. */
 		if (runner->in_turn && choice.work == WORK_TIMER && was_told && runner->queue_first)
-			break;
-		if (runner->may_give_up && ++runner->misses >= MISSES_A_TURN)
+			runner->arrivals++;
+		if (runner->may_give_up && choice.work == WORK_TIMER &&
+		    ++runner->misses >= MISSES_A_TURN)
 			break;
 	}
 	return false;
@@ -268,21 +275,26 @@ static void begin_turn(struct runner *runner, int64_t now)
 	runner->arrivals = atomic_load(&pool->store.arrivals);
 }
 
+/* A loop that is told when to come back can be left with tasks due, even if it has run none. */
+static bool is_called_back(struct chime_pool *pool)
+{
+	return !pool->is_manual && (pool->config.wake || atomic_load(&pool->poll_fd));
+}
+
 int runner_run_turn(struct runner *runner, int64_t now, int limit)
 {
 	struct chime_pool *pool = runner->pool;
 	int count = 0;
 
 	cancellation_hold();
-	attempt_begin(pool);
+	activity_begin(pool);
 	begin_turn(runner, now);
+	runner->may_give_up = limit && is_called_back(pool);
 	while (count < (limit ? limit : INT_MAX) && !pool_is_inherited(pool) &&
-	       runner_run_one(runner)) {
-		runner->may_give_up = limit;
+	       runner_run_one(runner))
 		count++;
-	}
 	deferred_restore(&pool->store.deferred, &pool->store.index);
-	attempt_finish(pool);
+	activity_finish(pool);
 	cancellation_release();
 	runner->in_turn = false;
 	return count;

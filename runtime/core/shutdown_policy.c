@@ -24,7 +24,7 @@ bool shutdown_seize(struct chime_pool *pool, uint32_t mode, struct slot *slot, c
 {
 	do {
 		*seen = task_read(slot);
-		if (stage_of(seen->state) != STAGE_PENDING ||
+		if (!state_is_pending(seen->state) || seen->state & TASK_GROUP ||
 		    (id && !state_holds(seen->state, id)) ||
 		    !shutdown_drops(pool, mode, slot, *seen))
 			return false;
@@ -40,6 +40,8 @@ void shutdown_apply(struct chime_pool *pool, struct slot *slot, chime_id id)
 	struct held_task task;
 	struct snapshot seen;
 
-	if (shutdown_seize(pool, pool_mode(pool), slot, id, &task, &seen, &ending.outcome))
+	if (task_state(slot) & TASK_GROUP)
+		pool->groups->close(pool, slot, id);
+	else if (shutdown_seize(pool, pool_mode(pool), slot, id, &task, &seen, &ending.outcome))
 		end_task_slowly(pool, &task, ending);
 }

@@ -18,7 +18,7 @@ bool shutdown_drops(struct chime_pool *pool, uint32_t mode, struct slot *slot,
 bool shutdown_seize(struct chime_pool *pool, uint32_t mode, struct slot *slot, chime_id id,
 		    struct held_task *task, struct snapshot *seen, struct outcome *outcome);
 
-/* Drops the task if it is still pending, and the pool's mode says so. */
+/* Drops the task if it is still pending, and the pool's mode says so. Closes a group. */
 void shutdown_apply(struct chime_pool *pool, struct slot *slot, chime_id id);
 
 static inline void shutdown_apply_if_shut(struct chime_pool *pool, struct slot *slot, chime_id id)

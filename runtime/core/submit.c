@@ -22,7 +22,7 @@ int submit_withdraw(struct chime_pool *pool, struct slot *slot, enum kind kind, 
 	struct shard *shard = shard_of(slot);
 
 	split_count_add(&shard->counts.removed[kind], false, 1);
-	slot->arg = NULL;
+	task_set(slot->arg, NULL);
 	slab_free(slot, task_state(slot));
 	end_count_out(pool, shard, 1);
 	return err;

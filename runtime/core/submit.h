@@ -21,6 +21,7 @@ struct submission {
 	bool is_queued;
 	bool is_numbered; /* as it arrives, even if the pool keeps no order across threads */
 	struct completion *completion; /* the room taken in .done_on; or NULL */
+	struct slot *group;	       /* that had the id .group a moment ago; or NULL */
 	struct slot *slot;
 	uint64_t before;       /* the slot's state */
 	struct snapshot fresh; /* the task's */
@@ -67,17 +68,17 @@ uint64_t submit_fill_extra(struct chime_pool *pool, struct slot *slot, struct ch
 ALWAYS_INLINE uint64_t submit_fill_callbacks(struct slot *slot, const struct chime_task *task,
 					     struct completion *completion)
 {
-	slot->run = task->run;
-	slot->arg = task->arg;
+	task_set(slot->run, task->run);
+	task_set(slot->arg, task->arg);
 	if (!task->done && !completion)
 		return 0;
 	slab_note_part(slot, PART_DONE);
 	if (likely(!completion)) {
-		slot_field(slot, done).call = task->done;
+		task_set(slot_field(slot, done).call, task->done);
 		return TASK_DONE;
 	}
 	completion->done = task->done;
-	slot_field(slot, done).completion = completion;
+	task_set(slot_field(slot, done).completion, completion);
 	return TASK_DONE | TASK_DONE_ON;
 }
 

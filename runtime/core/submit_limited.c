@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "core/submit_limited.h"
 
+#include "core/activity.h"
 #include "core/evict.h"
-#include "core/manual.h"
 #include "core/run.h"
 
 /* Returns TASK_DONE or zero, as the hook leaves it. */
@@ -21,37 +21,45 @@ static uint64_t decorate(struct chime_pool *pool, struct slot *slot, chime_id id
 }
 
 /* Zero if the task is to go on. */
-static enum chime_state early_end(struct chime_pool *pool, uint64_t state, enum decision decision)
+static enum chime_state early_end(struct chime_pool *pool, struct slot *slot, uint64_t state,
+				  enum decision decision)
 {
-	if (state & TASK_STOP)
+	if (state & TASK_STOP || (state & TASK_MEMBER && pool->groups->is_cancelled(slot)))
 		return CHIME_CANCELLED;
 	if (decision == DECISION_DROP || pool_mode(pool) & MODE_STOP)
 		return CHIME_DROPPED;
 	return (enum chime_state)0;
 }
 
+static enum stage next_stage(uint64_t state, enum decision decision)
+{
+	if (decision == DECISION_RUN_HERE)
+		return STAGE_RUNNING;
+	return state & TASK_QUEUED && state & TASK_LIMITED ? STAGE_WAITING : STAGE_PENDING;
+}
+
 /* Leaves PREPARING, in which others may have cancelled, reset or released the task. */
 static struct snapshot commit(struct chime_pool *pool, struct slot *slot, enum decision decision,
 			      uint64_t done, int64_t *due)
 {
-	enum stage next = decision == DECISION_RUN_HERE ? STAGE_RUNNING : STAGE_PENDING;
 	struct outcome early = { 0 };
 	struct snapshot seen;
 
 	do {
 		seen = task_read(slot);
 		*due = task_due(slot, seen);
-		early.end = (uint8_t)early_end(pool, seen.state, decision);
-	} while (!task_commit(slot, &seen, done, early.end ? STAGE_ENDING : next, early));
+		early.end = (uint8_t)early_end(pool, slot, seen.state, decision);
+	} while (!task_commit(slot, &seen, done,
+			      early.end ? STAGE_ENDING : next_stage(seen.state, decision), early));
 	return seen;
 }
 
 static void run_here(struct chime_pool *pool, struct held_task task)
 {
-	attempt_begin(pool);
+	activity_begin(pool);
 	end_count_removal(pool, &task, false);
-	run_task(&(struct run){ .pool = pool, .task = task }, -1);
-	attempt_finish(pool);
+	run_checked((struct run){ .pool = pool, .task = task }, -1);
+	activity_finish(pool);
 }
 
 /* For the tasks that can do something else than become pending at once. */
@@ -64,6 +72,9 @@ static void prepare(struct chime_pool *pool, const struct submission *submission
 	int64_t due;
 
 	task_prepare(held.slot, submission->fresh);
+	/* Pairs with group_sweep(): it sees the member, or early_end() sees the group cancelled. */
+	if (submission->group)
+		atomic_thread_fence(memory_order_seq_cst);
 	if (pool->config.decorate)
 		done = decorate(pool, held.slot, held.id, task, submission->completion);
 	seen = commit(pool, held.slot, decision, done, &due);
@@ -75,7 +86,12 @@ static void prepare(struct chime_pool *pool, const struct submission *submission
 	} else if (decision == DECISION_RUN_HERE) {
 		run_here(pool, held);
 	} else {
-		submit_enqueue(pool, submission, held.id, due);
+		if (stage_of(seen.state) == STAGE_PENDING)
+			submit_enqueue(pool, submission, held.id, due);
+		else
+			shutdown_apply_if_shut(pool, held.slot, held.id);
+		if (seen.state & (TASK_MEMBER | TASK_WATCHED))
+			pool->groups->committed(pool, held.slot, held.id);
 	}
 }
 
@@ -87,12 +103,43 @@ static void publish(struct chime_pool *pool, const struct submission *submission
 	submit_enqueue(pool, submission, id, due);
 }
 
-static bool needs_preparing(struct chime_pool *pool, enum decision decision)
+static bool needs_preparing(struct chime_pool *pool, const struct submission *submission,
+			    enum decision decision)
 {
-	return pool->config.decorate || decision == DECISION_RUN_HERE || decision == DECISION_DROP;
+	return pool->config.decorate || submission->group || decision == DECISION_RUN_HERE ||
+	       decision == DECISION_DROP;
+}
+
+static int take_slot(struct chime_pool *pool, struct submission *submission,
+		     const struct chime_task *task, const struct admission_request *request)
+{
+	int err = submit_take_slot(pool, submission);
+
+	if (err)
+		return err;
+	submit_fill(pool, submission, task);
+	if (submission->is_queued && pool->config.flags & CHIME_MEASURE) {
+		slab_note_part(submission->slot, PART_EXTRA);
+		extra_set(slot_extra(submission->slot), queued_at, clock_read(CLOCK_MONOTONIC));
+	}
+	return submit_count_in(pool, submission, request->started_worker);
 }
 
 /* The victim is chosen last, so that none is dropped for a task that is then refused. */
+static int take_places(struct chime_pool *pool, struct submission *submission,
+		       const struct chime_task *task, struct admission_request *request,
+		       struct held_task *victim)
+{
+	bool runs_here = request->decision == DECISION_RUN_HERE;
+	int err = submission->group ? pool->groups->join(pool, submission, task, runs_here) : 0;
+
+	if (err || request->decision != DECISION_EVICT || evict_for_place(pool, request, victim))
+		return err;
+	if (submission->group)
+		pool->groups->unjoin(pool, submission);
+	return -EAGAIN;
+}
+
 static int get_in(struct chime_pool *pool, struct submission *submission,
 		  const struct chime_task *task, struct admission_request *request,
 		  struct held_task *victim)
@@ -101,13 +148,9 @@ static int get_in(struct chime_pool *pool, struct submission *submission,
 
 	if (err)
 		return err;
-	err = submit_take_slot(pool, submission);
-	if (!err) {
-		submit_fill(pool, submission, task);
-		err = submit_count_in(pool, submission, request->started_worker);
-	}
-	if (!err && request->decision == DECISION_EVICT && !evict_for_place(pool, request, victim))
-		err = submit_withdraw(pool, submission->slot, KIND_QUEUED, -EAGAIN);
+	err = take_slot(pool, submission, task, request);
+	if (!err && (err = take_places(pool, submission, task, request, victim)))
+		submit_withdraw(pool, submission->slot, submission_kind(submission), err);
 	if (err)
 		admission_undo(pool, request);
 	return err;
@@ -128,7 +171,7 @@ chime_id submit_limited(struct chime_pool *pool, struct submission submission,
 	chime_id id;
 	int err;
 
-	submission.is_numbered = submission.is_queued && evict_is_on(pool);
+	submission.is_numbered = submission.is_queued && pool->is_bounded;
 	err = get_in(pool, &submission, task, &request, &victim);
 	if (err)
 		return err;
@@ -136,7 +179,7 @@ chime_id submit_limited(struct chime_pool *pool, struct submission submission,
 	/* The hook may wait for the victim to end. */
 	if (pool->config.decorate)
 		end_victim(pool, &victim);
-	if (needs_preparing(pool, request.decision))
+	if (needs_preparing(pool, &submission, request.decision))
 		prepare(pool, &submission, task, request.decision);
 	else
 		publish(pool, &submission, id);

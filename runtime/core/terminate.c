@@ -56,8 +56,8 @@ void terminate_note_slowly(struct chime_pool *pool, uint32_t mode)
 	if (mode & MODE_STAYING &&
 	    atomic_fetch_and(&pool->mode, ~(uint32_t)MODE_STAYING) & MODE_STAYING)
 		idle_unpark_all(&pool->idle);
-	if (mode & MODE_MANUAL)
-		eventcount_signal(&pool->manual.progress);
+	if (mode >= MODE_WATCHER)
+		eventcount_signal(&pool->activity.progress);
 	if (mode & MODE_SHUT)
 		terminate_if_empty(pool);
 }

@@ -168,5 +168,5 @@ void wake_everyone(struct chime_pool *pool)
 {
 	idle_unpark_all(&pool->idle);
 	eventcount_signal(&pool->admission.room);
-	eventcount_signal(&pool->manual.progress);
+	eventcount_signal(&pool->activity.progress);
 }

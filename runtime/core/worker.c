@@ -4,11 +4,13 @@
 #include <stdio.h>
 #include <sys/prctl.h>
 
+#include "core/activity.h"
 #include "core/batch.h"
 #include "core/callback.h"
 #include "core/idle_policy.h"
 #include "core/keep_alive.h"
 #include "sys/ring.h"
+#include "sys/stack_use.h"
 
 /* Private to its thread. */
 struct worker {
@@ -43,27 +45,42 @@ static bool sleep_or_retire(struct worker *worker)
 	return true;
 }
 
+/* Returns when there is nothing to run, or a reason to stop for now. */
+static void run_tasks(struct worker *worker)
+{
+	struct runner *runner = &worker->runner;
+	struct chime_pool *pool = runner->pool;
+
+	activity_begin_spell(runner->slot);
+	while (runner_run_one(runner)) {
+		worker->keep_alive.idle_since = TIME_NONE;
+		if (pool_is_inherited(pool) || keep_alive_is_cut(pool) ||
+		    idle_policy_is_contended(runner))
+			break;
+		if (unlikely(worker->batch.trim_at))
+			batch_trim(runner, false);
+	}
+	activity_end_spell(pool, runner->slot);
+}
+
 static void work(struct worker *worker)
 {
 	struct runner *runner = &worker->runner;
 	struct chime_pool *pool = runner->pool;
 
-	while (!pool_is_inherited(pool)) {
-		if (keep_alive_is_cut(pool) && keep_alive_leave(&worker->keep_alive, false))
-			return;
+	while (!keep_alive_is_cut(pool) || !keep_alive_leave(&worker->keep_alive, false)) {
 		if (unlikely(worker->batch.trim_at))
 			batch_trim(runner, false);
-		if (idle_policy_is_contended(runner)) {
-			runner_start_searching(runner);
-			idle_policy_back_off(runner);
-			continue;
-		}
-		if (runner_run_one(runner)) {
-			worker->keep_alive.idle_since = TIME_NONE;
-			continue;
-		}
+		if (!idle_policy_is_contended(runner))
+			run_tasks(worker);
+		if (pool_is_inherited(pool))
+			return;
 		runner_start_searching(runner);
-		if (!idle_policy_linger(runner) && !sleep_or_retire(worker))
+		if (keep_alive_is_cut(pool))
+			continue;
+		if (idle_policy_is_contended(runner))
+			idle_policy_back_off(runner);
+		else if (!idle_policy_linger(runner) && !sleep_or_retire(worker))
 			return;
 	}
 }
@@ -98,13 +115,16 @@ void worker_main(struct worker_set *set, struct worker_slot *slot)
 	name_thread(pool->name, slot->number);
 	/* The futex back end's timeouts would otherwise be 50 us late. */
 	prctl(PR_SET_TIMERSLACK, 1UL);
+	callback_worker_pool = pool;
 	callback_push(&callback);
 	call_hook(pool, pool->config.worker_start);
 	/* After the hook, which may give this thread a seccomp filter. */
 	if (wants_ring(pool) && !ring_open(&worker.ring))
 		worker.runner.ring = &worker.ring;
 
-	work(&worker);
+	stack_note_top(set->stack_size);
+	if (!pool_is_inherited(pool))
+		work(&worker);
 	/* A callback forked, and returned in the child, which has neither the pool nor the ring. */
 	if (pool_is_inherited(pool)) {
 		callback_pop(&callback);
@@ -119,6 +139,7 @@ void worker_main(struct worker_set *set, struct worker_slot *slot)
 		ring_close(&worker.ring);
 	call_hook(pool, pool->config.worker_stop);
 	callback_pop(&callback);
+	callback_worker_pool = NULL;
 	index_reclaim(&pool->store.index);
 	worker_set_reap(set);
 	terminate_put(pool);

@@ -35,14 +35,20 @@ enum chunk_part {
 	PART_QUEUE = 1 << 1,
 	PART_DONE = 1 << 2,
 	PART_EXTRA = 1 << 3,
+	PART_NODES = 1 << 4,
 };
 
 struct shard;
 struct bound_group;
 
+/* What groups keep for each slot, in a mapping that only the chunks with a need for it have. */
+struct node;
+#define NODE_SIZE ((size_t)64)
+#define CHUNK_NODES_SIZE (CHUNK_SLOTS * NODE_SIZE)
+
 union done {
-	chime_done_fn call;
-	struct completion *completion; /* with TASK_DONE_ON */
+	_Atomic(chime_done_fn) call;
+	_Atomic(struct completion *) completion; /* with TASK_DONE_ON */
 };
 
 /*
@@ -63,6 +69,7 @@ struct chunk {
 	/* From here on, nothing is ever given back to the system. */
 	alignas(PAGES_UNIT) _Atomic(struct shard *) shard; /* [home] */
 	_Atomic(struct bound_group *) group;		   /* [home] */
+	_Atomic(struct node *) nodes;			   /* [any] sets it once */
 	uint32_t number;				   /* [fixed] */
 	uint32_t floor;		/* [slab] the highest generation of the slots that were zeroed */
 	_Atomic uint32_t parts; /* [slab] enum chunk_part */
@@ -99,6 +106,11 @@ static inline uint32_t slot_number(struct slot *slot)
 static inline struct extra *slot_extra(struct slot *slot)
 {
 	return &slot_field(slot, extra);
+}
+
+static inline chime_id slot_id(struct slot *slot, uint64_t state)
+{
+	return id_from(state, slot_number(slot));
 }
 
 /* Good for as long as the slot is in use: read it before a swap that may free the slot. */

@@ -5,6 +5,7 @@
  * A task is counted in before any thread can see it, and out once it has ended. Either is followed
  * by a look at the pool's mode, and whoever changes the mode then reads the counts. In the same way
  * it is added before it is pending and removed afterwards, so that neither difference is too low.
+ * A member that waits for its turn is still pending.
  */
 #ifndef CHIME_STORE_COUNTS_H
 #define CHIME_STORE_COUNTS_H
@@ -33,6 +34,8 @@ struct counts {
 
 	alignas(CACHE_LINE) _Atomic uint64_t out; /* [any] */
 	_Atomic uint64_t claimed[KINDS];	  /* [any] reads; [lock] writes; not in .removed */
+	_Atomic uint64_t
+		overdue; /* [any] timers that are due, and have had to wait for their turn */
 };
 
 static inline uint64_t split_count_read(struct split_count *count)

@@ -21,7 +21,10 @@ struct extra {
 		};
 	};
 	_Atomic int64_t slack; /* negated where the clock ignores it */
-	_Atomic int64_t jitter;
+	union {
+		_Atomic int64_t jitter;
+		_Atomic int64_t queued_at; /* with CHIME_MEASURE, for a task with no other extras */
+	};
 	_Atomic uint32_t seed;
 	_Atomic int32_t result;
 	_Atomic uint64_t runs;

@@ -60,6 +60,8 @@ void index_destroy(struct index *index)
 	for (uint32_t i = 0; i < atomic_load(&index->count); i++) {
 		struct chunk *chunk = atomic_load(&directory->chunks[i]);
 
+		if (atomic_load(&chunk->nodes))
+			pages_unmap(atomic_load(&chunk->nodes), CHUNK_NODES_SIZE);
 		sanitizer_remove_root(chunk, CHUNK_SIZE);
 		pages_unmap(chunk, CHUNK_SIZE);
 	}
@@ -119,6 +121,21 @@ void index_reclaim(struct index *index)
 		rcu_wait(index);
 		free_directories(outgrown);
 	}
+}
+
+int index_for_each(struct index *index, int (*visit)(struct slot *slot, void *arg), void *arg)
+{
+	int result = 0;
+
+	for (uint32_t word = 0; !result && word < atomic_load(&index->count) * CHUNK_WORDS;
+	     word++) {
+		struct slot *base = index_slot(index, word * 64);
+		uint64_t used = ~atomic_load(&chunk_of(base)->free[word % CHUNK_WORDS]);
+
+		for (; used && !result; used &= used - 1)
+			result = visit(base + lowest_bit(used), arg);
+	}
+	return result;
 }
 
 struct chunk *index_look_up(struct index *index, uint32_t number)

@@ -32,6 +32,8 @@ struct completion *mailbox_reserve(struct mailbox *mailbox)
 	if (!completion)
 		return NULL;
 	completion->mailbox = mailbox;
+	completion->group = NULL;
+	atomic_init(&completion->holds, 1);
 	atomic_fetch_add(&mailbox->references, 1);
 	return completion;
 }
@@ -130,10 +132,4 @@ struct completion *mailbox_take(struct mailbox *mailbox, bool may_collect)
 	}
 	pthread_mutex_unlock(&mailbox->lock);
 	return completion;
-}
-
-void mailbox_finish(struct completion *completion)
-{
-	atomic_fetch_sub(&completion->mailbox->collected, 1);
-	mailbox_discard(completion);
 }

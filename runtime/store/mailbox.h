@@ -22,6 +22,10 @@ struct completion {
 	void *arg;
 	chime_id id;
 	struct outcome outcome;
+
+	/* A group's call waits for its members', whichever threads make them. */
+	struct completion *group;
+	_Atomic uint32_t holds; /* [any] its own, and one for each of those */
 };
 
 /* [lock]: under .lock, which is never held across a callback. */
@@ -79,9 +83,13 @@ void mailbox_close(struct mailbox *mailbox);
 
 /* The oldest that is ready, or NULL. mailbox_finish() must follow its call. */
 struct completion *mailbox_take(struct mailbox *mailbox, bool may_collect);
-void mailbox_finish(struct completion *completion);
 
-/* For a completion that was not pushed. */
+static inline void mailbox_finish(struct mailbox *mailbox)
+{
+	atomic_fetch_sub(&mailbox->collected, 1);
+}
+
+/* Frees it, and drops its reference. */
 void mailbox_discard(struct completion *completion);
 
 #pragma GCC visibility pop

@@ -134,7 +134,7 @@ bool queue_claim(struct shard *shard, struct claim *claim)
 			return false;
 	} while (!task_claim(claim->slot, &claim->state, TASK_IN_QUEUE));
 	remove_head(&shard->queue, slot_field(claim->slot, queue_next));
-	count_alone(&shard->counts.claimed[KIND_QUEUED], 1);
+	count_alone(&shard->counts.claimed[KIND_QUEUED], !(claim->state & TASK_LIMITED));
 	/* So that .has_queued wakes no worker for tasks that are not there. */
 	next = pending_head(shard, &state);
 	if (next)

@@ -70,7 +70,7 @@ struct shard {
 	_Atomic int64_t second;	   /* likewise; a guess at the deadline after that */
 	_Atomic int64_t refill_at; /* [any] lowers; [lock] writes; a hint */
 	struct timers timers;
-	struct lateness lateness;
+	struct histogram lateness; /* [lock] writes */
 
 	/* [any] raises. For chime_run(): the last sequence number of a timer that is not too new.
 	 */

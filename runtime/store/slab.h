@@ -85,6 +85,15 @@ static inline void slab_note_part(struct slot *slot, enum chunk_part part)
 		slab_count_part(chunk_of(slot), part);
 }
 
+bool slab_add_nodes(struct chunk *chunk);
+
+/* The same for PART_NODES. Returns false if there is no memory. */
+static inline bool slab_note_nodes(struct slot *slot)
+{
+	return likely(atomic_load(&chunk_of(slot)->parts) & PART_NODES) ||
+	       slab_add_nodes(chunk_of(slot));
+}
+
 #pragma GCC visibility pop
 
 #endif /* CHIME_STORE_SLAB_H */

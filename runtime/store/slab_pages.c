@@ -9,7 +9,8 @@ static uint64_t bytes_of(uint32_t parts)
 	return (parts & PART_SLOTS ? SLOT_BYTES : 0) +
 	       (parts & PART_QUEUE ? CHUNK_SLOTS * 2 * sizeof(uint32_t) : 0) +
 	       (parts & PART_DONE ? CHUNK_SLOTS * sizeof(chime_done_fn) : 0) +
-	       (parts & PART_EXTRA ? CHUNK_SLOTS * sizeof(struct extra) : 0);
+	       (parts & PART_EXTRA ? CHUNK_SLOTS * sizeof(struct extra) : 0) +
+	       (parts & PART_NODES ? CHUNK_NODES_SIZE : 0);
 }
 
 bool slab_count_part(struct chunk *chunk, enum chunk_part part)
@@ -17,6 +18,21 @@ bool slab_count_part(struct chunk *chunk, enum chunk_part part)
 	if (atomic_fetch_or(&chunk->parts, part) & part)
 		return false;
 	atomic_fetch_add(&slab_of(chunk)->bytes, bytes_of(part));
+	return true;
+}
+
+bool slab_add_nodes(struct chunk *chunk)
+{
+	struct node *none = NULL, *nodes;
+
+	if (!atomic_load(&chunk->nodes)) {
+		nodes = pages_map(CHUNK_NODES_SIZE);
+		if (!nodes)
+			return false;
+		if (!atomic_compare_exchange_strong(&chunk->nodes, &none, nodes))
+			pages_unmap(nodes, CHUNK_NODES_SIZE);
+	}
+	slab_count_part(chunk, PART_NODES);
 	return true;
 }
 
@@ -70,6 +86,8 @@ void chunk_release_pages(struct chunk *chunk)
 	chunk->floor = highest;
 	if (!pages_release(chunk, offsetof(struct chunk, shard)))
 		return;
+	if (atomic_load(&chunk->parts) & PART_NODES)
+		pages_release(atomic_load(&chunk->nodes), CHUNK_NODES_SIZE);
 	atomic_fetch_sub(&slab_of(chunk)->resident, 1);
 	atomic_fetch_sub(&slab_of(chunk)->bytes, bytes_of(atomic_exchange(&chunk->parts, 0)));
 }

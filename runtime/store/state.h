@@ -22,9 +22,10 @@ enum stage {
 	STAGE_CACHED,	 /* no task, but still counted in: see store/slot_cache.h */
 	STAGE_PREPARING, /* accepted, but still with the scheduling thread */
 	STAGE_PENDING,
-	STAGE_RUNNING,
-	STAGE_ENDING, /* its .done is in progress */
-	STAGE_ENDED,  /* and kept */
+	STAGE_WAITING, /* pending, but for its group's turn rather than for a runner */
+	STAGE_RUNNING, /* for a group: its timeout has been claimed */
+	STAGE_ENDING,  /* its .done is in progress */
+	STAGE_ENDED,   /* and kept */
 };
 
 #define TASK_STAGE UINT64_C(7)
@@ -42,13 +43,23 @@ enum stage {
 #define TASK_EXTRA BIT(10)  /* its struct extra is in use */
 #define TASK_SPREAD BIT(11) /* and has slack or jitter, so it is due after its deadline */
 #define TASK_KEEP BIT(12)
-#define TASK_STOP BIT(13)    /* cancelled while preparing or running */
+#define TASK_STOP BIT(13)    /* cancelled while preparing or running, or a cancelled group */
 #define TASK_WAITED BIT(14)  /* someone sleeps until this word changes */
 #define TASK_AGAIN BIT(15)   /* reset during this run; the deadline is the next run's */
 #define TASK_DONE_ON BIT(16) /* its .done is for another pool, and in a struct completion */
 #define TASK_SOONER BIT(17)  /* with TASK_AGAIN: only expedited, so a fixed delay may come first */
 
-/* Bits 18 to 25 are unused. Then come the top of its sequence number, and its generation. */
+#define TASK_HOOKED BIT(18)  /* a run has called chime_on_stop() */
+#define TASK_WATCHED BIT(19) /* a worker waits to run it, or its members: see groups/help.h */
+
+#define TASK_GROUP BIT(20)    /* no task, but a group, whose timeout is this timer */
+#define TASK_MEMBER BIT(21)   /* of a group */
+#define TASK_LIMITED BIT(22)  /* a task under some .max_running */
+#define TASK_TURN BIT(23)     /* a timer that has waited, and has been given its turn */
+#define TASK_SLEPT_IN BIT(24) /* a group whose timeout some chime_sleep() has gone by */
+#define TASK_GROUPED (TASK_GROUP | TASK_MEMBER)
+
+/* Bit 25 is unused. Then come the top of its sequence number, and its generation. */
 #define TASK_SEQUENCE_SHIFT 26
 #define TASK_SEQUENCE (UINT64_C(0x3f) << TASK_SEQUENCE_SHIFT)
 #define TASK_GENERATION_SHIFT 32
@@ -73,6 +84,12 @@ static inline bool state_holds(uint64_t state, chime_id id)
 {
 	return generation_of(state) == (uint64_t)id >> SLOT_NUMBER_BITS &&
 	       stage_of(state) >= STAGE_PREPARING;
+}
+
+/* Whether any thread may seize it, to cancel or drop it. */
+static inline bool state_is_pending(uint64_t state)
+{
+	return stage_of(state) == STAGE_PENDING || stage_of(state) == STAGE_WAITING;
 }
 
 static inline bool state_is_queued(uint64_t state)

@@ -6,9 +6,7 @@
 #ifndef CHIME_STORE_STATS_H
 #define CHIME_STORE_STATS_H
 
-#include <chime.h>
-
-#include "sys/base.h"
+#include "sys/clock.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -20,6 +18,7 @@ enum statistic {
 	STAT_DROPPED,
 	STAT_RUNS,
 	STAT_DEQUEUED,
+	STAT_GROUPS_ENDED,
 
 	STAT_STARTED,
 	STAT_ENQUEUED,
@@ -27,18 +26,28 @@ enum statistic {
 	STAT_REJECTED,
 	STAT_FAILED_RUNS,
 	STAT_SKIPPED_PERIODS,
+	STAT_GROUPS_OPENED,
 	STATS
+};
+
+/* [any] reads; written by one thread at a time, unless it is a pool's. */
+struct histogram {
+	_Atomic uint64_t sum;
+	_Atomic uint64_t buckets[CHIME_LATENESS_BUCKETS];
+};
+
+/* A shard has only the first, for the timers that start as they are claimed. */
+enum timing {
+	TIMING_LATENESS,
+	TIMING_WAITED,
+	TIMING_RAN,
+	TIMINGS
 };
 
 struct stats {
 	alignas(CACHE_LINE) bool is_shared; /* [fixed] */
+	struct histogram *timings;	    /* [fixed] a worker's own; or NULL */
 	_Atomic uint64_t totals[STATS];	    /* [any] reads; [any] writes only if it is shared */
-};
-
-/* [any] reads; [lock] writes */
-struct lateness {
-	_Atomic uint64_t sum;
-	_Atomic uint64_t buckets[CHIME_LATENESS_BUCKETS];
 };
 
 static inline void stats_add(struct stats *stats, enum statistic which, uint64_t amount)
@@ -49,16 +58,36 @@ static inline void stats_add(struct stats *stats, enum statistic which, uint64_t
 		count_alone(&stats->totals[which], amount);
 }
 
-static inline void lateness_add(struct lateness *lateness, int64_t late_by)
+static inline _Atomic uint64_t *histogram_bucket(struct histogram *histogram, int64_t time)
 {
-	uint64_t us = (uint64_t)late_by / CHIME_US;
-	unsigned int bucket = us ? highest_bit(us) + 1 : 0;
-	uint64_t room = UINT64_MAX - atomic_load_explicit(&lateness->sum, memory_order_relaxed);
+	uint64_t us = (uint64_t)time / CHIME_US;
 
-	if (bucket >= CHIME_LATENESS_BUCKETS)
-		bucket = CHIME_LATENESS_BUCKETS - 1;
-	count_alone(&lateness->buckets[bucket], 1);
-	count_alone(&lateness->sum, (uint64_t)late_by < room ? (uint64_t)late_by : room);
+	return &histogram->buckets[us ? time_min(highest_bit(us) + 1, CHIME_LATENESS_BUCKETS - 1)
+				      : 0];
+}
+
+static inline uint64_t saturating_add(uint64_t a, uint64_t b)
+{
+	return a + b < a ? UINT64_MAX : a + b;
+}
+
+static inline void histogram_add(struct histogram *histogram, int64_t time)
+{
+	uint64_t sum = atomic_load_explicit(&histogram->sum, memory_order_relaxed);
+
+	count_alone(histogram_bucket(histogram, time), 1);
+	atomic_store_explicit(&histogram->sum, saturating_add(sum, (uint64_t)time),
+			      memory_order_relaxed);
+}
+
+static inline void histogram_add_shared(struct histogram *histogram, int64_t time)
+{
+	uint64_t sum = atomic_load(&histogram->sum);
+
+	atomic_fetch_add(histogram_bucket(histogram, time), 1);
+	while (!atomic_compare_exchange_weak(&histogram->sum, &sum,
+					     saturating_add(sum, (uint64_t)time)))
+		;
 }
 
 #pragma GCC visibility pop

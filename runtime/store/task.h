@@ -7,6 +7,9 @@
  *
  *   GONE -> [PREPARING] -> PENDING <-> RUNNING -> [ENDING] -> [ENDED] -> GONE
  *   CACHED ----------------^  `--- cancel, drop ---^                     or CACHED
+ *
+ * A member of a group with a limit is WAITING between PENDING and RUNNING, and if it has had to
+ * wait there for its turn, it is PENDING once more.
  */
 #ifndef CHIME_STORE_TASK_H
 #define CHIME_STORE_TASK_H
@@ -23,8 +26,12 @@ struct slot {
 			_Atomic int64_t deadline; /* likewise; before slack and jitter */
 		};
 	};
-	chime_fn run; /* written before PENDING, read by whoever takes it from PENDING */
-	void *arg;    /* likewise */
+	/* [any] reads, and trusts them while it holds the task, or if the state has not moved. */
+	union {
+		_Atomic(chime_fn) run;	    /* its maker writes, before PENDING */
+		_Atomic int64_t recheck_at; /* for a group: see groups/help.c */
+	};
+	_Atomic(void *) arg; /* as .run */
 };
 
 /* A copy of the pair. Its halves may come from different moments, until a swap confirms them. */
@@ -46,6 +53,21 @@ static inline struct snapshot task_read(struct slot *slot)
 	seen.deadline = atomic_load(&slot->deadline);
 	return seen;
 }
+
+/* Both halves from one state of the task. */
+static inline struct snapshot task_read_steadily(struct slot *slot)
+{
+	struct snapshot seen;
+
+	do
+		seen = task_read(slot);
+	while (task_state(slot) != seen.state);
+	return seen;
+}
+
+/* For .run, .arg and .done. The orders keep a reader's second look at the state behind the read. */
+#define task_get(field) atomic_load_explicit(&(field), memory_order_acquire)
+#define task_set(field, value) atomic_store_explicit(&(field), value, memory_order_release)
 
 /* ---- The swaps, which are full barriers. For this file only. ---- */
 
@@ -121,6 +143,16 @@ static inline void task_prepare(struct slot *slot, struct snapshot fresh)
 	atomic_store_explicit(&slot->state, state, memory_order_release);
 }
 
+/* And for a queued member that must wait for its turn. A full barrier. */
+static inline void task_publish_waiting(struct slot *slot, struct snapshot fresh)
+{
+	uint64_t state = with_stage(fresh.state, STAGE_WAITING);
+
+	ASSERT(transition_is_allowed(ON_PUBLISH, task_state(slot), state));
+	atomic_store_explicit(&slot->deadline, fresh.deadline, memory_order_release);
+	atomic_exchange(&slot->state, state);
+}
+
 /* For a slot in the state @cached. Fails if it has been revoked. */
 static inline bool task_reuse(struct slot *slot, uint64_t cached, struct snapshot fresh)
 {
@@ -187,13 +219,37 @@ static inline bool task_defer(struct slot *slot, uint64_t seen)
 /* Takes it off its @link. Any reset would have cleared TASK_IN_HEAP, so the word is enough. */
 static inline bool task_claim(struct slot *slot, uint64_t *seen, uint64_t link)
 {
-	return update_word(slot, ON_CLAIM, seen, with_stage(*seen & ~link, STAGE_RUNNING));
+	enum stage stage = *seen & TASK_LIMITED ? STAGE_WAITING : STAGE_RUNNING;
+
+	return update_word(slot, ON_CLAIM, seen, with_stage(*seen & ~link, stage));
 }
 
 /* Without the lock, so it stays in the queue. */
 static inline bool task_claim_in_batch(struct slot *slot, uint64_t *seen)
 {
 	return update_word(slot, ON_CLAIM_IN_BATCH, seen, with_stage(*seen, STAGE_RUNNING));
+}
+
+/* Claims it out of turn, for a worker that waits for it. */
+static inline bool task_steal(struct slot *slot, struct snapshot *seen)
+{
+	bool needs_turn = (seen->state & (TASK_LIMITED | TASK_QUEUED)) == TASK_LIMITED;
+	uint64_t state = with_stage(as_detached(seen->state) | TASK_WATCHED,
+				    needs_turn ? STAGE_WAITING : STAGE_RUNNING);
+
+	return update_pair(slot, ON_STEAL, seen, (struct snapshot){ state, seen->deadline });
+}
+
+/* These two are for a member that has its turn, under its group's lock. */
+static inline bool task_start(struct slot *slot, uint64_t *seen)
+{
+	return update_word(slot, ON_START, seen, with_stage(*seen & ~TASK_TURN, STAGE_RUNNING));
+}
+
+static inline bool task_resume(struct slot *slot, uint64_t *seen)
+{
+	return update_word(slot, ON_RESUME, seen,
+			   as_pending(*seen & TASK_QUEUED ? *seen : *seen | TASK_TURN));
 }
 
 /*
@@ -204,7 +260,11 @@ static inline bool task_reset(struct slot *slot, struct snapshot *seen, struct s
 {
 	const uint64_t taken = TASK_AT_ONCE | TASK_SOONER | TASK_SEQUENCE;
 
-	next.state = (as_detached(seen->state) & ~taken) | (next.state & taken);
+	next.state = (as_detached(seen->state) & ~(taken | TASK_TURN)) | (next.state & taken);
+	if (stage_of(seen->state) == STAGE_WAITING) {
+		next.state = as_pending(next.state);
+		return update_pair(slot, ON_RESUME, seen, next);
+	}
 	if (stage_of(seen->state) == STAGE_RUNNING)
 		next.state = (next.state & ~TASK_QUEUED) | TASK_EXTRA | TASK_AGAIN;
 	return update_pair(slot, ON_RESET, seen, next);
@@ -232,9 +292,24 @@ static inline bool task_request_stop(struct slot *slot, uint64_t seen)
 	return swap_word(slot, ON_REQUEST_STOP, seen, seen | TASK_STOP);
 }
 
-static inline bool task_mark_waited(struct slot *slot, uint64_t seen)
+/* No reset moves a group's timeout from where it was @seen, after this. */
+static inline bool task_stop_group(struct slot *slot, struct snapshot seen)
 {
-	return seen & TASK_WAITED || swap_word(slot, ON_MARK_WAITED, seen, seen | TASK_WAITED);
+	return swap_pair(slot, ON_REQUEST_STOP, seen,
+			 (struct snapshot){ seen.state | TASK_STOP, seen.deadline });
+}
+
+/* Asks for news of the task: @mark is TASK_WAITED, TASK_WATCHED, TASK_HOOKED or TASK_SLEPT_IN. */
+static inline bool task_mark(struct slot *slot, uint64_t seen, uint64_t mark)
+{
+	return seen & mark || swap_word(slot, ON_MARK, seen, seen | mark);
+}
+
+/* The same, for a task that cannot end meanwhile. */
+static inline void task_mark_held(struct slot *slot, uint64_t mark)
+{
+	while (!task_mark(slot, task_state(slot), mark))
+		;
 }
 
 /* Settles the outcome. The caller has the task to itself from here on, and must finish it. */
@@ -275,13 +350,19 @@ static inline bool task_finish_kept(struct slot *slot, uint64_t *seen, struct ou
 	return true;
 }
 
-/* Takes TASK_KEEP off. A task that had ended is then gone. */
-static inline bool task_release(struct slot *slot, uint64_t *seen)
+/* Takes TASK_KEEP off that task, or fails if it has none. One that had ended is then gone. */
+static inline bool task_release(struct slot *slot, chime_id id, uint64_t *state)
 {
-	uint64_t state = *seen & ~TASK_KEEP;
+	uint64_t next;
 
-	return update_word(slot, ON_RELEASE, seen,
-			   stage_of(state) == STAGE_ENDED ? with_stage(state, STAGE_GONE) : state);
+	do {
+		*state = task_state(slot);
+		if (!state_holds(*state, id) || !(*state & TASK_KEEP))
+			return false;
+		next = *state & ~TASK_KEEP;
+	} while (!update_word(slot, ON_RELEASE, state,
+			      stage_of(next) == STAGE_ENDED ? with_stage(next, STAGE_GONE) : next));
+	return true;
 }
 
 /* For whoever has taken the slot off the lists that @links stand for. */

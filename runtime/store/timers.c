@@ -123,7 +123,7 @@ static bool claim_top(struct shard *shard, struct claim *claim)
 	if (claim->queue_first || unlikely(!task_claim(claim->slot, &claim->state, TASK_IN_HEAP)))
 		return false;
 	heap_pop(heap);
-	count_alone(&shard->counts.claimed[KIND_TIMER], 1);
+	count_alone(&shard->counts.claimed[KIND_TIMER], !(claim->state & TASK_LIMITED));
 	return true;
 }
 

@@ -182,3 +182,14 @@ void worker_set_count(struct worker_set *set, struct chime_stats *stats)
 	stats->peak_workers = set->peak;
 	pthread_mutex_unlock(&set->lock);
 }
+
+void worker_set_describe(struct worker_set *set, struct chime_config *config)
+{
+	pthread_mutex_lock(&set->lock);
+	config->core_workers = (int32_t)atomic_load(&set->core);
+	config->max_workers = (int32_t)atomic_load(&set->max);
+	config->keep_alive = atomic_load(&set->keep_alive);
+	config->flags &= ~(uint32_t)CHIME_CORE_TIMEOUT;
+	config->flags |= atomic_load(&set->core_timeout) ? CHIME_CORE_TIMEOUT : 0;
+	pthread_mutex_unlock(&set->lock);
+}

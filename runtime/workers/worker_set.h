@@ -99,6 +99,9 @@ uint32_t worker_set_size(struct worker_set *set);
 
 void worker_set_count(struct worker_set *set, struct chime_stats *stats);
 
+/* Fills in the settings that can change. */
+void worker_set_describe(struct worker_set *set, struct chime_config *config);
+
 #pragma GCC visibility pop
 
 #endif /* CHIME_WORKERS_WORKER_SET_H */

@@ -26,6 +26,7 @@ int worker_slots_take(struct worker_slots *slots, struct worker_slot **slot)
 	}
 	**slot =
 		(struct worker_slot){ .parker.alarms = &slots->alarms, .number = (uint32_t)number };
+	(*slot)->stats.timings = (*slot)->timings;
 	atomic_store(&slots->all[number], *slot);
 	raise_to(&slots->extent, (uint64_t)number + 1);
 	return 0;

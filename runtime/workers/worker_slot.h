@@ -22,7 +22,11 @@ struct worker_slot {
 	/* [any] reads; [occupant] writes. It will look for work before it runs any task. */
 	alignas(CACHE_LINE) _Atomic bool is_free;
 
+	/* [any] reads; [occupant] writes. Odd while it claims and runs: see core/activity.h. */
+	_Atomic uint64_t spells;
+
 	struct stats stats; /* of the workers that have had it */
+	struct histogram timings[TIMINGS];
 };
 
 struct worker_slots {

@@ -115,7 +115,7 @@ Test(create, chime_zero_and_the_largest_numbers_are_allowed)
 
 Test(create, unknown_flags_and_choices_are_refused)
 {
-	ASSERT_REFUSED(.flags = CHIME_KEEP_SIGMASK << 1);
+	ASSERT_REFUSED(.flags = CHIME_MEASURE << 1);
 	ASSERT_REFUSED(.flags = 1U << 31);
 	ASSERT_REFUSED(.on_full = CHIME_FULL_DROP_OLDEST + 1);
 	ASSERT_REFUSED(.clock = CHIME_CLOCK_MANUAL + 1);

@@ -40,7 +40,7 @@ Test(layouts, nor_what_follows_an_old_task_on_the_short_way_or_the_long)
 		advance(pool, 0);
 		ASSERT_ENDED(&record, CHIME_COMPLETED, 1);
 	}
-	ASSERT_EQ(offsetof(struct chime_task, done_on), OLD_TASK_SIZE);
+	ASSERT_EQ(offsetof(struct chime_task, group), OLD_TASK_SIZE);
 	finish_pool(pool);
 }
 

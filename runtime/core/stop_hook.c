@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: MIT */
+#include "core/stop_hook.h"
+
+static void unlist(struct stop_hook *hook)
+{
+	if (!hook->link)
+		return;
+	*hook->link = hook->next;
+	if (hook->next)
+		hook->next->link = hook->link;
+	hook->link = NULL;
+}
+
+void stop_hook_remove(struct run_context *context)
+{
+	struct chime_pool *pool = context->callback.pool;
+
+	if (!context->callback.is_hooked || pool_is_inherited(pool))
+		return;
+	pthread_mutex_lock(&pool->stop_hooks.lock);
+	unlist(&context->hook);
+	pthread_mutex_unlock(&pool->stop_hooks.lock);
+	visitors_await(&context->hook.callers);
+	context->callback.is_hooked = false;
+}
+
+void stop_hook_set(struct run_context *context, void (*stop)(void *arg), void *arg)
+{
+	struct stop_hooks *hooks = &context->callback.pool->stop_hooks;
+	struct stop_hook *hook = &context->hook;
+
+	stop_hook_remove(context);
+	context->callback.is_hooked = true;
+	pthread_mutex_lock(&hooks->lock);
+	*hook = (struct stop_hook){ hooks->first, &hooks->first, stop, arg,
+				    .id = context->callback.id };
+	if (hook->next)
+		hook->next->link = &hook->next;
+	hooks->first = hook;
+	pthread_mutex_unlock(&hooks->lock);
+	/* Pairs with task_request_stop(): it sees the mark, or our caller sees the request. */
+	task_mark_held(context->callback.slot, TASK_HOOKED);
+}
+
+/* A run outlasts a call on its own thread, which it therefore never waits for. */
+static bool call_one(struct chime_pool *pool, chime_id id)
+{
+	struct callback callback = { .pool = pool };
+	struct stop_hook *hook, taken = { 0 };
+	bool is_visit = false;
+
+	pthread_mutex_lock(&pool->stop_hooks.lock);
+	for (hook = pool->stop_hooks.first; hook && id && hook->id != id;)
+		hook = hook->next;
+	if (hook) {
+		unlist(hook);
+		taken.stop = hook->stop;
+		taken.arg = hook->arg;
+		is_visit = !callback_of_task(pool, hook->id);
+	}
+	if (is_visit)
+		visitors_enter(&hook->callers);
+	pthread_mutex_unlock(&pool->stop_hooks.lock);
+	if (!hook)
+		return false;
+	racy_point();
+	callback_push(&callback);
+	taken.stop(taken.arg);
+	callback_pop(&callback);
+	if (is_visit)
+		visitors_leave(&hook->callers);
+	return true;
+}
+
+void stop_hook_call(struct chime_pool *pool, chime_id id)
+{
+	while (call_one(pool, id) && !id && !pool_is_inherited(pool))
+		;
+}

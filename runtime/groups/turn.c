@@ -1,0 +1,201 @@
+/* SPDX-License-Identifier: MIT */
+/* Taking turns, and passing them on. */
+#include "groups/turn.h"
+
+#include "core/callback.h"
+#include "groups/waiters.h"
+#include "store/queue.h"
+
+/* The innermost group with a limit of its own that @member is in, or NULL. */
+static struct slot *limit_of(struct slot *member)
+{
+	struct slot *group = group_of(member);
+
+	for (; group && group_flags(group) & GROUP_LIMITED; group = group_of(group))
+		if (as_group(group)->max_running)
+			return group;
+	return NULL;
+}
+
+struct slot *turn_serial_group(struct slot *member)
+{
+	struct slot *serial = NULL, *group = group_of(member);
+
+	for (; group && group_flags(group) & GROUP_SERIAL; group = group_of(group))
+		serial = group;
+	return serial;
+}
+
+static bool has_room(const struct group_node *group)
+{
+	return group->running < group->max_running && !group->holder;
+}
+
+static void occupy(struct group_node *group, struct slot *member)
+{
+	group->running = group->max_running == 1 ? ref_of(member) : group->running + 1;
+}
+
+static void vacate(struct group_node *group)
+{
+	group->running = group->max_running == 1 ? 0 : group->running - 1;
+}
+
+/* In @group and those outside it. */
+static bool take_turns(struct chime_pool *pool, struct slot *member, struct slot *group)
+{
+	for (; group; group = limit_of(group)) {
+		struct group_node *node = as_group(group);
+
+		if (node->waiters || !has_room(node)) {
+			as_task(member)->waits_in = ref_of(group);
+			waiters_add(pool, &node->waiters, member);
+			return false;
+		}
+		occupy(node, member);
+	}
+	as_task(member)->waits_in = HAS_TURN;
+	return true;
+}
+
+bool turn_ask(struct chime_pool *pool, struct slot *member, struct node *lock)
+{
+	as_task(member)->order = lock->as_group.orders++;
+	return take_turns(pool, member, limit_of(member));
+}
+
+bool turn_take_at_once(struct chime_pool *pool, struct slot *member, struct node *lock)
+{
+	struct slot *serial = turn_serial_group(member);
+
+	for (struct slot *group = limit_of(member); group; group = limit_of(group))
+		if (as_group(group)->waiters || !has_room(as_group(group)))
+			return false;
+	turn_ask(pool, member, lock);
+	if (serial)
+		as_group(serial)->holder = ref_of(member);
+	return true;
+}
+
+/* One that a sweep is about to cancel stays where it is, or a worker would race the sweep for it.
+ */
+void turn_resume(struct slot *member, struct handoff *handoff)
+{
+	bool may_go = !is_in_group_with(member, GROUP_SWEEPING);
+	struct snapshot seen;
+
+	ASSERT(!handoff->member);
+	do {
+		seen = task_read(member);
+		handoff->due = task_due(member, seen);
+		handoff->is_resumed = may_go && stage_of(seen.state) == STAGE_WAITING;
+		if (handoff->is_resumed && seen.state & TASK_QUEUED)
+			queue_prepare(member);
+	} while (handoff->is_resumed && !task_resume(member, &seen.state));
+	handoff->member = member;
+	handoff->shard = shard_of(member);
+	handoff->state = seen.state;
+}
+
+/* In a pool that is stopping the waiters stay, so that they are taken back in their order. */
+static void pass_turn(struct chime_pool *pool, struct slot *group, struct handoff *handoff)
+{
+	struct group_node *node = as_group(group);
+	struct slot *next;
+
+	if (!node->waiters || !has_room(node) || pool_mode(pool) & MODE_STOP)
+		return;
+	next = slot_at(pool, node->waiters);
+	waiters_remove(pool, &node->waiters, next);
+	occupy(node, next);
+	if (take_turns(pool, next, limit_of(group)))
+		turn_resume(next, handoff);
+}
+
+/* From the inside out, so that an inner group's next member competes for the outer turn. */
+void turn_give_up(struct chime_pool *pool, struct slot *member, struct handoff *handoff)
+{
+	slot_ref waits_in = as_task(member)->waits_in;
+	struct slot *lacking = NULL;
+
+	if (!waits_in)
+		return;
+	if (waits_in != HAS_TURN) {
+		lacking = slot_at(pool, waits_in);
+		waiters_remove(pool, &as_group(lacking)->waiters, member);
+	}
+	as_task(member)->waits_in = 0;
+	member_set_overdue(member, false);
+	for (struct slot *group = limit_of(member); group != lacking; group = limit_of(group)) {
+		vacate(as_group(group));
+		pass_turn(pool, group, handoff);
+	}
+}
+
+/* ---- The holder ---- */
+
+bool turn_is_held_here(struct chime_pool *pool, struct slot *serial)
+{
+	for (struct callback *callback = callback_innermost; callback; callback = callback->outer)
+		if (callback->pool == pool && callback->slot &&
+		    ref_of(callback->slot) == as_group(serial)->holder)
+			return true;
+	return false;
+}
+
+bool turn_try_hold(struct chime_pool *pool, struct slot *serial, struct slot *member)
+{
+	struct group_node *node = as_group(serial);
+
+	if (!node->holder)
+		node->holder = ref_of(member);
+	return node->holder == ref_of(member) || turn_is_held_here(pool, serial);
+}
+
+void turn_defer(struct chime_pool *pool, struct slot *serial, struct slot *member)
+{
+	slot_ref *last = &as_group(serial)->deferred;
+	struct node *node = node_of(member), *before = *last ? node_of(slot_at(pool, *last)) : node;
+
+	node->next_deferred = before->next_deferred;
+	*last = before->next_deferred = ref_of(member);
+}
+
+static struct slot *take_deferred(struct chime_pool *pool, struct group_node *serial)
+{
+	struct node *last = node_of(slot_at(pool, serial->deferred));
+	struct slot *first = slot_at(pool, last->next_deferred);
+
+	if (last->next_deferred == serial->deferred)
+		serial->deferred = 0;
+	else
+		last->next_deferred = node_of(first)->next_deferred;
+	return first;
+}
+
+/* If another member has had the turn meanwhile, a runner may have had to leave it waiting. */
+static void stop_holding(struct chime_pool *pool, struct group_node *serial,
+			 struct handoff *handoff)
+{
+	bool had_turn = serial->running == serial->holder;
+
+	handoff->deferred = serial->deferred ? take_deferred(pool, serial) : NULL;
+	serial->holder = handoff->deferred ? ref_of(handoff->deferred) : 0;
+	if (!serial->holder && serial->running && !had_turn &&
+	    as_task(slot_at(pool, serial->running))->waits_in == HAS_TURN)
+		turn_resume(slot_at(pool, serial->running), handoff);
+}
+
+void turn_leave(struct chime_pool *pool, struct slot *member, uint64_t state,
+		struct handoff *handoff)
+{
+	struct slot *serial = turn_serial_group(member);
+	bool is_holder = serial && as_group(serial)->holder == ref_of(member);
+
+	if (is_holder)
+		stop_holding(pool, as_group(serial), handoff);
+	if (state & TASK_LIMITED)
+		turn_give_up(pool, member, handoff);
+	if (is_holder)
+		pass_turn(pool, serial, handoff);
+}
