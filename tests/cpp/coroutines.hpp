@@ -136,11 +136,11 @@ TEST(a_cancelled_coroutine_is_told_of_a_wait_that_might_never_end)
 {
 	chime::pool pool(manual());
 	chime::group group(pool);
-	auto later = group.submit(delayed(2h), [] {});
+	auto later = pool.submit(delayed(2h), [] {});
 
 	wait_after_a_cancel(pool, group, later);
 	group.cancel();
-	CHECK(!group.id() && later.wait() == std::errc::operation_canceled);
+	CHECK(!group.id() && !pool.advance(2h) && !later.wait());
 }
 
 static spawned shuttle(chime::executor here, chime::executor there, std::atomic<bool> &is_busy)
@@ -169,5 +169,36 @@ TEST(coroutines_that_move_between_pools_all_return_when_one_stops)
 		await(is_busy);
 		if (round % 2)
 			here.stop();
+	}
+}
+
+static spawned own_a_group_and_a_timer(chime::executor outer, std::error_code &outcome)
+{
+	const chime::group inner(outer, {});
+	const chime::timer timer(outer, [held = token()] {});
+
+	inner.after(1h, [held = token()] {});
+	inner.post([held = token()] {});
+	outcome = co_await chime::sleep_for(outer, 1h);
+}
+
+/* Those destructors wait for tasks that the very call which resumed it has yet to reach. */
+TEST(a_cancelled_coroutine_can_destroy_other_members)
+{
+	for (int scene = 0; scene < 6; scene++) {
+		chime::pool pool(manual());
+		const chime::group outer(pool, { .max_running = scene % 2 });
+		std::error_code first, second;
+
+		own_a_group_and_a_timer(outer, first);
+		own_a_group_and_a_timer(outer, second);
+		if (scene / 2 == 0)
+			outer.cancel();
+		else if (scene / 2 == 1)
+			pool.stop();
+		else
+			CHECK(!outer.expires_after(1s) && !pool.advance(1s));
+		CHECK(outer.join() && token::alive == 0);
+		CHECK(first == std::errc::operation_canceled && second == first);
 	}
 }

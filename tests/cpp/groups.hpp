@@ -41,6 +41,28 @@ TEST(a_group_s_destructor_ends_all_that_is_in_it)
 	CHECK(chime_get_stats(pool.native_handle(), &stats) == 0 && stats.groups == 0);
 }
 
+static int count_leaves(const chime::pool &pool, int depth)
+{
+	if (depth == 0)
+		return 1;
+	const chime::group halves(pool);
+	const auto half = [&pool, depth] { return count_leaves(pool, depth - 1); };
+	auto left = halves.submit(half), right = halves.submit(half);
+
+	CHECK(!halves.join());
+	return left.get() + right.get();
+}
+
+TEST(a_task_can_fork_and_join_on_one_worker)
+{
+	chime::config config;
+
+	config.max_workers = 1;
+	const chime::pool pool(config);
+
+	CHECK(pool.submit([&pool] { return count_leaves(pool, 5); }).get() == 32);
+}
+
 TEST(a_group_says_how_it_ended)
 {
 	chime::pool pool(manual());
@@ -121,4 +143,33 @@ TEST(a_group_that_was_refused_lets_nothing_run_outside_it)
 	CHECK(error == std::errc::invalid_argument && token::alive == 0);
 	CHECK(group.post([] {}).error() == error && chime::group(group, {}).error() == error);
 	CHECK(group.join() == error && group.cancel() == error && pool.run() == 0);
+}
+
+/* The last reference goes inside a member's .done, while the other members are being cancelled. */
+TEST(a_member_s_callable_can_own_the_group_and_its_timers)
+{
+	struct session {
+		chime::timer early, late;
+		chime::group group, inner;
+	};
+
+	for (int scene = 0; scene < 4; scene++) {
+		chime::pool pool(manual());
+		chime::group_options options;
+		auto owner = std::make_unique<session>();
+		session &s = *owner;
+
+		options.max_running = scene % 2;
+		s.group = chime::group(pool, options);
+		s.early = chime::timer(s.group, [held = token()] {});
+		s.group.after(1h, [self = std::move(owner)] {});
+		s.late = chime::timer(s.group, [held = token()] {});
+		s.inner = chime::group(s.group, {});
+		s.inner.after(1h, [held = token()] {});
+		if (scene / 2)
+			pool.stop();
+		else
+			s.group.cancel();
+		CHECK(token::alive == 0);
+	}
 }
