@@ -169,8 +169,8 @@ def postponement(caption: str, name: str, plain: str = "undisturbed") -> Pattern
 
 PATTERNS = [
     Pattern("A group of three timers, against the three", "group 1000 1", "three 3000 1"),
-    Pattern("An open group", "open-groups 1000000 1", "", (("bytes", "bytes"),)),
-    Pattern("A C++ lambda, against C", "churn 1000 1", "churn 1000 1", CHURN, "chime-cxx", "chime"),
+    Pattern("An open group", "open-groups 1000000 1", "", (("bytes", "memory, in bytes"),)),
+    Pattern("A C++ lambda, against C", "churn 100 1", "churn 100 1", CHURN, "chime-cxx", "chime"),
     variation("Deadlines from seconds to hours", "spread", 1000),
     variation("Deadlines from seconds to hours", "spread", 1_000_000),
     variation("Each deadline earlier than the last", "descending", 1000),
