@@ -6,6 +6,7 @@ criterion_tests = []
 subdir('behaviour')
 subdir('slack')
 subdir('guest')
+subdir('groups')
 subdir('host')
 subdir('loops')
 subdir('faults')

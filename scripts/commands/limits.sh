@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # limits
-# Fills a pool with 4,096 workers, and with 67 million tasks (needs 6 GiB)
+# Fills a pool with 4,096 workers, a million groups, and 67 million tasks (needs 6 GiB)
 # shellcheck source=scripts/lib.sh
 source scripts/lib.sh
 

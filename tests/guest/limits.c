@@ -187,3 +187,27 @@ Test(limits, shards_that_are_left_empty_do_not_keep_the_room, .init = skip_unles
 	finish_pool(crowd.pool);
 	free(filling.ids);
 }
+
+Test(limits, a_million_open_groups)
+{
+	static chime_id ids[1000000];
+	const struct chime_group connection = { .max_running = 1, .timeout = HOUR };
+	struct chime_pool *pool = POOL(.max_workers = 2);
+	const int64_t before = resident_bytes() + (int64_t)sizeof(ids);
+
+	for (int i = 0; i < COUNT_OF(ids); i++)
+		ids[i] = accepted(chime_group_open(pool, &connection));
+	printf("an open group takes %.1f bytes\n",
+	       (double)(resident_bytes() - before) / COUNT_OF(ids));
+	ASSERT_EQ(stats_of(pool).groups, COUNT_OF(ids));
+	ASSERT_THAT(stats_of(pool).bytes, <=, COUNT_OF(ids) * 128);
+	ASSERT_THAT(resident_bytes() - before, <=, COUNT_OF(ids) * 128);
+
+	for (int i = 0; i < COUNT_OF(ids); i++)
+		SCHEDULE(pool, .run = do_nothing, .delay = HOUR, .group = ids[i]);
+	for (int i = 0; i < COUNT_OF(ids); i++)
+		ASSERT_EQ(chime_cancel(pool, ids[i]), 0);
+	ASSERT_EQ(stats_of(pool).groups, 0);
+	ASSERT_EQ(stats_of(pool).cancelled, COUNT_OF(ids));
+	finish_pool(pool);
+}

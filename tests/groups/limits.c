@@ -1,0 +1,256 @@
+/* SPDX-License-Identifier: MIT */
+/* .max_running: ranks, limits that nest, and serial groups. */
+#include "groups.h"
+
+SUITE(limits);
+
+Test(limits, those_that_wait_hold_no_worker)
+{
+	struct chime_pool *pool = WORKERS(4);
+	struct gate gate = { 0 };
+	const chime_id id = GROUP(pool, .max_running = 3, .flags = CHIME_KEEP);
+	const chime_id inner = GROUP(pool, .group = id);
+
+	for (int i = 0; i < 20; i++)
+		SCHEDULE(pool, gate_task, &gate, .delay = i % 2, .group = i % 3 ? id : inner);
+	assert_arrivals(&gate, 3);
+	ASSERT_EQ(stats_of(pool).running, 3);
+	ASSERT_EQ(stats_of(pool).pending, 17);
+	ASSERT_EQ(result_of_task(pool, do_nothing, NULL), 0);
+	gate_open(&gate);
+	close_group(pool, inner);
+	ASSERT_EQ(close_and_wait(pool, id), CHIME_COMPLETED);
+	ASSERT_EQ(gate.arrived, 20);
+	finish_groups(pool);
+}
+
+Test(limits, turns_go_by_rank_and_then_by_arrival)
+{
+	const int64_t ranks[] = { INT64_MIN, -1, 0, 0, 0, 7, 7, INT64_MAX };
+	const int arrivals[] = { 7, 5, 2, 3, 1, 6, 4, 0 };
+	struct chime_pool *pool = WORKERS(3);
+	struct gate gate = { 0 };
+	struct record holder = { .run_gate = &gate }, members[COUNT_OF(ranks)] = { 0 };
+	const chime_id id = GROUP(pool, .max_running = 1), inner = GROUP(pool, .group = id);
+
+	HOLD_RUN(pool, &holder, .group = id);
+	for (int i = 0; i < COUNT_OF(arrivals); i++) {
+		SCHEDULE(pool, RECORDED(&members[arrivals[i]]), .rank = ranks[arrivals[i]],
+			 .flags = i % 2 ? CHIME_TIMER : 0, .priority = i % 3,
+			 .group = i % 4 ? id : inner);
+		if (i % 2)
+			await_quiet(); /* a timer arrives when it is found due */
+	}
+	gate_open(&gate);
+	assert_ran_in_order(members, COUNT_OF(members));
+	finish_groups(pool);
+}
+
+Test(limits, each_limit_of_a_nest_holds)
+{
+	struct chime_pool *pool = WORKERS(6);
+	struct gate gates[3] = { 0 };
+	const chime_id outer = GROUP(pool, .max_running = 3, .flags = CHIME_KEEP);
+	const int limits[] = { 1, 5, 2 };
+
+	for (int i = 0; i < COUNT_OF(gates); i++) {
+		const chime_id inner = GROUP(pool, .group = outer, .max_running = limits[i]);
+
+		for (int j = 0; j < 4; j++)
+			SCHEDULE(pool, gate_task, &gates[i], .group = inner);
+		close_group(pool, inner);
+	}
+	assert_arrivals(&gates[0], 1); /* its other three hold no turn of the outer group */
+	assert_arrivals(&gates[1], 2);
+	ASSERT_EQ(gates[2].arrived, 0);
+	gate_open(&gates[0]);
+	gate_open(&gates[1]);
+	EVENTUALLY(gates[0].arrived + gates[1].arrived == 8);
+	assert_arrivals(&gates[2], 2);
+	gate_open(&gates[2]);
+	ASSERT_EQ(close_and_wait(pool, outer), CHIME_COMPLETED);
+	finish_groups(pool);
+}
+
+Test(limits, a_cancel_gives_back_every_turn_that_was_taken)
+{
+	struct chime_pool *pool = bare_pool();
+	struct record last = { 0 };
+	const chime_id outer = GROUP(pool, .max_running = 1);
+	const chime_id inner = GROUP(pool, .max_running = 1, .group = outer);
+	const chime_id has_outer = SCHEDULE(pool, do_nothing, .group = outer);
+	const chime_id has_inner = SCHEDULE(pool, do_nothing, .group = inner);
+	const chime_id has_none = SCHEDULE(pool, do_nothing, .group = inner);
+
+	SCHEDULE(pool, RECORDED(&last), .group = inner);
+	ASSERT_EQ(status_of(pool, has_none).state, CHIME_PENDING);
+	ASSERT_EQ(chime_reset(pool, has_none, 1), -EINVAL);
+	ASSERT_EQ(chime_try_cancel(pool, has_none), 0);
+	ASSERT_EQ(chime_cancel(pool, has_inner), 0);
+	ASSERT_EQ(chime_cancel(pool, has_outer), 0);
+	advance(pool, 0);
+	ASSERT_ENDED(&last, CHIME_COMPLETED, 1);
+	ASSERT_EQ(stats_of(pool).runs, 1);
+	finish_groups(pool);
+}
+
+/* With one thread, a turn that is only promised to a queued member is nobody's yet. */
+Test(limits, a_cancel_calls_done_at_once_while_no_thread_has_the_turn)
+{
+	struct chime_pool *pool = bare_pool();
+	struct record members[3] = { 0 };
+	const chime_id id = GROUP(pool, .max_running = 1);
+	chime_id ids[3];
+
+	for (int i = 0; i < 3; i++)
+		ids[i] = SCHEDULE(pool, RECORDED(&members[i]), .group = id);
+	ASSERT_EQ(chime_cancel(pool, ids[1]), 0);
+	ASSERT_ENDED(&members[1], CHIME_CANCELLED, 0);
+	ASSERT_EQ(chime_cancel(pool, id), 0);
+	ASSERT_ENDED(&members[0], CHIME_CANCELLED, 0);
+	ASSERT_ENDED(&members[2], CHIME_CANCELLED, 0);
+	finish_groups(pool);
+}
+
+Test(limits, a_cancelled_members_done_follows_on_the_thread_with_the_turn)
+{
+	struct chime_pool *pool = WORKERS(2);
+	struct gate gate = { 0 };
+	struct record holder = { .run_gate = &gate }, queued = { 0 }, timer = { 0 }, spared = { 0 };
+	const chime_id id = GROUP(pool, .max_running = 1), inner = GROUP(pool, .group = id);
+	struct call sync = CALL(CALL_CANCEL_SYNC, .pool = pool);
+
+	HOLD_RUN(pool, &holder, .group = id);
+	ASSERT_EQ(chime_cancel(pool, SCHEDULE(pool, do_nothing, .group = id)), 0);
+	ASSERT_EQ(chime_cancel(pool, SCHEDULE(pool, RECORDED(&queued), .group = id)), -EBUSY);
+	ASSERT_EQ(chime_try_cancel(pool, SCHEDULE(pool, RECORDED(&spared), .group = id)), -EBUSY);
+	sync.id = SCHEDULE(pool, RECORDED(&timer), .delay = HOUR, .group = inner);
+	start_blocked_call(&sync);
+	ASSERT_EQ(queued.ends + timer.ends, 0);
+	gate_open(&gate);
+	ASSERT_EQ(finish_call(&sync), 1);
+	ASSERT_ENDED(&timer, CHIME_CANCELLED, 0);
+	AWAIT_END(&queued, CHIME_CANCELLED, 0);
+	AWAIT_END(&spared, CHIME_COMPLETED, 1);
+	ASSERT_EQ(pthread_equal(queued.done_thread, holder.run_thread) != 0, true);
+	ASSERT_EQ(pthread_equal(timer.done_thread, holder.run_thread) != 0, true);
+	finish_groups(pool);
+}
+
+Test(limits, no_member_runs_during_a_cancels_done)
+{
+	struct chime_pool *pool = WORKERS(2);
+	struct gate gate = { 0 };
+	struct record cancelled = { .done_gate = &gate }, next = { 0 };
+	const chime_id id = GROUP(pool, .max_running = 1);
+	struct call cancel = CALL(CALL_CANCEL, .pool = pool);
+
+	cancel.id = SCHEDULE(pool, RECORDED(&cancelled), .delay = HOUR, .group = id);
+	start_blocked_call(&cancel);
+	SCHEDULE(pool, RECORDED(&next), .group = id);
+	await_quiet();
+	ASSERT_EQ(next.runs, 0);
+	gate_open(&gate);
+	ASSERT_EQ(finish_call(&cancel), 0);
+	AWAIT_END(&next, CHIME_COMPLETED, 1);
+	finish_groups(pool);
+}
+
+MANUAL_TEST(limits, the_thread_with_the_turn_cancels_at_once)
+{
+	struct record timer = { 0 };
+	const chime_id id = GROUP(pool, .max_running = 1);
+	struct call cancel = CALL(CALL_CANCEL, .pool = pool);
+	struct record member = { CALLS_IN_RUN(&cancel) };
+
+	cancel.id = SCHEDULE(pool, RECORDED(&timer), .delay = HOUR, .group = id);
+	SCHEDULE(pool, RECORDED(&member), .group = id);
+	advance(pool, 0);
+	ASSERT_EQ(result_of(&cancel), 0);
+	ASSERT_ENDED(&timer, CHIME_CANCELLED, 0);
+	finish_groups(pool);
+}
+
+Test(limits, a_timer_that_is_reset_gives_up_its_place)
+{
+	struct chime_pool *pool = WORKERS(2);
+	struct gate gate = { 0 };
+	struct record holder = { .run_gate = &gate }, timer = { 0 }, behind = { 0 };
+	const chime_id id = GROUP(pool, .max_running = 1);
+	chime_id waiting;
+
+	HOLD_RUN(pool, &holder, .group = id);
+	waiting = SCHEDULE(pool, RECORDED(&timer), .flags = CHIME_TIMER, .group = id);
+	await_quiet();
+	SCHEDULE(pool, RECORDED(&behind), .group = id);
+	ASSERT_EQ(status_of(pool, waiting).state, CHIME_PENDING);
+	ASSERT_EQ(chime_reset(pool, waiting, HOUR), 0);
+	ASSERT_THAT(status_of(pool, waiting).deadline, >, chime_now(pool) + HOUR / 2);
+	gate_open(&gate);
+	AWAIT_END(&behind, CHIME_COMPLETED, 1);
+	await_quiet();
+	ASSERT_EQ(timer.runs, 0);
+	ASSERT_EQ(chime_reset(pool, waiting, 0), 0);
+	AWAIT_END(&timer, CHIME_COMPLETED, 1);
+	finish_groups(pool);
+}
+
+/* The usual idle timeout: it comes due during a request, which then postpones it. */
+Test(limits, a_timer_that_has_been_given_its_turn_can_still_be_reset)
+{
+	struct chime_pool *pool = bare_pool();
+	struct record timer = { .pool = pool }, behind = { 0 };
+	const chime_id id = GROUP(pool, .max_running = 1);
+	chime_id waiting;
+
+	SCHEDULE(pool, do_nothing, .group = id);
+	waiting =
+		SCHEDULE(pool, RECORDED(&timer), .flags = CHIME_TIMER, .priority = 1, .group = id);
+	ASSERT_EQ(chime_run(pool, 0, 1), 1);
+	SCHEDULE(pool, RECORDED(&behind), .group = id);
+	ASSERT_EQ(chime_reset(pool, waiting, 10), 0);
+	advance(pool, 0);
+	ASSERT_EQ(behind.runs, 1);
+	advance(pool, 10);
+	ASSERT_ENDED(&timer, CHIME_COMPLETED, 1);
+	ASSERT_EQ(timer.ran_at[0], 10);
+	finish_groups(pool);
+}
+
+MANUAL_TEST(limits, a_task_that_repeats_takes_a_turn_for_each_run)
+{
+	struct record one = { .pool = pool }, two = { .pool = pool };
+	const chime_id id = GROUP(pool, .max_running = 1);
+
+	SCHEDULE(pool, RECORDED(&one), .delay = 2, .period = 2, .group = id);
+	SCHEDULE(pool, RECORDED(&two), .delay = 3, .period = 3, .group = id);
+	advance(pool, 12);
+	ASSERT_EQ(one.runs, 6);
+	ASSERT_EQ(two.runs, 4);
+	ASSERT_EQ(one.ran_at[5], 12);
+	ASSERT_EQ(two.ran_at[3], 12);
+	finish_groups(pool);
+}
+
+Test(limits, a_busy_serial_group_starves_no_other)
+{
+	struct chime_pool *pool = WORKERS(1);
+	struct gate gate = { 0 };
+	static struct record busy[200];
+	struct record other[3] = { 0 }, plain = { 0 };
+	const chime_id first = GROUP(pool, .max_running = 1),
+		       second = GROUP(pool, .max_running = 1);
+
+	occupy_workers(pool, &gate, 1);
+	for (int i = 0; i < COUNT_OF(busy); i++)
+		SCHEDULE(pool, RECORDED(&busy[i]), .group = first);
+	for (int i = 0; i < COUNT_OF(other); i++)
+		SCHEDULE(pool, RECORDED(&other[i]), .group = second);
+	SCHEDULE(pool, RECORDED(&plain));
+	gate_open(&gate);
+	assert_ran_in_order(busy, COUNT_OF(busy));
+	assert_ran_in_order(other, COUNT_OF(other));
+	ASSERT_THAT(plain.order, <, busy[1].order);
+	ASSERT_THAT(other[2].order, <, busy[3].order);
+	finish_groups(pool);
+}

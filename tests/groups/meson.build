@@ -1,0 +1,21 @@
+criterion_tests += executable(
+  'groups',
+  files(
+    '../behaviour/calls.c',
+    '../behaviour/fixtures.c',
+    '../behaviour/threads.c',
+    'cancel.c',
+    'done_on.c',
+    'fixtures.c',
+    'helping.c',
+    'joining.c',
+    'limits.c',
+    'outcomes.c',
+    'pool.c',
+    'races.c',
+    'rest.c',
+    'scale.c',
+    'tasks.c',
+  ),
+  dependencies: [chime_dep, guest_dep],
+)

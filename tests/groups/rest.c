@@ -1,0 +1,285 @@
+/* SPDX-License-Identifier: MIT */
+/* The guide's table "With the rest of chime", row by row. */
+#include "groups.h"
+
+SUITE(rest);
+
+Test(rest, max_tasks_counts_members_and_not_groups)
+{
+	struct chime_pool *pool = MANUAL_POOL(.max_tasks = 2);
+	const chime_id id = GROUP(pool, .max_running = 1, .timeout = HOUR, .flags = CHIME_KEEP);
+
+	SCHEDULE(pool, do_nothing, .group = id);
+	SCHEDULE(pool, do_nothing, .group = id);
+	ASSERT_EQ(TRY_SCHEDULE(pool, do_nothing, .group = id), -EAGAIN);
+	close_group(pool, GROUP(pool, .timeout = HOUR));
+	advance(pool, 0);
+	SCHEDULE(pool, do_nothing, .delay = HOUR);
+	SCHEDULE(pool, do_nothing, .delay = HOUR);
+	ASSERT_EQ(TRY_SCHEDULE(pool, do_nothing, .delay = 1, .group = id), -EAGAIN);
+	ASSERT_EQ(close_and_wait(pool, id), CHIME_COMPLETED);
+	finish_groups(pool);
+}
+
+Test(rest, a_member_that_waits_takes_a_place_in_the_queue)
+{
+	struct chime_pool *pool = MANUAL_POOL(.queue_capacity = 3);
+	const chime_id id = GROUP(pool, .max_running = 1);
+
+	for (int round = 0; round < 2; round++) {
+		for (int i = 0; i < 3; i++)
+			SCHEDULE(pool, do_nothing, .group = id);
+		ASSERT_EQ(stats_of(pool).queued, 3);
+		ASSERT_EQ(TRY_SCHEDULE(pool, do_nothing, .group = id), -EAGAIN);
+		ASSERT_EQ(TRY_SCHEDULE(pool, .run = do_nothing), -EAGAIN);
+		SCHEDULE(pool, do_nothing, .delay = 1, .group = id);
+		advance(pool, 1);
+	}
+	ASSERT_EQ(stats_of(pool).completed, 8);
+	finish_groups(pool);
+}
+
+Test(rest, a_blocked_call_joins_when_there_is_room_or_is_cancelled)
+{
+	for (int cancel = 0; cancel < 2; cancel++) {
+		struct chime_pool *pool =
+			POOL(.max_workers = 1, .queue_capacity = 1, .on_full = CHIME_FULL_BLOCK);
+		struct gate gate = { 0 };
+		struct record group = { 0 }, holder = { .run_gate = &gate }, blocked = { 0 };
+		const chime_id id = GROUP(pool, WATCHED(&group), .max_running = 1);
+		struct call join = CALL(CALL_SCHEDULE, .pool = pool,
+					.task = { RECORDED(&blocked), .group = id });
+
+		HOLD_RUN(pool, &holder, .group = id);
+		SCHEDULE(pool, do_nothing, .group = id);
+		start_blocked_call(&join);
+		if (cancel)
+			ASSERT_EQ(chime_cancel(pool, id), -EBUSY);
+		gate_open(&gate);
+		finish_call(&join);
+		if (!cancel)
+			close_group(pool, id);
+		AWAIT_OUTCOME(&group, cancel ? CHIME_CANCELLED : CHIME_COMPLETED, 0);
+		ASSERT_EQ(blocked.ends, join.result > 0);
+		ASSERT_EQ(blocked.runs, !cancel);
+		finish_groups(pool);
+	}
+}
+
+Test(rest, run_here_never_exceeds_a_limit)
+{
+	struct chime_pool *pool =
+		POOL(.max_workers = 1, .queue_capacity = 1, .on_full = CHIME_FULL_RUN_HERE);
+	struct gate gate = { 0 };
+	struct record holder = { .run_gate = &gate }, refused = { 0 }, here[2] = { 0 };
+	const chime_id busy = GROUP(pool, .max_running = 1), idle = GROUP(pool, .max_running = 1);
+	const chime_id inner = GROUP(pool, .max_running = 1, .group = busy, .flags = CHIME_KEEP);
+
+	HOLD_RUN(pool, &holder, .group = busy);
+	SCHEDULE(pool, .run = do_nothing);
+	ASSERT_EQ(TRY_SCHEDULE(pool, RECORDED(&refused), .group = busy), -EAGAIN);
+	ASSERT_EQ(TRY_SCHEDULE(pool, RECORDED(&refused), .group = inner), -EAGAIN);
+	for (int i = 0; i < COUNT_OF(here); i++) {
+		SCHEDULE(pool, RECORDED(&here[i]), .group = idle);
+		ASSERT_ENDED(&here[i], CHIME_COMPLETED, 1);
+		ASSERT_EQ(ON_THIS_THREAD(here[i].run_thread), true);
+	}
+	gate_open(&gate);
+	await_rest(pool);
+	SCHEDULE(pool, do_nothing, .group = inner);
+	ASSERT_EQ(close_and_wait(pool, inner), CHIME_COMPLETED);
+	ASSERT_EQ(refused.runs + refused.ends, 0);
+	finish_groups(pool);
+}
+
+Test(rest, drop_oldest_spares_a_member_that_waits)
+{
+	struct chime_pool *pool =
+		POOL(.max_workers = 1, .queue_capacity = 2, .on_full = CHIME_FULL_DROP_OLDEST);
+	struct gate gate = { 0 };
+	struct record holder = { .run_gate = &gate }, waiting[2] = { 0 }, plain = { 0 };
+	const chime_id id = GROUP(pool, .max_running = 1);
+
+	HOLD_RUN(pool, &holder, .group = id);
+	SCHEDULE(pool, RECORDED(&waiting[0]), .group = id);
+	SCHEDULE(pool, RECORDED(&plain));
+	SCHEDULE(pool, RECORDED(&waiting[1]), .group = id);
+	ASSERT_ENDED(&plain, CHIME_DROPPED, 0);
+	ASSERT_EQ(TRY_SCHEDULE(pool, .run = do_nothing), -EAGAIN);
+	gate_open(&gate);
+	AWAIT_END(&waiting[0], CHIME_COMPLETED, 1);
+	AWAIT_END(&waiting[1], CHIME_COMPLETED, 1);
+	finish_groups(pool);
+}
+
+Test(rest, a_dropped_members_done_waits_for_the_turn)
+{
+	struct chime_pool *pool =
+		POOL(.max_workers = 1, .queue_capacity = 1, .on_full = CHIME_FULL_DROP_NEW);
+	struct gate gate = { 0 };
+	struct record group = { 0 }, holder = { .run_gate = &gate }, dropped = { 0 }, timer = { 0 };
+	const chime_id id = GROUP(pool, WATCHED(&group), .max_running = 1);
+
+	HOLD_RUN(pool, &holder, .group = id);
+	SCHEDULE(pool, .run = do_nothing);
+	SCHEDULE(pool, RECORDED(&dropped), .group = id);
+	SCHEDULE(pool, RECORDED(&timer), .delay = HOUR, .group = id);
+	ASSERT_THAT(chime_shutdown_now(pool, NULL, NULL), >=, 2);
+	ASSERT_EQ(dropped.ends + timer.ends, 0);
+	gate_open(&gate);
+	AWAIT_OUTCOME(&group, CHIME_DROPPED, 0);
+	ASSERT_ENDED(&dropped, CHIME_DROPPED, 0);
+	ASSERT_ENDED(&timer, CHIME_DROPPED, 0);
+	finish_groups(pool);
+}
+
+MANUAL_TEST(rest, periodic_and_parked_members_keep_the_group)
+{
+	struct record group = { 0 }, periodic = { 0 };
+	const chime_id id = GROUP(pool, WATCHED(&group));
+	const chime_id parked = SCHEDULE(pool, do_nothing, .flags = CHIME_REUSABLE, .group = id);
+
+	SCHEDULE(pool, RECORDED(&periodic), .delay = 1, .period = 1, .group = id);
+	close_group(pool, id);
+	advance(pool, 5);
+	periodic.returns = -EIO;
+	advance(pool, 5);
+	ASSERT_ENDED(&periodic, CHIME_FAILED, 6);
+	ASSERT_EQ(group.ends, 0);
+	ASSERT_EQ(chime_cancel(pool, parked), 0);
+	ASSERT_OUTCOME(&group, CHIME_FAILED, -EIO);
+	finish_groups(pool);
+}
+
+MANUAL_TEST(rest, a_shutdown_closes_every_group)
+{
+	struct record empty = { 0 }, outer = { 0 }, ticking = { 0 }, members[3] = { 0 };
+	const chime_id inner = GROUP(pool, .group = GROUP(pool, WATCHED(&outer)), .max_running = 1);
+
+	GROUP(pool, .group = GROUP(pool, WATCHED(&empty), .timeout = HOUR));
+	SCHEDULE(pool, do_nothing, .delay = 1, .period = 1,
+		 .group = GROUP(pool, WATCHED(&ticking)));
+	for (int i = 0; i < COUNT_OF(members); i++)
+		SCHEDULE(pool, RECORDED(&members[i]), .delay = 5, .group = inner);
+	ASSERT_EQ(chime_shutdown(pool, 0), 0);
+	AWAIT_OUTCOME(&empty, CHIME_COMPLETED, 0);
+	AWAIT_OUTCOME(&ticking, CHIME_DROPPED, 0);
+	ASSERT_EQ(chime_group_open(pool, NULL), -ESHUTDOWN);
+	ASSERT_EQ(TRY_SCHEDULE(pool, do_nothing, .group = inner), -ESHUTDOWN);
+	ASSERT_EQ(outer.ends, 0);
+	advance(pool, 5);
+	assert_ran_in_order(members, COUNT_OF(members));
+	ASSERT_OUTCOME(&outer, CHIME_COMPLETED, 0);
+	ASSERT_EQ(chime_await_termination(pool, PATIENCE), 0);
+	finish_groups(pool);
+}
+
+MANUAL_TEST(rest, timeouts_fire_while_the_pool_drains)
+{
+	struct record group = { 0 }, periodic = { 0 };
+	const chime_id id = GROUP(pool, WATCHED(&group), .timeout = 5);
+
+	SCHEDULE(pool, RECORDED(&periodic), .delay = 2, .period = 2, .group = id);
+	ASSERT_EQ(chime_shutdown(pool, CHIME_DROP_DELAYED | CHIME_KEEP_PERIODIC), 0);
+	ASSERT_EQ(chime_reset(pool, id, 7), 0);
+	advance(pool, 7);
+	ASSERT_ENDED(&periodic, CHIME_CANCELLED, 3);
+	ASSERT_OUTCOME(&group, CHIME_CANCELLED, -ETIMEDOUT);
+	ASSERT_EQ(chime_await_termination(pool, PATIENCE), 0);
+	finish_groups(pool);
+}
+
+static void move_to_pool(void *pool, const struct chime_task *task)
+{
+	chime_schedule(pool, task); /* a .group would be refused there */
+}
+
+Test(rest, take_back_gets_the_members)
+{
+	struct chime_pool *pool = bare_pool(), *next = bare_pool();
+	struct record outer = { 0 }, inner = { 0 }, members[4] = { 0 };
+	const chime_id id = GROUP(pool, WATCHED(&inner), .max_running = 1, .timeout = HOUR,
+				  .group = GROUP(pool, WATCHED(&outer)));
+
+	for (int i = 0; i < COUNT_OF(members); i++)
+		SCHEDULE(pool, RECORDED(&members[i]), .delay = i / 3, .group = id);
+	ASSERT_EQ(chime_shutdown_now(pool, move_to_pool, next), COUNT_OF(members));
+	ASSERT_OUTCOME(&inner, CHIME_DROPPED, 0);
+	ASSERT_OUTCOME(&outer, CHIME_DROPPED, 0);
+	ASSERT_EQ(stats_of(next).queued, 3);
+	advance(next, 1);
+	for (int i = 0; i < COUNT_OF(members); i++)
+		ASSERT_ENDED(&members[i], CHIME_COMPLETED, 1);
+	finish_groups(pool);
+	finish_groups(next);
+}
+
+static void count_decorated(void *calls, chime_id id, struct chime_task *task)
+{
+	(void)id;
+	(void)task;
+	count_run(calls);
+}
+
+static void count_started(void *calls, chime_id id, void *arg)
+{
+	(void)id;
+	(void)arg;
+	count_run(calls);
+}
+
+Test(rest, hooks_and_statistics_see_members_and_not_groups)
+{
+	atomic_int calls = 0;
+	struct chime_pool *pool = MANUAL_POOL(.context = &calls, .decorate = count_decorated,
+					      .before_run = count_started);
+	const chime_id id = GROUP(pool, .timeout = 5, .flags = CHIME_KEEP);
+	struct chime_stats stats;
+
+	SCHEDULE(pool, do_nothing, .group = GROUP(pool, .group = id));
+	stats = stats_of(pool);
+	ASSERT_EQ(stats.groups, 2);
+	ASSERT_EQ(stats.accepted, 1);
+	ASSERT_EQ(stats.pending, 1);
+	advance(pool, 5);
+	stats = stats_of(pool);
+	ASSERT_EQ(calls, 2);
+	ASSERT_EQ(stats.groups + stats.pending + stats.cancelled + stats.lateness[0], 0);
+	ASSERT_EQ(stats.runs, 1);
+	ASSERT_EQ(stats.completed, 1);
+	finish_groups(pool);
+}
+
+Test(rest, lateness_includes_the_wait_for_a_turn)
+{
+	struct chime_pool *pool = WORKERS(2);
+	struct gate gate = { 0 };
+	struct record holder = { .run_gate = &gate };
+	const chime_id id = GROUP(pool, .max_running = 1);
+
+	HOLD_RUN(pool, &holder, .group = id);
+	SCHEDULE(pool, do_nothing, .delay = 1, .group = id);
+	pause_for(10 * CHIME_MS);
+	gate_open(&gate);
+	await_rest(pool);
+	ASSERT_THAT(stats_of(pool).lateness_sum, >=, 9 * CHIME_MS);
+	finish_groups(pool);
+}
+
+Test(rest, a_timeout_counts_as_one_task_in_chime_run)
+{
+	struct chime_pool *pool = bare_pool();
+	struct record groups[2] = { 0 };
+
+	for (int i = 0; i < COUNT_OF(groups); i++) {
+		const chime_id id = GROUP(pool, WATCHED(&groups[i]), .timeout = -1);
+
+		SCHEDULE(pool, do_nothing, .delay = HOUR, .group = id);
+	}
+	ASSERT_EQ(chime_before_wait(pool), 0);
+	ASSERT_EQ(chime_run(pool, 0, 1), 1);
+	ASSERT_EQ(groups[0].ends + groups[1].ends, 1);
+	ASSERT_EQ(chime_run(pool, 0, 0), 1);
+	ASSERT_EQ(groups[0].ends + groups[1].ends, 2);
+	finish_groups(pool);
+}
