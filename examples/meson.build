@@ -26,8 +26,11 @@ examples = {
     'uring_server/ring.c',
   ),
   'debounce': files('debounce.c'),
+  'hedged-request': files('hedged_request.c'),
   'manual-clock': files('manual_clock.c'),
+  'parallel-map': files('parallel_map.c'),
   'retry': files('retry.c'),
+  'serial-connection': files('serial_connection.c'),
   'uring-loop': files('uring_loop.c'),
 }
 

@@ -116,6 +116,10 @@ static void write_pools(FILE *out, struct chime_stats stats[POOLS])
 	write_histogram(out, "chime_lateness_seconds",
 			"How long after its deadline a timer was run.", stats[TIMERS].lateness,
 			stats[TIMERS].lateness_sum);
+	write_histogram(out, "chime_queue_wait_seconds", "How long a job waited for a worker.",
+			stats[WORK].waited, stats[WORK].waited_sum);
+	write_histogram(out, "chime_run_seconds", "How long a job ran.", stats[WORK].ran,
+			stats[WORK].ran_sum);
 }
 
 /* Any thread may read a pool's stats, and no pool is destroyed until every loop has ended. */

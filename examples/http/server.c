@@ -26,6 +26,7 @@ void server_init(struct server *server, struct options options)
 		.core_workers = options.workers,
 		.queue_capacity = options.queue ? options.queue : CHIME_ZERO,
 		.on_full = CHIME_FULL_REJECT,
+		.flags = CHIME_MEASURE, /* for /metrics */
 	};
 
 	setvbuf(stdout, NULL, _IOLBF, 0);

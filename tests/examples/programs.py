@@ -1,5 +1,6 @@
 """The demo and the short examples print what they should, and nothing in them comes early."""
 
+import errno
 import os
 import re
 
@@ -34,6 +35,30 @@ def test_debounce_saves_after_a_pause_and_loses_nothing() -> None:
     assert 0 < len(saves) < len(edits), events
     expect(saves[-1][1], "saved 15 edits")
     assert saves[-1][0] >= edits[-1] + 100, events
+
+
+def test_hedged_request_takes_the_first_answer_and_stops_the_rest() -> None:
+    events = timeline("hedged-request")
+    times = {text.removeprefix("replica "): time for time, text in events}
+    winner = {"2 is asked", "2 answers", "2 has won"}
+    # On a machine that stalls, the race can be over before the first call has a worker.
+    assert set(times) in (winner | {"1 is asked", "1 is given up"}, winner), events
+    expect(events[-1][1], "replica 2 has won")
+    assert times["2 is asked"] >= 50 and times["2 answers"] >= times["2 is asked"] + 10, events
+
+
+def test_parallel_map_completes_or_ends_at_the_first_failure() -> None:
+    good, bad = output_of("parallel-map").splitlines()
+    expect(good, f"mapped 20 of 20: the sum is {sum(n * n for n in range(20))}")
+    mapped = re.fullmatch(rf"mapped (\d+) of 10000: {os.strerror(errno.EDOM)}", bad)
+    # The 21st item gets its turn when all but three of those before it have ended.
+    assert mapped and 17 <= int(mapped[1]) < 5000, bad
+
+
+def test_serial_connection_loses_no_message() -> None:
+    *acks, last_words = output_of("serial-connection").splitlines()
+    expect(last_words, "closed after 1000 messages: goodbye")
+    expect(sum(int(ack.removeprefix("acknowledged ").removesuffix(" more")) for ack in acks), 1000)
 
 
 def test_uring_loop_times_out_after_the_last_message() -> None:

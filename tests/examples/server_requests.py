@@ -165,6 +165,25 @@ def test_metrics_are_typed_and_the_histogram_adds_up() -> None:
     expect(histogram(text, "chime_lateness_seconds")[-1], 5)
 
 
+def test_metrics_show_how_long_jobs_waited_and_ran() -> None:
+    with serving(workers=1) as server:
+        first = server.connect().send(ENDLESS_WORK)
+        server.await_metric(RUNNING, 1)
+        second = server.connect().send(request_for("/slow?ms=40"))
+        server.await_metric(QUEUED, 1)
+        time.sleep(0.04)  # for this long, one runs and the other waits
+        vanish(first)
+        expect(second.response().status, 200)
+        text = server.get("/metrics").body
+    waits, runs = histogram(text, "chime_queue_wait_seconds"), histogram(text, "chime_run_seconds")
+    under_33_ms = 15
+    expect((waits[-1], runs[-1], runs[under_33_ms]), (2, 2, 0))
+    assert waits[under_33_ms] <= 1, waits
+    samples = samples_of(text)
+    assert samples["chime_queue_wait_seconds_sum"] >= 0.04, samples
+    assert samples["chime_run_seconds_sum"] >= 0.08, samples
+
+
 def test_a_stop_answers_what_has_begun_and_closes_the_idle() -> None:
     with serving() as server:
         idle = server.connect()
