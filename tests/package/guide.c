@@ -180,6 +180,21 @@ static void results_and_bounds(void)
 	chime_destroy(pool);
 }
 
+static void stopping_a_read(void)
+{
+	struct chime_pool *pool;
+	int fds[2];
+
+	CHECK(create_bounded_pool(&pool) == 0);
+	CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, fds) == 0);
+	CHECK(write(fds[1], "x", 1) == 1);
+	CHECK(call_with_timeout(pool, read_byte, &fds[0], CHIME_FOREVER) == 'x');
+	CHECK(call_with_timeout(pool, read_byte, &fds[0], 20 * CHIME_MS) == -ETIMEDOUT);
+	chime_destroy(pool);
+	close(fds[0]);
+	close(fds[1]);
+}
+
 int main(void)
 {
 	who_frees_arg();
@@ -189,6 +204,7 @@ int main(void)
 	repeating();
 	changing_the_period();
 	results_and_bounds();
+	stopping_a_read();
 	CHECK(hourly_runs_in_a_day() == 24);
 	return 0;
 }
