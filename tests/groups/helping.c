@@ -354,3 +354,94 @@ MANUAL_TEST(helping, a_groups_done_cannot_wait_for_it_or_for_the_pool)
 	}
 	finish_groups(pool);
 }
+
+static void leave_as_it_is(void *context, chime_id id, struct chime_task *task)
+{
+	(void)context;
+	(void)id;
+	(void)task;
+}
+
+Test(helping, recursion_works_with_bounds_and_hooks)
+{
+	const struct chime_config configs[] = {
+		{ .max_workers = 1, .max_tasks = 1000 },
+		{ .max_workers = 2, .queue_capacity = 1000 },
+		{ .max_workers = 2, .queue_capacity = 2, .on_full = CHIME_FULL_RUN_HERE },
+		{ .max_workers = 2, .decorate = leave_as_it_is, .flags = CHIME_MEASURE },
+	};
+
+	for (int i = 0; i < COUNT_OF(configs); i++) {
+		struct chime_pool *pool = make_pool(&configs[i]);
+		const int styles = configs[i].on_full ? BY_SERIAL_GROUP : STYLES;
+
+		for (int style = 0; style < styles; style++)
+			ASSERT_EQ(result_of_task(pool, fib, &(struct fib){ pool, 14, style }), 377);
+		finish_groups(pool);
+	}
+}
+
+static int await_timers_one_by_one(void *pool)
+{
+	struct chime_stats stats;
+
+	for (int i = 0; i < 60000; i++) {
+		const chime_id id =
+			TRY_SCHEDULE(pool, do_nothing, .flags = CHIME_KEEP | CHIME_TIMER);
+
+		chime_wait(pool, id, CHIME_FOREVER, NULL);
+		chime_release(pool, id);
+	}
+	return chime_get_stats(pool, &stats) ? -1 : (int)stats.bytes;
+}
+
+Test(helping, timers_that_are_run_out_of_turn_give_their_memory_back)
+{
+	struct chime_pool *pool = WORKERS(1);
+	const int bytes = result_of_task(pool, await_timers_one_by_one, pool);
+
+	ASSERT_THAT(bytes, >, 0);
+	ASSERT_THAT(bytes, <, 2 << 20);
+	finish_groups(pool);
+}
+
+static void open_gate(void *gate)
+{
+	gate_open(gate);
+}
+
+static int help_with_a_stop(struct record *record)
+{
+	const chime_id child =
+		TRY_SCHEDULE(record->pool, gate_task, record->context, .flags = CHIME_KEEP);
+
+	chime_on_stop(open_gate, record->context);
+	return chime_wait(record->pool, child, CHIME_FOREVER, NULL);
+}
+
+Test(helping, the_waiters_stop_is_called_while_it_runs_other_work)
+{
+	struct chime_pool *pool = WORKERS(1);
+	struct gate gate = { 0 };
+	struct record parent = { .pool = pool, .action = help_with_a_stop, .context = &gate };
+	const chime_id id = SCHEDULE(pool, RECORDED(&parent));
+
+	EVENTUALLY(gate.arrived);
+	ASSERT_EQ(chime_cancel(pool, id), -EBUSY);
+	AWAIT_OUTCOME(&parent, CHIME_COMPLETED, CHIME_COMPLETED);
+	finish_groups(pool);
+}
+
+Test(helping, a_waiting_worker_carries_on_while_the_pool_drains)
+{
+	struct chime_pool *pool = WORKERS(1);
+	const chime_id id = GROUP(pool, .flags = CHIME_KEEP, .max_running = 1);
+	const chime_id timer = SCHEDULE(pool, do_nothing, .delay = HOUR, .group = id);
+	struct waiter waiter;
+
+	start_waiter(&waiter, pool, id);
+	ASSERT_EQ(chime_shutdown(pool, 0), 0);
+	ASSERT_EQ(chime_reset(pool, timer, CHIME_MS), 0);
+	ASSERT_EQ(result_of(&waiter.call), CHIME_COMPLETED);
+	finish_groups(pool);
+}

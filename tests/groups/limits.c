@@ -254,3 +254,76 @@ Test(limits, a_busy_serial_group_starves_no_other)
 	ASSERT_THAT(other[2].order, <, busy[3].order);
 	finish_groups(pool);
 }
+
+Test(limits, an_inner_groups_done_takes_the_turn_as_any_members_does)
+{
+	struct chime_pool *pool = WORKERS(2);
+	struct gate gate = { 0 };
+	struct record holder = { .run_gate = &gate }, closed = { 0 }, expired = { 0 };
+	const chime_id id = GROUP(pool, .max_running = 1);
+
+	HOLD_RUN(pool, &holder, .group = id);
+	close_group(pool, GROUP(pool, WATCHED(&closed), .group = id));
+	GROUP(pool, WATCHED(&expired), .group = id, .timeout = -1);
+	await_quiet();
+	ASSERT_EQ(closed.ends + expired.ends, 0);
+	gate_open(&gate);
+	AWAIT_OUTCOME(&closed, CHIME_COMPLETED, 0);
+	AWAIT_OUTCOME(&expired, CHIME_CANCELLED, -ETIMEDOUT);
+	finish_groups(pool);
+}
+
+Test(limits, the_thread_with_the_turn_cannot_wait_for_a_done_that_is_to_follow)
+{
+	struct chime_pool *pool = WORKERS(1);
+	struct gate gate = { 0 };
+	struct call sync = CALL(CALL_CANCEL_SYNC, .pool = pool);
+	struct record holder = { .run_gate = &gate, CALLS_IN_RUN(&sync) }, timer = { 0 };
+	const chime_id id = GROUP(pool, .max_running = 1);
+
+	sync.id = SCHEDULE(pool, RECORDED(&timer), .delay = HOUR, .group = id);
+	HOLD_RUN(pool, &holder, .group = id);
+	ASSERT_EQ(chime_cancel(pool, sync.id), -EBUSY);
+	gate_open(&gate);
+	ASSERT_EQ(result_of(&sync), -EDEADLK);
+	AWAIT_END(&timer, CHIME_CANCELLED, 0);
+	finish_groups(pool);
+}
+
+MANUAL_TEST(limits, a_member_that_retries_gives_up_its_turn_and_has_not_failed)
+{
+	struct call retry = CALL(CALL_RESET, .pool = pool, .time = 5);
+	struct record group = { 0 }, member = { CALLS_IN_RUN(&retry), .returns = -EIO },
+		      next = { 0 };
+	const chime_id id =
+		GROUP(pool, WATCHED(&group), .max_running = 1, .flags = CHIME_FAIL_FAST);
+
+	SCHEDULE(pool, RECORDED(&member), .group = id);
+	SCHEDULE(pool, RECORDED(&next), .group = id);
+	close_group(pool, id);
+	advance(pool, 4);
+	ASSERT_ENDED(&next, CHIME_COMPLETED, 1);
+	member.returns = 0;
+	advance(pool, 1);
+	ASSERT_ENDED(&member, CHIME_COMPLETED, 2);
+	ASSERT_OUTCOME(&group, CHIME_COMPLETED, 0);
+	finish_groups(pool);
+}
+
+Test(limits, those_that_wait_do_not_grow_the_pool)
+{
+	for (int capacity = 0; capacity <= 100; capacity += 100) {
+		struct chime_pool *pool =
+			POOL(.core_workers = 1, .max_workers = 16, .queue_capacity = capacity);
+		struct gate gate = { 0 };
+		const chime_id id = GROUP(pool, .max_running = 1);
+
+		for (int i = 0; i < 12; i++) {
+			SCHEDULE(pool, gate_task, &gate, .group = id);
+			await_quiet();
+		}
+		assert_arrivals(&gate, 1);
+		ASSERT_THAT(stats_of(pool).peak_workers, <=, 2); /* one watches the timers */
+		open_and_finish(&gate, pool);
+	}
+}

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Reading and changing a pool's settings, chime_wait_idle() and CHIME_MEASURE. */
 #include "groups.h"
+#include "guest/guest.h"
 
 #include <string.h>
 
@@ -290,4 +291,30 @@ Test(pool, measure_counts_the_waits_of_queued_tasks_and_all_runs)
 	ASSERT_THAT(on.ran_sum, <=, real_now() - start);
 	ASSERT_EQ(count_from(off.waited, 0) + count_from(off.ran, 0), 0);
 	ASSERT_EQ(off.waited_sum + off.ran_sum, 0);
+}
+
+static struct chime_pool *inherited;
+static chime_id inherited_group;
+
+static void use_inherited_pool(void)
+{
+	struct chime_config config;
+
+	ASSERT_EQ(chime_group_open(inherited, NULL), -ECHILD);
+	ASSERT_EQ(chime_group_close(inherited, inherited_group), -ECHILD);
+	ASSERT_EQ(chime_group_next(inherited, inherited_group, 0), -ECHILD);
+	ASSERT_EQ(chime_cancel(inherited, inherited_group), -ECHILD);
+	ASSERT_EQ(chime_try_cancel(inherited, inherited_group), -ECHILD);
+	ASSERT_EQ(chime_wait_idle(inherited, 0), -ECHILD);
+	ASSERT_EQ(chime_prestart(inherited, 1), -ECHILD);
+	ASSERT_EQ(chime_set_on_full(inherited, CHIME_FULL_REJECT, 0), -ECHILD);
+	ASSERT_EQ(chime_get_config(inherited, &config), -ECHILD);
+}
+
+Test(pool, a_child_of_fork_is_refused)
+{
+	inherited = bare_pool();
+	inherited_group = GROUP(inherited, .flags = CHIME_KEEP);
+	in_child(use_inherited_pool);
+	finish_groups(inherited);
 }

@@ -283,3 +283,52 @@ Test(rest, a_timeout_counts_as_one_task_in_chime_run)
 	ASSERT_EQ(groups[0].ends + groups[1].ends, 2);
 	finish_groups(pool);
 }
+
+Test(rest, idle_workers_give_no_places_to_members_that_wait)
+{
+	struct chime_pool *pool =
+		POOL(.core_workers = 4, .queue_capacity = 2, .flags = CHIME_PRESTART);
+	struct gate gate = { 0 };
+	struct record holder = { .run_gate = &gate };
+	const chime_id id = GROUP(pool, .max_running = 1);
+	int waiting = 0;
+
+	HOLD_RUN(pool, &holder, .group = id);
+	await_quiet();
+	while (waiting < 100 && TRY_SCHEDULE(pool, do_nothing, .group = id) > 0)
+		waiting++;
+	gate_open(&gate);
+	ASSERT_EQ(waiting, 2);
+	finish_groups(pool);
+}
+
+Test(rest, a_shutdown_treats_those_that_wait_as_due)
+{
+	struct chime_pool *pool = WORKERS(2);
+	struct gate gate = { 0 };
+	struct record holder = { .run_gate = &gate }, due = { 0 }, periodic = { 0 }, later = { 0 };
+	const chime_id id = GROUP(pool, .max_running = 1);
+
+	HOLD_RUN(pool, &holder, .group = id);
+	SCHEDULE(pool, RECORDED(&periodic), .period = HOUR, .group = id);
+	SCHEDULE(pool, RECORDED(&due), .flags = CHIME_TIMER, .group = id);
+	SCHEDULE(pool, RECORDED(&later), .delay = HOUR, .group = id);
+	await_quiet();
+	ASSERT_EQ(chime_shutdown(pool, CHIME_DROP_DELAYED), 0);
+	gate_open(&gate);
+	ASSERT_EQ(chime_await_termination(pool, PATIENCE), 0);
+	ASSERT_ENDED(&due, CHIME_COMPLETED, 1);
+	ASSERT_ENDED(&periodic, CHIME_DROPPED, 0);
+	ASSERT_ENDED(&later, CHIME_DROPPED, 0);
+	finish_groups(pool);
+}
+
+Test(rest, a_refused_group_is_in_no_count)
+{
+	struct chime_pool *pool = bare_pool();
+
+	ASSERT_EQ(chime_shutdown(pool, 0), 0);
+	ASSERT_EQ(chime_group_open(pool, NULL), -ESHUTDOWN);
+	ASSERT_EQ(stats_of(pool).rejected, 0);
+	finish_groups(pool);
+}
