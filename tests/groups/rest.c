@@ -332,3 +332,35 @@ Test(rest, a_refused_group_is_in_no_count)
 	ASSERT_EQ(stats_of(pool).rejected, 0);
 	finish_groups(pool);
 }
+
+Test(rest, members_that_wait_keep_no_other_task_from_an_idle_worker)
+{
+	struct chime_pool *pool =
+		POOL(.core_workers = 2, .queue_capacity = 2, .flags = CHIME_PRESTART);
+	struct gate gate = { 0 };
+	struct record holder = { .run_gate = &gate };
+	const chime_id id = GROUP(pool, .max_running = 1);
+
+	HOLD_RUN(pool, &holder, .group = id);
+	while (TRY_SCHEDULE(pool, do_nothing, .group = id) > 0)
+		continue;
+	ASSERT_EQ(result_of_task(pool, do_nothing, NULL), 0);
+	open_and_finish(&gate, pool);
+}
+
+Test(rest, a_blocked_producer_feeds_a_serial_group)
+{
+	for (int capacity = CHIME_ZERO; capacity <= 1; capacity += 2) {
+		struct chime_pool *pool =
+			POOL(.core_workers = 3, .queue_capacity = capacity,
+			     .on_full = CHIME_FULL_BLOCK, .block_timeout = PATIENCE);
+		const chime_id id = GROUP(pool, .max_running = 1, .flags = CHIME_KEEP);
+		atomic_int runs = 0;
+
+		for (int i = 0; i < 300; i++)
+			SCHEDULE(pool, count_run, &runs, .group = id);
+		ASSERT_EQ(close_and_wait(pool, id), CHIME_COMPLETED);
+		ASSERT_EQ(runs, 300);
+		finish_groups(pool);
+	}
+}
