@@ -14,8 +14,9 @@ __attribute__((noreturn)) static void usage(const char *bad)
 {
 	fprintf(stderr,
 		"torture: cannot use '%s'\n"
-		"Usage: torture [SECONDS [SEED [again]]]\n"
-		"Plays the rounds from SEED on, or with 'again' that one over and over.\n",
+		"Usage: torture [SECONDS [SEED [again|groups]]]\n"
+		"Plays the rounds from SEED on, or with 'again' that one over and over.\n"
+		"With 'groups' it plays only those that have groups.\n",
 		bad);
 	exit(2);
 }
@@ -42,17 +43,22 @@ int main(int argc, char **argv)
 {
 	int64_t until = real_time(CLOCK_MONOTONIC) + (argc > 1 ? number(argv[1]) : 5) * CHIME_SEC;
 	unsigned int first = argc > 2 ? number(argv[2]) : real_time(CLOCK_REALTIME) % CHIME_SEC;
-	bool again = argc > 3;
-	unsigned int rounds = 0;
+	unsigned int rounds = 0, step = 1;
 	int64_t tasks = 0;
 
-	if (again && (argc > 4 || strcmp(argv[3], "again") != 0))
+	if (argc == 4 && strcmp(argv[3], "again") == 0) {
+		step = 0;
+	} else if (argc == 4 && strcmp(argv[3], "groups") == 0) {
+		step = GROUP_SEEDS;
+		first -= first % GROUP_SEEDS;
+	} else if (argc > 3) {
 		usage(argv[argc - 1]);
+	}
 	printf("From seed %u: ", first);
 	fflush(stdout);
 	watchdog_start();
 	do {
-		int64_t made = round_play(again ? first : first + rounds);
+		int64_t made = round_play(first + rounds * step);
 
 		if (made < 0) {
 			puts("skipped, as this system refuses the back end in $CHIME_BACKEND");

@@ -4,16 +4,22 @@ torture_sources = files(
   'churn.c',
   'crowd.c',
   'freeze.c',
+  'group_audit.c',
+  'group_moves.c',
+  'group_round.c',
   'home.c',
   'job.c',
   'loop.c',
   'main.c',
+  'member.c',
+  'member_callbacks.c',
   'moves.c',
   'quiet.c',
   'random.c',
   'report.c',
   'round.c',
   'runners.c',
+  'waits.c',
 )
 
 torture = executable('torture', torture_sources, dependencies: chime_static_dep)

@@ -3,11 +3,16 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "torture.h"
 
 /* A stage takes a fraction of a second. This leaves room for a busy machine, or an emulator. */
 #define HANG_SECONDS 40
+#define LOOKS_A_SECOND 20
+
+/* Far more than any round needs, and far fewer than would starve the machine. */
+#define MAX_THREADS 1000
 
 /* [main] writes; the watchdog reads. A new stage is released. */
 static _Atomic(const char *) current_stage = "starting";
@@ -88,15 +93,24 @@ void watchdog_awaiting(const struct job *job)
 	poke(awaited, job);
 }
 
+static void check_thread_count(void)
+{
+	struct stat threads;
+
+	/* That directory has a link for each thread. */
+	check(stat("/proc/self/task", &threads) || threads.st_nlink < MAX_THREADS, NULL);
+}
+
 static void *watch(void *unused)
 {
 	unsigned int last = 0;
 
-	for (int stuck = 0; stuck < HANG_SECONDS; nap(CHIME_SEC)) {
+	for (int stuck = 0; stuck < HANG_SECONDS * LOOKS_A_SECOND; nap(CHIME_SEC / LOOKS_A_SECOND)) {
 		unsigned int now = atomic_load_explicit(&stages_entered, memory_order_acquire);
 
 		stuck = now == last ? stuck + 1 : 0;
 		last = now;
+		check_thread_count();
 	}
 	fail(peek(awaited), "no progress in %d seconds", HANG_SECONDS);
 	return unused;

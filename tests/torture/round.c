@@ -286,35 +286,60 @@ static void play_freezes(void)
 	audit_jobs();
 }
 
+static int create_pool(void)
+{
+	int err = chime_create(&this_round.config, &this_round.pool);
+
+	if (err == -EOPNOTSUPP)
+		return err;
+	check_equal(err, 0, NULL);
+	this_round.epoch = true_now();
+	runners_start();
+	return 0;
+}
+
+static int64_t play_with_jobs(void)
+{
+	bool freezes = one_in(16);
+	int err;
+
+	this_round.is_brief = !one_in(6);
+	this_round.churns = this_round.is_brief && one_in(5);
+	this_round.is_wide = !this_round.churns && one_in(this_round.is_brief ? 20 : 4);
+	this_round.shuts_again = one_in(4);
+	(freezes ? freeze_pick_config : pick_config)(&this_round.config);
+	err = create_pool();
+	if (err)
+		return err;
+	(freezes ? play_freezes : play_storms)();
+	audit_hooks();
+	memset(jobs, 0, job_total() * sizeof(jobs[0]));
+	return job_total();
+}
+
+static int64_t play_with_groups(void)
+{
+	bool waits = one_in(4);
+	int err;
+
+	(waits ? waits_pick_config : pick_config)(&this_round.config);
+	if (!waits)
+		groups_adapt_config(&this_round.config);
+	err = create_pool();
+	return err ? err : (waits ? waits_play : groups_play)();
+}
+
 int64_t round_play(unsigned int seed)
 {
 	static const int64_t nears[] = { 2 * CHIME_US, 50 * CHIME_US, 200 * CHIME_US, CHIME_MS };
 	static const int chaos_odds[] = { 3, 10, 50, 300 };
-	bool freezes;
-	int err;
 
 	random_seed(seed);
 	this_round = (struct round){
 		.seed = seed, .number = this_round.number + 1, .jobs = jobs, .near = PICK(nears)
 	};
-	this_round.is_brief = !one_in(6);
-	this_round.churns = this_round.is_brief && one_in(5);
-	this_round.is_wide = !this_round.churns && one_in(this_round.is_brief ? 20 : 4);
-	this_round.shuts_again = one_in(4);
 	this_round.resizes = one_in(4);
 	this_round.has_priorities = one_in(3);
 	chaos_set_odds(PICK(chaos_odds));
-	freezes = one_in(16);
-	(freezes ? freeze_pick_config : pick_config)(&this_round.config);
-	err = chime_create(&this_round.config, &this_round.pool);
-	if (err == -EOPNOTSUPP)
-		return err;
-	check_equal(err, 0, NULL);
-	this_round.epoch = true_now();
-
-	runners_start();
-	(freezes ? play_freezes : play_storms)();
-	audit_hooks();
-	memset(jobs, 0, job_total() * sizeof(jobs[0]));
-	return job_total();
+	return seed % GROUP_SEEDS ? play_with_jobs() : play_with_groups();
 }

@@ -23,6 +23,9 @@
 #define MAX_WORKERS 6
 #define MAX_RUNNERS 3
 
+/* The rounds whose seeds are multiples of this play with groups. */
+#define GROUP_SEEDS 2
+
 /* A timer that is this far off does not run in any round. */
 #define FAR_OFF (3600 * CHIME_SEC)
 
@@ -179,6 +182,12 @@ void quiet_await_retirement(void);
 /* freeze.c */
 void freeze_pick_config(struct chime_config *config);
 void freeze_play(void);
+
+/* group_round.c and waits.c. Each plays a round, destroys the pool and says how many it made. */
+void groups_adapt_config(struct chime_config *config);
+int64_t groups_play(void);
+void waits_pick_config(struct chime_config *config);
+int64_t waits_play(void);
 
 /* home.c */
 void home_start(void);
