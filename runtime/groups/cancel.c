@@ -26,6 +26,7 @@ static bool mark_cancelled(struct slot *group, uint32_t flags, int64_t due_by)
 		if (seen.deadline > due_by)
 			return false;
 	} while (!task_stop_group(group, seen));
+	racy_point();
 	group_set_flags(group, flags | GROUP_CANCELLED | GROUP_CANCELLING | GROUP_CLOSED);
 	return true;
 }
@@ -109,6 +110,7 @@ int cancel_task_or_group(struct chime_pool *pool, struct slot *slot, chime_id id
 	if (!(state & TASK_GROUP))
 		return cancel_task(pool, slot, id, true);
 	was_alive = cancel_group(pool, slot, id, 0);
+	racy_point();
 	state = task_state(slot);
 	if (state_holds(state, id) && stage_of(state) != STAGE_ENDED)
 		return -EBUSY;

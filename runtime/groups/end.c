@@ -90,10 +90,12 @@ static void seize_group(struct chime_pool *pool, struct slot *group, struct seiz
 		seized->seen = task_read(group);
 		seized->task = held_task(group, seized->seen.state);
 	} while (!task_seize(group, &seized->seen, outcome));
+	racy_point();
 	if ((group_flags(group) & needs_lock) == needs_lock) {
 		sanitizer_release(node_of(group));
 		atomic_store(&node_of(group)->lock, GROUP_LOCK_FREE);
 	}
+	racy_point();
 	group_change_flags(group, GROUP_ENDED, GROUP_SHARES_LOCK);
 }
 
@@ -134,7 +136,9 @@ static void leave(struct chime_pool *pool, struct held_task *task, struct ending
 		worker_become_free(pool, ending->worker);
 		ending->worker = NULL;
 	}
+	racy_point();
 	end_finish(pool, task, ending->outcome);
+	racy_point();
 	after->group_state = task_state(group);
 	if (ends)
 		seize_group(pool, group, &after->ended);
@@ -191,6 +195,7 @@ static struct slot *conclude(struct chime_pool *pool, struct held_task *task, st
 	call_done(pool, task, *ending);
 	if (pool_is_inherited(pool))
 		return NULL;
+	racy_point();
 	leave(pool, task, ending, &after);
 	deferred = after.handoff.deferred;
 	turn_hand_off(pool, &after.handoff, !ending->looks_next);

@@ -132,6 +132,7 @@ static int64_t look_at_task(struct search *search, struct slot *slot, chime_id i
 		if (seen.state & TASK_WATCHED && task_state(slot) == seen.state &&
 		    !has_come(search, due))
 			return due;
+		racy_point();
 		task_mark(slot, seen.state, TASK_WATCHED);
 	}
 }

@@ -94,6 +94,7 @@ chime_id member_submit(struct chime_pool *pool, struct submission *submission,
 		return submit_withdraw(pool, slot, submission_kind(submission), err);
 	init_task(submission, task);
 	link_member(pool, submission);
+	racy_point();
 	id = submit_accept(pool, submission, task->run);
 	waits = submission->is_queued && submission->fresh.state & TASK_LIMITED &&
 		!turn_ask(pool, slot, lock);
@@ -186,6 +187,7 @@ static void init_group(struct slot *slot, struct slot *outer, const struct chime
 	task_set(slot->recheck_at, CHIME_FOREVER);
 	set_group_of(slot, outer);
 	atomic_store_explicit(&node->flags, (uint16_t)flags, memory_order_release);
+	racy_point();
 	/* Pairs with group_lock_any(). */
 	if (!(flags & GROUP_SHARES_LOCK))
 		atomic_store_explicit(&node->lock, GROUP_LOCK_FREE, memory_order_release);
@@ -208,6 +210,7 @@ static int publish_group(struct chime_pool *pool, struct submission *submission,
 	}
 	submission->fresh.state |= TASK_GROUP;
 	init_group(submission->slot, outer, group);
+	racy_point();
 	if (outer)
 		link_member(pool, submission);
 	stats_add(shard_stats(submission->shard, submission->as_owner), STAT_GROUPS_OPENED, 1);

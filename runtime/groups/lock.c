@@ -16,6 +16,7 @@ bool group_lock_slowly(struct node *lock)
 			cpu_relax();
 		} else if (atomic_compare_exchange_strong(&lock->lock, &seen,
 							  GROUP_LOCK_CONTENDED)) {
+			racy_point();
 			futex_wait(&lock->lock, GROUP_LOCK_CONTENDED, CHIME_FOREVER);
 			held = GROUP_LOCK_CONTENDED;
 		}
@@ -29,8 +30,10 @@ bool group_lock_slowly(struct node *lock)
 struct node *member_lock(struct slot *member, chime_id id)
 {
 	struct slot *group = group_of(member);
-	struct node *lock = group ? group_lock_any(group) : NULL;
+	struct node *lock;
 
+	racy_point();
+	lock = group ? group_lock_any(group) : NULL;
 	if (!lock || likely(group_of(member) == group && state_holds(task_state(member), id)))
 		return lock;
 	group_unlock(lock);

@@ -67,6 +67,7 @@ bool member_release(struct chime_pool *pool, struct slot *member, chime_id id, u
 	/* Last, as the slot may be free afterwards. */
 	if (stage_of(task_state(member)) == STAGE_ENDED)
 		unlist(pool, group, member);
+	racy_point();
 	is_kept = task_release(member, id, state);
 	group_unlock(lock);
 	if (group_state & TASK_WAITED)

@@ -115,6 +115,7 @@ bool turn_rearm(struct run *run, struct snapshot seen, int64_t deadline, int64_t
 	struct handoff handoff = { 0 };
 	bool rearmed = task_rearm(member, seen, deadline);
 
+	racy_point();
 	if (rearmed)
 		turn_leave(run->pool, member, seen.state, &handoff);
 	group_unlock(lock);
