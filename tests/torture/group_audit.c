@@ -35,7 +35,8 @@ static struct ends ends_of_members(const struct member *group)
 	struct ends ends = { 0 };
 
 	for (struct member *member = peek(group->enlisted); member; member = peek(member->next)) {
-		bool timed_out = member->is_group && member->end == CHIME_CANCELLED && member->result;
+		bool timed_out =
+			member->is_group && member->end == CHIME_CANCELLED && member->result;
 		bool failed = member->end == CHIME_FAILED || timed_out;
 		bool completed = member->end == CHIME_COMPLETED;
 		bool is_same = member->result == group->result;
@@ -65,7 +66,8 @@ static void check_plain_outcome(const struct member *group, struct ends ends)
 	}
 	expect(!ends.failed && !group->result, group);
 	if (group->end == CHIME_DROPPED)
-		expect(ends.dropped || peek(this_round.stopping) || group->has_silent_members, group);
+		expect(ends.dropped || peek(this_round.stopping) || group->has_silent_members,
+		       group);
 	else
 		expect(group->end == CHIME_COMPLETED && !ends.dropped, group);
 }

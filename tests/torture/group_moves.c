@@ -129,7 +129,8 @@ static void reset(struct member *member)
 		poke(member->is_far, true);
 	err = (one_in(4) ? chime_expedite : chime_reset)(this_round.pool, member_id(member), delay);
 	expect(!err || err == -ENOENT || err == -EBUSY ||
-		       (err == -EINVAL && !member->is_group && !(member->spec.flags & CHIME_TIMER)) ||
+		       (err == -EINVAL && !member->is_group &&
+			!(member->spec.flags & CHIME_TIMER)) ||
 		       (err == -ESHUTDOWN && peek(this_round.shut)),
 	       member);
 }
@@ -246,9 +247,11 @@ static void change_settings(struct member *unused)
 		check_equal(started, -EINVAL, NULL);
 		return;
 	}
-	check(started == -ESHUTDOWN ? peek(this_round.shut) : started >= 0 && started <= count, NULL);
+	check(started == -ESHUTDOWN ? peek(this_round.shut) : started >= 0 && started <= count,
+	      NULL);
 	if (this_round.resizes)
-		check_equal(chime_set_keep_alive(pool, one_in(2) ? 0 : CHIME_MS, one_in(2)), 0, NULL);
+		check_equal(chime_set_keep_alive(pool, one_in(2) ? 0 : CHIME_MS, one_in(2)), 0,
+			    NULL);
 }
 
 static void advance(struct member *unused)
@@ -281,12 +284,12 @@ static const struct move {
 	bool on_group;
 	void (*make)(struct member *member);
 } moves[] = {
-	{ 24, true, add_task },	 { 3, true, add_tasks },	{ 12, true, add_group },
+	{ 24, true, add_task },	  { 3, true, add_tasks },	{ 12, true, add_group },
 	{ 3, true, close_group }, { 3, true, race_to_the_end }, { 2, true, cancel },
-	{ 2, true, reset },	 { 1, true, release },		{ 2, true, await },
-	{ 4, true, take_next },	 { 10, false, cancel },		{ 5, false, try_cancel },
-	{ 6, false, reset },	 { 4, false, release },		{ 3, false, await },
-	{ 1, false, look_for },	 { 2, false, await_idleness },	{ 1, false, change_settings },
+	{ 2, true, reset },	  { 1, true, release },		{ 2, true, await },
+	{ 4, true, take_next },	  { 10, false, cancel },	{ 5, false, try_cancel },
+	{ 6, false, reset },	  { 4, false, release },	{ 3, false, await },
+	{ 1, false, look_for },	  { 2, false, await_idleness }, { 1, false, change_settings },
 	{ 3, true, advance },
 };
 

@@ -5,10 +5,6 @@
 #define MAX_CALLERS 6
 #define MOVES_A_STORM 400
 
-#define FOR_EACH_ACCEPTED(member)                                                           \
-	for (struct member * (member) = members; (member) < members + member_total(); (member)++) \
-		if (member_id(member) > 0)
-
 struct chime_pool *group_home;
 
 void groups_adapt_config(struct chime_config *config)
@@ -46,19 +42,28 @@ static void storm(void)
 
 /* ---- Settling ------------------------------------------------------------ */
 
+/* The first from @member on that was not refused, or NULL. */
+static struct member *accepted(struct member *member)
+{
+	for (; member < members + member_total(); member++)
+		if (member_id(member) > 0)
+			return member;
+	return NULL;
+}
+
 static void await_idleness(void)
 {
 	int64_t since = chime_now(this_round.pool);
 
 	check_equal(chime_wait_idle(this_round.pool, CHIME_FOREVER), 0, NULL);
-	FOR_EACH_ACCEPTED(member)
+	for (struct member *member = accepted(members); member; member = accepted(member + 1))
 		member_check_idle(member, since);
 }
 
 /* The others must end by themselves, so a turn that was lost shows as a hang. */
 static void cancel_far_tasks(void)
 {
-	FOR_EACH_ACCEPTED(member)
+	for (struct member *member = accepted(members); member; member = accepted(member + 1))
 		if (peek(member->is_far))
 			member_cancel(member, false);
 	if (clock_is_manual())
@@ -81,14 +86,15 @@ static void settle(void)
 	watchdog_enter("a pool with groups goes idle");
 	await_idleness();
 	watchdog_enter("groups are closed, and end");
-	FOR_EACH_ACCEPTED(member)
+	for (struct member *member = accepted(members); member; member = accepted(member + 1))
 		if (member->is_group) {
 			poke(member->close_asked, true);
 			chime_group_close(this_round.pool, member_id(member));
 		}
 	cancel_far_tasks();
-	FOR_EACH_ACCEPTED(member)
-		if (member->is_group && member->spec.flags & CHIME_KEEP && !peek(member->is_released))
+	for (struct member *member = accepted(members); member; member = accepted(member + 1))
+		if (member->is_group && member->spec.flags & CHIME_KEEP &&
+		    !peek(member->is_released))
 			take_results(member);
 	group_audit_results(true);
 }

@@ -7,7 +7,7 @@
 
 #define MAX_MEMBERS 2048
 
-#define expect(condition, member) \
+#define expect(condition, member)                                                                  \
 	((condition) ? (void)0 : member_fail(member, __func__, #condition))
 
 /*

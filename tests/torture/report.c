@@ -105,7 +105,8 @@ static void *watch(void *unused)
 {
 	unsigned int last = 0;
 
-	for (int stuck = 0; stuck < HANG_SECONDS * LOOKS_A_SECOND; nap(CHIME_SEC / LOOKS_A_SECOND)) {
+	for (int stuck = 0; stuck < HANG_SECONDS * LOOKS_A_SECOND;
+	     nap(CHIME_SEC / LOOKS_A_SECOND)) {
 		unsigned int now = atomic_load_explicit(&stages_entered, memory_order_acquire);
 
 		stuck = now == last ? stuck + 1 : 0;

@@ -77,8 +77,8 @@ static void join_one_by_one(struct branch *children, int count, int height)
 
 static void join_as_they_end(struct branch *children, int count, int height)
 {
-	chime_id group =
-		open_group((struct chime_group){ .max_running = (int32_t)below(3), .flags = CHIME_KEEP });
+	chime_id group = open_group(
+		(struct chime_group){ .max_running = (int32_t)below(3), .flags = CHIME_KEEP });
 	chime_id id;
 
 	for (int i = 0; i < count; i++)
@@ -91,10 +91,10 @@ static void join_as_they_end(struct branch *children, int count, int height)
 
 static void join_nested(struct branch *children, int count, int height)
 {
-	chime_id outer =
-		open_group((struct chime_group){ .max_running = (int32_t)below(3), .flags = CHIME_KEEP });
-	chime_id inner =
-		open_group((struct chime_group){ .max_running = (int32_t)below(3), .group = outer });
+	chime_id outer = open_group(
+		(struct chime_group){ .max_running = (int32_t)below(3), .flags = CHIME_KEEP });
+	chime_id inner = open_group(
+		(struct chime_group){ .max_running = (int32_t)below(3), .group = outer });
 
 	for (int i = 0; i < count; i++)
 		fork_branch(&children[i], height, one_in(2) ? inner : outer, 0);
@@ -104,8 +104,8 @@ static void join_nested(struct branch *children, int count, int height)
 
 static int fork_and_join(void *arg)
 {
-	static void (*const ways[])(struct branch *, int, int) = { join_one_by_one, join_as_they_end,
-								   join_nested };
+	static void (*const ways[])(struct branch *, int, int) = { join_one_by_one,
+								   join_as_they_end, join_nested };
 	struct branch children[MAX_CHILDREN], *branch = arg;
 	int count = branch->height ? 1 + (int)below(MAX_CHILDREN) : 0;
 
@@ -167,15 +167,15 @@ static int sleep_until_stopped(void *unused)
 /* Only a sleeper sees a timeout without a free worker. */
 static void stop_blocked_runs(void)
 {
-	chime_id outer = open_group((struct chime_group){ .max_running = (int32_t)below(3),
-							  .flags = CHIME_KEEP });
+	chime_id outer = open_group(
+		(struct chime_group){ .max_running = (int32_t)below(3), .flags = CHIME_KEEP });
 	chime_id inner = open_group((struct chime_group){ .group = outer });
 	bool cancels = one_in(2), times_out = !cancels || one_in(2);
 	int result;
 
 	for (int64_t left = 1 + below(3); left > 0; left--)
 		schedule((struct chime_task){ .run = cancels && one_in(2) ? block_until_stopped
-									   : sleep_until_stopped,
+									  : sleep_until_stopped,
 					      .group = one_in(2) ? inner : outer });
 	dawdle();
 	if (times_out)
@@ -217,8 +217,8 @@ static void start_by_rank(void)
 		int rank = (int)below(4);
 
 		ranked[i] = (struct ranked){ rank * MAX_RANKED + i, &last_place };
-		ids[i] = schedule(
-			(struct chime_task){ check_place, &ranked[i], .group = group, .rank = rank });
+		ids[i] = schedule((struct chime_task){ check_place, &ranked[i], .group = group,
+						       .rank = rank });
 	}
 	word_set(&all_wait, true);
 	for (int64_t left = below(MAX_RANKED / 2); left > 0; left--)
