@@ -230,6 +230,142 @@ static void advancing(void)
 	data++;
 }
 
+static chime_id open_group(struct chime_group group)
+{
+	const chime_id id = chime_group_open(pool, &group);
+
+	CHECK(id > 0);
+	return id;
+}
+
+static void close_and_await(chime_id group)
+{
+	CHECK(!chime_group_close(pool, group));
+	CHECK(chime_wait(pool, group, HOUR, NULL) == CHIME_COMPLETED);
+}
+
+/* Runs and .done calls, of an inner group too, and those of this thread's cancels. */
+static void taking_turns(void)
+{
+	const chime_id outer = open_group((struct chime_group){
+		.done = touch_at_end, .arg = &data, .max_running = 1, .flags = CHIME_KEEP });
+	const chime_id inner = open_group(
+		(struct chime_group){ .done = touch_at_end, .arg = &data, .group = outer });
+	const chime_id ticker = SCHEDULE(.period = 100 * CHIME_US, .group = outer);
+
+	for (int i = 0; i < 300; i++) {
+		SCHEDULE(.delay = i % 2, .done = touch_at_end, .group = i % 3 ? outer : inner);
+		chime_cancel(pool, SCHEDULE(.delay = HOUR, .done = touch_at_end, .group = outer));
+	}
+	CHECK(!chime_group_close(pool, inner) && chime_cancel_sync(pool, ticker) >= 0);
+	close_and_await(outer);
+	data++;
+}
+
+#define PARTS 50
+
+static void free_parts(void *arg, chime_id id, enum chime_state end, int result)
+{
+	long *parts = arg;
+
+	(void)id, (void)end, (void)result;
+	for (int i = 0; i < PARTS; i++)
+		CHECK(parts[i] == 2);
+	free(parts);
+	step();
+}
+
+static void end_group_on(struct chime_pool *from, struct chime_pool *done_on)
+{
+	long *parts = calloc(PARTS, sizeof(*parts));
+	const struct chime_group spec = { .done = free_parts, .arg = parts, .done_on = done_on };
+	struct chime_task task = { .run = touch, .done = touch_at_end, .done_on = done_on };
+
+	task.group = chime_group_open(from, &spec);
+	for (int i = 0; i < PARTS; i++) {
+		task.arg = &parts[i];
+		CHECK(chime_schedule(from, &task) > 0);
+	}
+	CHECK(!chime_group_close(from, task.group));
+}
+
+static void ending_a_group(void)
+{
+	end_group_on(pool, NULL);
+	await_steps(2 * PARTS + 1);
+}
+
+static void ending_a_group_on_workers(void)
+{
+	end_group_on(loop, pool);
+	CHECK(chime_run(loop, 0, 0) == PARTS);
+	await_steps(2 * PARTS + 1);
+}
+
+/* The members run side by side, and only chime_group_next() says that one has ended. */
+static void taking_results(void)
+{
+	const chime_id group = open_group((struct chime_group){ .flags = CHIME_KEEP });
+	static long parts[PARTS];
+	chime_id ids[PARTS], id;
+
+	for (int i = 0; i < PARTS; i++)
+		ids[i] = SCHEDULE(.arg = &parts[i], .flags = CHIME_KEEP, .group = group);
+	while ((id = chime_group_next(pool, group, HOUR)) > 0)
+		for (int i = 0; i < PARTS; i++)
+			CHECK(ids[i] != id || parts[i]++ == 1);
+	CHECK(id == -ENOENT);
+}
+
+static void stopping_a_group(void)
+{
+	const chime_id outer = open_group((struct chime_group){ 0 });
+
+	SCHEDULE(.run = touch_once_stopped,
+		 .group = open_group((struct chime_group){ .group = outer }));
+	await_steps(1);
+	data++;
+	CHECK(chime_cancel_sync(pool, outer) >= 0);
+	data++;
+}
+
+static void touch_to_stop(void *arg)
+{
+	touch(arg);
+}
+
+static int touch_around_a_hook(void *arg)
+{
+	++*(long *)arg;
+	CHECK(!chime_on_stop(touch_to_stop, arg));
+	step();
+	await_steps(2);
+	CHECK(!chime_on_stop(NULL, NULL));
+	return touch(arg);
+}
+
+static void interrupting(void)
+{
+	const chime_id id = SCHEDULE(.run = touch_around_a_hook);
+
+	await_steps(1);
+	CHECK(chime_cancel(pool, id) == -EBUSY);
+	await_steps(3);
+}
+
+static void going_idle(void)
+{
+	static long parts[PARTS];
+
+	for (int round = 0; round < 10; round++) {
+		for (int i = 0; i < PARTS; i++)
+			SCHEDULE(.arg = &parts[i], .done = touch_at_end);
+		CHECK(!chime_wait_idle(pool, HOUR));
+		for (int i = 0; i < PARTS; i++)
+			CHECK(parts[i] == 2 * (round + 1));
+	}
+}
+
 /* ---- Racy ---------------------------------------------------------------- */
 
 static int touch_second(void *arg)
@@ -257,6 +393,17 @@ static void between_tasks(void)
 	SCHEDULE(.run = hold_worker_and_touch);
 	await_steps(1);
 	SCHEDULE(.delay = 1);
+	await_steps(3);
+}
+
+/* A limit above 1 orders nothing between the members that run side by side. */
+static void between_members(void)
+{
+	const chime_id group = open_group((struct chime_group){ .max_running = 2 });
+
+	SCHEDULE(.run = hold_worker_and_touch, .group = group);
+	await_steps(1);
+	SCHEDULE(.group = group);
 	await_steps(3);
 }
 
@@ -330,14 +477,20 @@ int main(int argc, char **argv)
 		coming_back,
 		coming_back_to_workers,
 		taking_back,
+		taking_turns,
+		ending_a_group,
+		ending_a_group_on_workers,
+		taking_results,
+		stopping_a_group,
+		interrupting,
+		going_idle,
 	};
 	static const struct {
 		const char *name;
 		void (*scene)(void);
 	} races[] = {
-		{ "after-scheduling", after_scheduling },
-		{ "between-tasks", between_tasks },
-		{ "before-the-end", before_the_end },
+		{ "after-scheduling", after_scheduling },     { "between-tasks", between_tasks },
+		{ "between-members", between_members },	      { "before-the-end", before_the_end },
 		{ "after-handing-over", after_handing_over },
 	};
 
