@@ -18,16 +18,13 @@ static int count_handed_over(void)
 {
 	int count = 0;
 
-	for_each_task(task)
-		count += task->handed_over;
+	for_each_node(task) count += task->handed_over;
 	return count;
 }
 
 static bool loop_has_terminated(void)
 {
-	for_each_task(task)
-		if (task->spec.done_on && task->stage != REFUSED && task->stage != ENDED)
-			return false;
+	for_each_node(task) if (task->spec.done_on && is_live(task)) return false;
 	return model.loop_is_shut && !count_handed_over();
 }
 
@@ -67,24 +64,26 @@ struct chime_pool *loop_pool(void)
 /* A drop is seen only some time after it happens, so only the other ends have a known place. */
 static void check_turn(const struct task *task)
 {
-	if (task->end == CHIME_DROPPED)
-		return;
-	for_each_task(other)
+	for_each_node(other)
+	{
+		bool is_first = other->ended_at < task->ended_at && task->end != CHIME_DROPPED &&
+				!ended_together(other, task);
+
 		require(!other->handed_over || !other->spec.done ||
-				other->ended_at >= task->ended_at,
-			"the .done of task %d came before that of task %d", task->number,
-			other->number);
+				(!is_first && !is_inside(other, task)),
+			"that came before the .done of %s %d", kind_of(other), other->number);
+	}
 }
 
 void loop_note_done(struct task *task, chime_id id, enum chime_state end, int result)
 {
-	trace("done of task %d, on the loop", task->number);
+	trace("done of %s %d, on the loop", kind_of(task), task->number);
 	require(loop.may_call, "that came from a call that makes none");
 	require(task->handed_over, "task %d has not ended, or has had its .done", task->number);
 	check_turn(task);
 	observe_id(task, id);
 	observe_end(task, end);
-	require_equal(result, task->result);
+	observe_result(task, result);
 	task->handed_over = false;
 	loop.calls++;
 }
@@ -99,7 +98,8 @@ static void begin_calls(void)
 static void end_calls(int count)
 {
 	loop.may_call = false;
-	for_each_task(task) {
+	for_each_node(task)
+	{
 		if (task->handed_over && !task->spec.done && loop.calls < count) {
 			task->handed_over = false;
 			loop.calls++;
@@ -150,8 +150,7 @@ static void stop_loop(bool destroy)
 	require_equal(
 		destroy ? chime_destroy(loop.pool) : chime_shutdown_now(loop.pool, NULL, NULL), 0);
 	end_calls(count);
-	for_each_task(task)
-		task->spec.done_on = NULL;
+	for_each_node(task) task->spec.done_on = NULL;
 }
 
 void loop_close(void)

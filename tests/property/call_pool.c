@@ -13,23 +13,23 @@ static bool is_terminated(void)
 
 static bool pool_is_needed(void)
 {
-	return order_find_due(UINT64_MAX) || is_terminated();
+	return (top ? order_find_due(UINT64_MAX) : order_find_any_due()) || is_terminated();
 }
 
 static void require_no_callback_owed(void)
 {
-	for_each_task(task)
-		require(task->stage != CLOSING, "task %d is owed its .done", task->number);
+	for_each_node(node)
+		require(node->stage != CLOSING || (done_needs_turn(node) && turn_holder(node)),
+			"%s %d is owed its .done", kind_of(node), node->number);
+	require_stops_called();
 	if (model.config.terminated && !top)
 		require_equal(terminations, model_finished());
 }
 
-static void require_none_due(uint64_t armed_before)
+static void require_none_due(const struct task *due)
 {
-	const struct task *task = order_find_due(armed_before);
-
-	if (task)
-		trace_fail("task %d is due, and did not run", task->number);
+	if (due)
+		trace_fail("%s %d is due, and did not run", kind_of(due), due->number);
 }
 
 static void advance(int64_t duration)
@@ -38,20 +38,21 @@ static void advance(int64_t duration)
 	int got;
 
 	frame_push(&call);
-	turn_give();
+	baton_give();
 	got = chime_advance(pool, duration);
-	turn_take();
+	baton_take();
 	require_equal(got, 0);
 	observe(NULL);
 	require_equal(chime_now(pool), call.target);
 	order_move_clock(call.target);
-	require_none_due(UINT64_MAX);
+	require_none_due(order_find_any_due());
+	require_cancels_complete(NULL);
 
 	/* The worker may be the one that terminates the pool, just after its last task. */
 	if (model_has_worker() && model_finished()) {
-		turn_give();
+		baton_give();
 		got = chime_await_termination(pool, CHIME_FOREVER);
-		turn_take();
+		baton_take();
 		require_equal(got, 0);
 	}
 	frame_pop();
@@ -113,6 +114,33 @@ void call_before_wait(void)
 		require(!got || (got == CHIME_FOREVER && !pool_is_needed()), "that is wrong");
 }
 
+/* A group that has been cancelled may still have its timeout taken, which counts as a task. */
+static int count_stale_timeouts(uint64_t since)
+{
+	int count = 0;
+
+	for_each_group(group) count += group->cancelled && !group->as_group.has_fired &&
+				       group->base <= model.now &&
+				       (is_live(group) || group->left_at > since);
+	return count;
+}
+
+/* A shutdown closes groups unseen, so a group's end could not be told from its timeout. */
+static bool run_is_in_doubt(void)
+{
+	for_each_group(group) if (group_has_timeout(group) && shutdown_in_progress()) return true;
+	return false;
+}
+
+static void check_rest(void)
+{
+	for_each_node(node) if (node->stage == PENDING &&
+				(!node->is_group || node->base != CHIME_FOREVER)) return;
+	require_equal(chime_next_deadline(pool), CHIME_FOREVER);
+	if (loop_pool() && !is_terminated())
+		require_equal(before_wait(), CHIME_FOREVER);
+}
+
 void call_run(void)
 {
 	struct frame call = { .kind = IN_CHIME_RUN };
@@ -126,6 +154,8 @@ void call_run(void)
 		require_equal(chime_run(pool, 0, limit), -EINVAL);
 		return;
 	}
+	if (run_is_in_doubt())
+		return;
 	frame_push(&call);
 	model.last_chime_run = call.began;
 	model.is_asleep = false;
@@ -137,18 +167,13 @@ void call_run(void)
 	if (finished && (!top || got))
 		require_equal(got, -ESHUTDOWN);
 	else
-		require_equal(got, call.runs);
-	require(!limit || call.runs <= limit, "it ran more than its limit");
-	if (!limit || call.runs < limit)
-		require_none_due(call.began);
-	for_each_task(task)
-		if (task->stage == PENDING)
-			return;
-	if (top)
-		return;
-	require_equal(chime_next_deadline(pool), CHIME_FOREVER);
-	if (loop_pool() && !is_terminated())
-		require_equal(before_wait(), CHIME_FOREVER);
+		require(got >= call.runs && got <= call.runs + count_stale_timeouts(call.began),
+			"it ran %d", call.runs);
+	require(!limit || got <= limit, "it ran more than its limit");
+	if (!limit || got < limit)
+		require_none_due(order_find_due(call.began));
+	if (!top)
+		check_rest();
 }
 
 void call_next_deadline(void)
@@ -159,8 +184,12 @@ void call_next_deadline(void)
 	require(got >= 0, "that is an error");
 	for_each_task(task)
 		require(task->stage != PENDING || task->fate != SAFE || got <= model.now ||
-				(task->timer && got <= task->latest),
+				(task->timer && got <= task->latest) || is_doomed(task) ||
+				(top && !turn_is_granted(task)),
 			"task %d is due before that", task->number);
+	for_each_group(group) require(!group_has_timeout(group) || got <= group->base ||
+					      model.phase == CHIME_STOPPING,
+				      "group %d times out before that", group->number);
 }
 
 void call_fd(void)
@@ -177,18 +206,17 @@ void call_fd(void)
 		require_equal(poll(&watch, 1, 0), 1);
 }
 
-/* Settings that leave the one worker in place. */
-void call_tune(void)
-{
-	int core = (int)script_below(3);
-	int want = model_has_worker() ? 0 : -EINVAL;
-
-	trace("resize to %d and 1, set_keep_alive", core);
-	require_equal(chime_resize(pool, core, 1), core > 1 ? -EINVAL : want);
-	require_equal(chime_set_keep_alive(pool, CHIME_FOREVER, core), want);
-}
-
 /* ---- Shutting down ------------------------------------------------------- */
+
+static void require_groups_closed(void)
+{
+	for_each_group(group)
+	{
+		require(group->stage != PENDING || !group_is_empty(group), "group %d has not ended",
+			group->number);
+		group->as_group.is_closed = true;
+	}
+}
 
 static void shut_down(unsigned int flags)
 {
@@ -211,7 +239,8 @@ static void shut_down_now(bool take_back)
 	frame_push(&call);
 	got = chime_shutdown_now(pool, take_back ? on_take_back : NULL, &model);
 	call_end();
-	require_equal(got, call.drops);
+	require(got >= call.drops && got <= call.drops + call.drops_in_doubt,
+		"it returned %" PRId64 ", and dropped %d", got, call.drops);
 }
 
 static void require_none_doomed(void)
@@ -230,7 +259,8 @@ void call_shutdown(void)
 		shut_down_now(script_one_in(2));
 	else
 		shut_down(script_below((CHIME_DROP_DELAYED | CHIME_KEEP_PERIODIC) + 1));
-	if (!frame_find(IN_SHUTDOWN) && !frame_find(IN_DESTROY))
+	require_groups_closed();
+	if (!shutdown_in_progress())
 		require_none_doomed();
 }
 
@@ -252,13 +282,15 @@ void call_destroy(void)
 	trace("destroy");
 	model_shutdown_now();
 	frame_push(&call);
-	turn_give();
+	baton_give();
 	got = chime_destroy(pool);
-	turn_take();
+	baton_take();
 	require_equal(got, 0);
+	model.sighting = ++model.ticks;
 	for_each_task(task)
 		if (task->stage == PENDING)
-			observe_drop(task);
+			observe_removal(task, 0);
+	for_each_group(group) model_close_group(group);
 	frame_pop();
 	require_no_callback_owed();
 }

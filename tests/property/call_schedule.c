@@ -56,6 +56,29 @@ static void pick_full_form(struct chime_task *spec)
 		spec->done_on = loop_pool();
 }
 
+/* Mostly one that the @group allows. */
+struct chime_pool *pick_done_on(const struct task *group)
+{
+	return script_one_in(!group ? 4 : group->spec.done_on ? 2 : 32) ? loop_pool() : NULL;
+}
+
+/* No jitter: whether a member had come due would be unknown at its group's timeout. */
+static void pick_member(struct chime_task *spec, const struct task *group, bool queued)
+{
+	static const int64_t ranks[] = { 0, 0, 0, 1, 2, -1, INT64_MIN, INT64_MAX };
+
+	spec->group = group->id;
+	spec->done = script_one_in(4) ? NULL : on_done;
+	spec->done_on = pick_done_on(group);
+	spec->flags = script_one_in(2) ? CHIME_KEEP : 0;
+	spec->priority = pick_priority();
+	if (group->as_group.max_running || outermost_limit(group))
+		spec->rank = SCRIPT_PICK(ranks);
+	if (!queued)
+		pick_timer(spec);
+	spec->jitter = 0;
+}
+
 /* Fills in @spec as the short forms are documented to. */
 static enum form pick_spec(struct chime_task *spec)
 {
@@ -89,7 +112,7 @@ static chime_id schedule_as(enum form form, const struct chime_task *spec)
 	}
 }
 
-static struct task *add_task(enum form form, struct chime_task *spec)
+static struct task *add_task(enum form form, struct chime_task *spec, struct task *group)
 {
 	static const char *const names[] = { "schedule", "submit", "after", "at", "every" };
 	struct task *task = &model.tasks[model.task_count];
@@ -99,30 +122,51 @@ static struct task *add_task(enum form form, struct chime_task *spec)
 	task->decorated.task = task;
 	spec->arg = &task->given;
 	task->spec = *spec;
+	task->group = group;
+	task->had_done_on = spec->done_on;
+	task->timer = spec->delay || spec->period || spec->jitter ||
+		      (spec->flags & (CHIME_TIMER | CHIME_ABSOLUTE | CHIME_REUSABLE));
 	trace("%s task %d: delay %" PRId64 ", period %" PRId64 ", slack %" PRId64
 	      ", jitter %" PRId64 ", priority %d, flags %#x%s%s",
 	      names[form], task->number, spec->delay, spec->period, spec->slack, spec->jitter,
 	      spec->priority, spec->flags, spec->done ? ", done" : "",
 	      spec->done_on ? ", done_on" : "");
+	if (group)
+		trace("  in group %d, rank %" PRId64, group->number, spec->rank);
 	return task;
 }
 
-void call_schedule(void)
+static void schedule_in_vain(const struct task *task)
 {
-	struct chime_task spec = { .run = on_run };
+	chime_id got = chime_schedule(pool, &task->spec);
+
+	if (got != -EAGAIN || !model_is_full(task, worker_is_free()))
+		check_refusal(task, got);
+	model.stats.rejected += got == -EAGAIN || got == -ESHUTDOWN;
+}
+
+static void schedule(enum form form, struct chime_task spec, struct task *group)
+{
 	struct frame call = { .kind = IN_SCHEDULE };
-	enum form form = pick_spec(&spec);
 	enum route route;
 	chime_id id;
 	int err;
 
-	if (model.task_count == MAX_TASKS)
+	if (model.task_count == MAX_TASKS || join_is_in_doubt(group))
 		return;
 	if (model_deadline(spec.delay, spec.flags & CHIME_ABSOLUTE) <= model.now &&
 	    !may_wake_worker())
 		return;
-	call.task = add_task(form, &spec);
-	err = model_offer(call.task, this_thread, worker_is_free());
+	call.task = add_task(form, &spec, group);
+	if (join_is_refused(call.task)) {
+		schedule_in_vain(call.task);
+		return;
+	}
+	if (model_offer_is_in_doubt(call.task, worker_is_free())) {
+		trace("  is left out");
+		return;
+	}
+	err = model_offer(call.task, worker_is_free());
 	route = call.task->route;
 	if (!err && !model.config.decorate)
 		model_publish(call.task);
@@ -140,6 +184,34 @@ void call_schedule(void)
 	require(call.task->route != ROUTE_DISPLACE, "no task was dropped to make room");
 	if (model.phase == CHIME_ACCEPTING && !call.task->cancelled)
 		require_equal(call.runs, route == ROUTE_RUN_HERE);
+}
+
+void call_schedule(void)
+{
+	struct chime_task spec = { .run = on_run };
+	enum form form = pick_spec(&spec);
+
+	schedule(form, spec, NULL);
+}
+
+void call_schedule_in(struct task *group, bool queued)
+{
+	struct chime_task spec = { .run = on_run };
+
+	pick_member(&spec, group, queued);
+	schedule(FORM_FULL, spec, group);
+}
+
+/* While the worker waits, nothing may join that could keep it waiting. */
+void call_schedule_member(void)
+{
+	struct task *group = pick_group();
+	bool is_limited = group->as_group.max_running || outermost_limit(group);
+	bool is_helping = frame_find(IN_WAIT);
+
+	if ((is_helping && is_limited) || (group_refusal(group) && !script_one_in(4)))
+		return;
+	call_schedule_in(group, is_helping || !script_one_in(is_limited ? 4 : 2));
 }
 
 /* An invalid task changes nothing, not even the count of those rejected. */

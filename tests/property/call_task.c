@@ -16,7 +16,8 @@ static struct task *pick_task(void)
 	if (model.task_count)
 		task = &model.tasks[model.task_count - 1 - back % model.task_count];
 	for_each_frame(frame) {
-		if (frame->kind >= IN_TASK && frame->task && script_one_in(2)) {
+		if (frame->kind >= IN_TASK && frame->task && !frame->task->is_group &&
+		    script_one_in(2)) {
 			task = frame->task;
 			break;
 		}
@@ -24,6 +25,11 @@ static struct task *pick_task(void)
 	if (!task || !task->id || script_one_in(32))
 		return &SCRIPT_PICK(nobody);
 	return task;
+}
+
+struct task *pick_node(void)
+{
+	return model.group_count && script_one_in(3) ? pick_group() : pick_task();
 }
 
 static void require_either(int got, int one, int other)
@@ -45,7 +51,7 @@ void cancel_task(struct task *task, bool sync)
 	int want = task->stage == PENDING ? 0 : -ENOENT;
 	int got;
 
-	if (is_busy(task))
+	if (is_busy(task) || (!want && done_must_wait(task)))
 		want = sync ? -EDEADLK : -EBUSY;
 	trace("%s task %d", sync ? "cancel_sync" : "cancel", task->number);
 	model_cancel(task);
@@ -60,9 +66,26 @@ void cancel_task(struct task *task, bool sync)
 void call_cancel(void)
 {
 	struct task *task = pick_task();
+	bool would_block = is_busy(task) ? !would_deadlock(task) : done_must_wait(task);
 
 	/* A task that is busy on another thread is waiting for this one. */
-	cancel_task(task, script_one_in(2) && (!is_busy(task) || in_callback(task)));
+	cancel_task(task, script_one_in(2) && !would_block);
+}
+
+void call_try_cancel(void)
+{
+	struct frame call = { .kind = IN_CANCEL_OR_RESET };
+	struct task *task = pick_task();
+	int want = is_live(task) ? -EBUSY : -ENOENT;
+
+	trace("try_cancel task %d", task->number);
+	if (task->stage == PENDING && !done_must_wait(task)) {
+		want = 0;
+		model_cancel(task);
+	}
+	frame_push(&call);
+	require_equal(chime_try_cancel(pool, task->id), want);
+	call_end();
 }
 
 /* ---- Resetting ----------------------------------------------------------- */
@@ -219,15 +242,18 @@ void call_set_period(void)
 
 /* ---- Outcomes ------------------------------------------------------------ */
 
-static void check_status(struct task *task, const struct chime_status *status)
+void check_status(struct task *task, const struct chime_status *status)
 {
 	require_equal(status->runs, task->runs);
 	if (task->stage != RUNNING)
-		require_equal(status->result, task->result);
+		observe_result(task, status->result);
 	if (task->stage == RUNNING) {
 		require_equal(status->state, CHIME_RUNNING);
 	} else if (task->stage == ACCEPTED) {
 		require_equal(status->state, CHIME_PENDING);
+	} else if (task->stage == PENDING && task->is_group) {
+		require_equal(status->state, CHIME_PENDING);
+		require(task->cancelled || status->deadline == task->base, "its timeout is wrong");
 	} else if (task->stage == PENDING) {
 		require_equal(status->state, CHIME_PENDING);
 		require_equal(status->deadline, task->timer ? task->earliest : -1);
@@ -238,50 +264,20 @@ static void check_status(struct task *task, const struct chime_status *status)
 
 void call_query(void)
 {
-	struct task *task = pick_task();
+	struct task *task = pick_node();
 	struct chime_status status;
 
-	trace("query task %d", task->number);
+	trace("query %s %d", kind_of(task), task->number);
 	require_equal(chime_query(pool, task->id, &status), task_is_gone(task) ? -ENOENT : 0);
 	if (!task_is_gone(task))
 		check_status(task, &status);
 }
 
-void call_wait(void)
-{
-	struct task *task = pick_task();
-	bool would_block = task->kept && task->stage != ENDED && !in_callback(task);
-	int result = 0;
-	int got;
-
-	trace("wait for task %d", task->number);
-	got = chime_wait(pool, task->id, would_block ? 0 : CHIME_FOREVER, &result);
-	if (!task->kept) {
-		require_either(got, -ENOENT, in_callback(task) ? -EDEADLK : -ENOENT);
-	} else if (task->stage != ENDED) {
-		require_equal(got, would_block ? -ETIMEDOUT : -EDEADLK);
-	} else {
-		observe_end(task, got);
-		require_equal(result, task->result);
-	}
-}
-
 void call_release(void)
 {
-	struct task *task = pick_task();
+	struct task *task = pick_node();
 
-	trace("release task %d", task->number);
+	trace("release %s %d", kind_of(task), task->number);
 	require_equal(chime_release(pool, task->id), task->kept ? 0 : -ENOENT);
 	task->kept = false;
-}
-
-void call_self(void)
-{
-	const struct task *task = running_here();
-	bool stop = task && (task->cancelled || model.phase == CHIME_STOPPING);
-
-	trace("self, stop_requested and sleep");
-	require_equal(chime_self(), task ? task->id : 0);
-	require_equal(chime_stop_requested(), stop);
-	require_equal(chime_sleep(stop ? CHIME_FOREVER : 0), stop ? -ECANCELED : 0);
 }

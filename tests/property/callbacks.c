@@ -12,7 +12,7 @@ static _Thread_local int nesting;
 static void enter(void)
 {
 	if (nesting++ == 0 && this_thread == WORKER_THREAD)
-		turn_take();
+		baton_take();
 	require(top && top->kind < IN_TASK, "a callback came from a call that makes none");
 	require(top->thread == this_thread || top->kind == IN_ADVANCE || top->kind == IN_DESTROY,
 		"a callback came on the wrong thread");
@@ -21,7 +21,7 @@ static void enter(void)
 static void leave(void)
 {
 	if (--nesting == 0 && this_thread == WORKER_THREAD)
-		turn_give();
+		baton_give();
 }
 
 static void play_inside(enum frame_kind kind, struct task *task)
@@ -60,6 +60,7 @@ static void check_claim_by_advance(const struct task *task)
 		"task %d ran on the wrong thread", task->number);
 	require(now <= top->target, "the clock went too far, to %" PRId64, now);
 	order_move_clock(now);
+	turn_note_runner();
 	order_check_first(task, UINT64_MAX);
 }
 
@@ -67,12 +68,16 @@ static void claim(struct task *task)
 {
 	observe(task);
 	require(task->stage == PENDING, "task %d ran, and was not pending", task->number);
-	require(task->fate != MUST_DROP || frame_find(IN_SHUTDOWN) || frame_find(IN_DESTROY),
+	require(!is_doomed(task), "task %d ran in a group that was cancelling", task->number);
+	require(task->fate != MUST_DROP || shutdown_in_progress(),
 		"task %d ran, and should have been dropped", task->number);
 	if (top->kind == IN_CHIME_RUN)
 		check_claim_by_run(task);
 	else if (top->kind == IN_ADVANCE)
 		check_claim_by_advance(task);
+	else if (top->kind == IN_WAIT)
+		require(task == top->task || is_inside(task, top->task),
+			"task %d ran, and was not awaited", task->number);
 	else
 		require(top->task == task && task->route == ROUTE_RUN_HERE,
 			"task %d ran in a call that runs nothing", task->number);
@@ -119,6 +124,7 @@ static int run_as(chime_fn function, void *arg)
 	require(task->spec.run == function, "task %d ran the wrong function", task->number);
 	trace("  returns %d", result);
 	task->result = result;
+	task->stop_arg = NULL;
 	end_step(task);
 	return result;
 }
@@ -150,19 +156,24 @@ void on_after_run(void *context, chime_id id, void *arg, int result)
 
 /* ---- Ends ---------------------------------------------------------------- */
 
-static struct task *begin_closing(void *arg, bool taken_back)
+static struct task *begin_closing(void *arg, chime_id id, bool taken_back)
 {
 	struct task *task;
 
 	enter();
 	task = task_of(arg);
-	trace("%s of task %d", taken_back ? "take_back" : "done", task->number);
-	if (task->stage == PENDING)
-		observe_drop(task);
-	require(task->stage == CLOSING, "task %d is not about to end", task->number);
-	require_equal(taken_back, task->taken_back);
-	task->stage = IN_DONE;
+	trace("%s of %s %d", taken_back ? "take_back" : "done", kind_of(task), task->number);
+	if (id)
+		observe_id(task, id);
+	else if (task->stage == PENDING)
+		observe_removal(task, CHIME_DROPPED);
 	observe(NULL);
+	require(task->stage == CLOSING, "it is not about to end");
+	require_equal(taken_back, task->taken_back);
+	require(!done_must_wait(task), "another thread has the turn");
+	if (done_needs_turn(task))
+		turn_hold(task);
+	task->stage = IN_DONE;
 	require_equal(chime_now(pool), model.now);
 	return task;
 }
@@ -170,7 +181,7 @@ static struct task *begin_closing(void *arg, bool taken_back)
 static void finish_closing(struct task *task)
 {
 	play_inside(IN_HOOK, task);
-	task->stage = ENDED;
+	model_leave(task);
 	leave();
 }
 
@@ -182,22 +193,22 @@ void on_done(void *arg, chime_id id, enum chime_state end, int result)
 		loop_note_done(task, id, end, result);
 		return;
 	}
-	begin_closing(arg, false);
-	observe_id(task, id);
+	begin_closing(arg, id, false);
 	observe_end(task, end);
-	require_equal(result, task->result);
+	observe_result(task, result);
 	finish_closing(task);
 }
 
 void on_take_back(void *context, const struct chime_task *spec)
 {
 	const uint32_t timer_flags = CHIME_TIMER | CHIME_ABSOLUTE;
-	struct task *task = begin_closing(spec->arg, true);
+	struct task *task = begin_closing(spec->arg, 0, true);
 	uint32_t flags = (task->spec.flags & ~CHIME_KEEP) | (task->kept ? CHIME_KEEP : 0);
 
 	require(context == &model && spec->run == task->spec.run && spec->done == task->spec.done,
 		"task %d came back with the wrong pointers", task->number);
-	require(!spec->done_on, "task %d came back with its .done_on", task->number);
+	require(!spec->done_on && !spec->group, "task %d came back with its ties", task->number);
+	require_equal(spec->rank, task->spec.rank);
 	require_equal(spec->period, task->spec.period);
 	require_equal(spec->jitter, task->spec.jitter);
 	require_equal(spec->priority, task->spec.priority);

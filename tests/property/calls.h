@@ -17,18 +17,51 @@ int32_t pick_priority(void);
 
 /* call_schedule.c */
 void call_schedule(void);
+void call_schedule_member(void);
+void call_schedule_in(struct task *group, bool queued);
 void call_schedule_invalid(void);
+struct chime_pool *pick_done_on(const struct task *group);
 
 /* call_task.c */
 void call_cancel(void);
+void call_try_cancel(void);
 void call_reset(void);
 void call_expedite(void);
 void call_set_period(void);
 void call_query(void);
-void call_wait(void);
 void call_release(void);
-void call_self(void);
 void cancel_task(struct task *task, bool sync);
+void check_status(struct task *task, const struct chime_status *status);
+struct task *pick_node(void);
+
+/* call_group.c */
+void call_group_open(void);
+void call_group_close(void);
+void call_group_cancel(void);
+void call_group_reset(void);
+void close_group(struct task *group);
+struct task *pick_group(void);
+bool join_is_in_doubt(const struct task *group);
+bool join_is_refused(const struct task *node);
+void check_refusal(const struct task *node, chime_id got);
+
+/* call_wait.c */
+void call_wait(void);
+void call_group_next(void);
+void call_help(void);
+void call_fork_and_join(void);
+bool would_deadlock(const struct task *node);
+
+/* call_self.c */
+void call_self(void);
+void call_on_stop(void);
+void require_stops_called(void);
+
+/* call_inspect.c */
+void call_for_each(void);
+void call_wait_idle(void);
+void call_tune(void);
+void call_settings(void);
 
 /* call_pool.c */
 void call_run(void);
@@ -36,7 +69,6 @@ void call_advance(void);
 void call_next_deadline(void);
 void call_fd(void);
 void call_before_wait(void);
-void call_tune(void);
 void call_shutdown(void);
 void call_await(void);
 void call_destroy(void);
@@ -57,9 +89,18 @@ void call_stats(void);
 
 /* observe.c */
 void observe(const struct task *except);
-void observe_drop(struct task *task);
+void observe_removal(struct task *task, enum chime_state end);
 void observe_id(struct task *task, chime_id id);
 void observe_end(struct task *task, int end);
+void observe_result(struct task *node, int result);
+
+/* observe_group.c */
+bool top_runs_tasks(void);
+bool observe_timeout(void);
+void observe_cancels(void);
+void observe_closes(void);
+void observe_stop(const struct task *task);
+void require_cancels_complete(const struct task *group);
 
 /* callbacks.c */
 extern int terminations;

@@ -9,7 +9,7 @@ struct chime_pool *pool;
 struct frame *top;
 _Thread_local int this_thread = WORKER_THREAD;
 
-static sem_t turn;
+static sem_t baton;
 
 void frame_push(struct frame *frame)
 {
@@ -44,6 +44,20 @@ bool in_callback(const struct task *task)
 	return false;
 }
 
+bool in_callback_within(const struct task *node)
+{
+	for_each_frame(frame)
+		if (frame->thread == this_thread && frame->kind >= IN_TASK && frame->task &&
+		    (frame->task == node || is_inside(frame->task, node)))
+			return true;
+	return false;
+}
+
+bool shutdown_in_progress(void)
+{
+	return frame_find(IN_SHUTDOWN) || frame_find(IN_DESTROY);
+}
+
 struct task *running_here(void)
 {
 	for_each_frame(frame)
@@ -66,17 +80,17 @@ bool may_wake_worker(void)
 	return !top || !worker_is_free();
 }
 
-void turn_init(void)
+void baton_init(void)
 {
-	require_equal(sem_init(&turn, 0, 0), 0);
+	require_equal(sem_init(&baton, 0, 0), 0);
 }
 
-void turn_give(void)
+void baton_give(void)
 {
-	require_equal(sem_post(&turn), 0);
+	require_equal(sem_post(&baton), 0);
 }
 
-void turn_take(void)
+void baton_take(void)
 {
-	require_equal(sem_wait(&turn), 0);
+	require_equal(sem_wait(&baton), 0);
 }

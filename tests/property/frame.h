@@ -2,7 +2,7 @@
 /*
  * The calls and callbacks in progress, which form one stack across all threads. Only the thread
  * on top runs: a thread that starts another waits for it, and the pool's worker, if there is one,
- * may enter a callback only while the thread below has lent it the turn.
+ * may enter a callback only while the thread below has lent it the baton.
  */
 #ifndef FRAME_H
 #define FRAME_H
@@ -14,7 +14,8 @@
 enum frame_kind {
 	/* Calls that can call back. */
 	IN_SCHEDULE,
-	IN_CANCEL_OR_RESET,
+	IN_CANCEL_OR_RESET, /* or the opening or closing of a group */
+	IN_WAIT,	    /* on the worker */
 	IN_CHIME_RUN,
 	IN_ADVANCE,
 	IN_SHUTDOWN,
@@ -34,12 +35,11 @@ struct frame {
 	struct frame *below;
 	int thread, depth;
 	uint64_t began; /* a value of model.ticks */
-	int runs, drops;
+	int runs, drops, drops_in_doubt;
 };
 
 extern struct chime_pool *pool;
 extern struct frame *top;
-extern _Thread_local int this_thread;
 
 #define for_each_frame(each) for (struct frame * (each) = top; (each); (each) = (each)->below)
 
@@ -52,6 +52,11 @@ struct frame *frame_find(enum frame_kind kind);
 /* Whether this thread is in a callback: of @task, or of anything if that is NULL. */
 bool in_callback(const struct task *task);
 
+/* Likewise: of @node, or of anything inside it. */
+bool in_callback_within(const struct task *node);
+
+bool shutdown_in_progress(void);
+
 /* The task whose .run this thread is in. */
 struct task *running_here(void);
 
@@ -60,9 +65,9 @@ bool worker_is_free(void);
 /* Whether a task can become due now without the worker claiming it out of turn. */
 bool may_wake_worker(void);
 
-/* The turn starts out with the main thread. */
-void turn_init(void);
-void turn_give(void);
-void turn_take(void);
+/* The baton starts out with the main thread. */
+void baton_init(void);
+void baton_give(void);
+void baton_take(void);
 
 #endif

@@ -25,9 +25,7 @@ bool model_has_worker(void)
 /* Whether the pool has no reason left not to terminate. */
 bool model_finished(void)
 {
-	for_each_task(task)
-		if (task->stage != REFUSED && task->stage != ENDED)
-			return false;
+	for_each_node(node) if (is_live(node)) return false;
 	return model.phase != CHIME_ACCEPTING;
 }
 
@@ -73,7 +71,11 @@ static int route_overflow(struct task *newcomer)
 {
 	switch (model.config.on_full) {
 	case CHIME_FULL_RUN_HERE:
+		if (!turn_is_free(newcomer))
+			return -EAGAIN;
 		newcomer->route = ROUTE_RUN_HERE;
+		turn_request(newcomer);
+		turn_hold(newcomer);
 		return 0;
 	case CHIME_FULL_DROP_NEW:
 		newcomer->route = ROUTE_DROP;
@@ -100,9 +102,33 @@ void model_room_made(struct task *newcomer)
 		task->fate = SAFE;
 }
 
+bool model_is_shut_to(const struct task *node)
+{
+	return model.phase != CHIME_ACCEPTING || (node->spec.done_on && model.loop_is_shut);
+}
+
+bool model_is_full(const struct task *task, bool worker_free)
+{
+	return at_max_tasks() || (!task->timer && queue_is_full(worker_free));
+}
+
+/* Whether the answer hangs on turns that the model has lost track of. */
+bool model_offer_is_in_doubt(const struct task *task, bool worker_free)
+{
+	if (task->timer || !queue_is_full(worker_free))
+		return false;
+	if (model.config.on_full == CHIME_FULL_RUN_HERE)
+		return !turn_is_known(task);
+	for_each_task(other)
+		if (task_is_queued(other) && outermost_limit(other) &&
+		    (!turn_is_known(other) || is_doomed(other)))
+			return model.config.on_full == CHIME_FULL_DROP_OLDEST;
+	return false;
+}
+
 static int admit(struct task *task, bool worker_free)
 {
-	if (model.phase != CHIME_ACCEPTING || (task->spec.done_on && model.loop_is_shut))
+	if (model_is_shut_to(task))
 		return -ESHUTDOWN;
 	if (at_max_tasks())
 		return -EAGAIN;
@@ -110,23 +136,19 @@ static int admit(struct task *task, bool worker_free)
 }
 
 /* Returns the error that scheduling @task is to give, or zero. */
-int model_offer(struct task *task, int thread, bool worker_free)
+int model_offer(struct task *task, bool worker_free)
 {
-	const struct chime_task *spec = &task->spec;
-	int err;
+	int err = admit(task, worker_free);
 
-	task->timer = spec->delay || spec->period || spec->jitter ||
-		      (spec->flags & (CHIME_TIMER | CHIME_ABSOLUTE | CHIME_REUSABLE));
-	err = admit(task, worker_free);
 	if (err) {
 		model.stats.rejected++;
 		return err;
 	}
 	model.stats.accepted++;
 	task->stage = ACCEPTED;
-	task->kept = spec->flags & CHIME_KEEP;
+	task->kept = task->spec.flags & CHIME_KEEP;
 	task->asked_at = ++model.ticks;
-	task->armed_by = thread;
+	task->armed_by = this_thread;
 	return 0;
 }
 
@@ -166,17 +188,21 @@ void model_publish(struct task *task)
 	if (model.phase == CHIME_DRAINING && model_has_worker() && task->fate == MUST_DROP &&
 	    task_is_due(task))
 		task->fate = MAY_DROP;
+	task->cancelled |= is_doomed(task);
 	task->end_in_doubt = task->cancelled && (task->fate != SAFE || task->route == ROUTE_DROP);
 	if (task->cancelled)
 		model_end(task, CHIME_CANCELLED);
 	else if (task->route == ROUTE_DROP)
 		model_end(task, CHIME_DROPPED);
+	else if (!task->timer)
+		turn_request(task);
 }
 
 /* A reset of a pending timer. One that outlived CHIME_DROP_DELAYED may be put off, or dropped. */
 void model_move(struct task *task, int64_t deadline)
 {
 	arm(task, deadline);
+	turn_release(task);
 	task->fate = fate_of(task, MAY_DROP);
 	task->moved = true;
 }
@@ -205,6 +231,8 @@ void model_start_run(struct task *task)
 {
 	if (task->timer)
 		count_lateness(task);
+	model.queued_runs += !task->timer;
+	turn_begin(task);
 	task->stage = RUNNING;
 	task->step = model.config.before_run ? STEP_BEFORE : STEP_RUN;
 	task->reset = false;
@@ -259,19 +287,34 @@ void model_finish_run(struct task *task)
 	if (task->cancelled) {
 		task->end_in_doubt = task->fate != SAFE;
 		model_end(task, CHIME_CANCELLED);
-	} else if (task->fate == SAFE) {
-		model.stats.skipped_periods += missed;
+		return;
 	}
+	if (task->fate == SAFE)
+		model.stats.skipped_periods += missed;
+	if (task->fate != MUST_DROP)
+		turn_release(task);
 }
 
 /* ---- Ending -------------------------------------------------------------- */
 
+/* Returns whether a callback is owed. If not, model_leave() must follow. */
+bool model_decide_end(struct task *node, enum chime_state end)
+{
+	node->end = end;
+	node->ended_at = ++model.ticks;
+	node->handed_over = node->spec.done_on && !node->taken_back;
+	node->stage = CLOSING;
+	if (done_must_wait(node))
+		turn_release(node);
+	return (node->spec.done && !node->handed_over) || node->taken_back;
+}
+
 void model_end(struct task *task, enum chime_state end)
 {
-	task->end = end;
-	task->ended_at = ++model.ticks;
-	task->handed_over = task->spec.done_on && !task->taken_back;
-	task->stage = (task->spec.done && !task->handed_over) || task->taken_back ? CLOSING : ENDED;
+	if (!model_decide_end(task, end))
+		model_leave(task);
+	if (task->is_group)
+		return;
 	model.stats.completed += end == CHIME_COMPLETED;
 	model.stats.failed += end == CHIME_FAILED;
 	model.stats.cancelled += end == CHIME_CANCELLED;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The reference model: what chime.h promises of a pool on the manual clock, kept in one array.
+ * The reference model: what chime.h promises of a pool on the manual clock, kept in two arrays.
  * It never calls the library. Only one thread at a time touches it: see frame.h.
  */
 #ifndef MODEL_H
@@ -9,6 +9,7 @@
 #include <chime.h>
 
 #define MAX_TASKS 96
+#define MAX_GROUPS 16
 
 enum stage {
 	REFUSED,
@@ -46,6 +47,23 @@ struct handle {
 	struct task *task;
 };
 
+struct group {
+	int max_running;
+	bool is_closed, is_cancelling;
+	bool has_timed_out, timeout_in_doubt;
+	bool has_fired; /* its timeout has counted as a task */
+
+	const struct task *winner;
+	int failure; /* the first */
+	bool failure_in_doubt;
+	uint64_t failed_in; /* a sighting */
+	bool lost_a_member;
+
+	struct task *holder; /* in the outermost serial group: whose callbacks are being called */
+	bool turns_in_doubt; /* in the outermost group with a limit */
+};
+
+/* Or a group, which is PENDING until it ends and has its timeout in .base. A "node" is either. */
 struct task {
 	int number;
 	chime_id id; /* zero until the library has told it */
@@ -55,6 +73,18 @@ struct task {
 	enum route route;
 	enum fate fate;
 	bool timer, kept;
+	bool had_done_on; /* .spec loses it when the loop stops */
+
+	bool is_group;
+	struct group as_group;
+
+	/* As a member. */
+	struct task *group;
+	struct task *waits_in;	/* for its turn */
+	uint64_t turn_asked_at; /* a tick; zero unless it waits for its turn, or has it */
+	uint64_t resumed_at;	/* the tick at which its turn came, after a wait */
+	int held_by;		/* a thread, while it is the holder */
+	bool was_returned;	/* by chime_group_next() */
 
 	/* The next run. Jitter leaves its deadline a range, until the library is asked. */
 	int64_t base, earliest, latest;
@@ -67,22 +97,28 @@ struct task {
 	enum step step;
 	bool cancelled, reset, retry;
 	int64_t reset_to;
+	struct handle *stop_arg; /* of a chime_on_stop() that is in force */
 
 	uint64_t runs;
 	int result;
 	enum chime_state end;
-	bool end_in_doubt; /* both cancelled and dropped: it may end as either */
+	bool end_in_doubt;    /* both cancelled and dropped: it may end as either */
+	bool result_in_doubt; /* a group's: it hung on the order of events that came unseen */
 	bool taken_back;
 	bool handed_over;  /* to the loop, which has yet to make the call */
 	uint64_t ended_at; /* a tick */
+	uint64_t left_at;  /* the tick at which it became ENDED */
+	uint64_t sighting; /* model.sighting at that tick */
 };
 
 struct model {
 	struct chime_config config;
 	struct task tasks[MAX_TASKS];
-	int task_count;
+	struct task groups[MAX_GROUPS];
+	int task_count, group_count;
 	int64_t now;
-	uint64_t ticks; /* orders the events of one instant */
+	uint64_t ticks;	   /* orders the events of one instant */
+	uint64_t sighting; /* while observe() follows events, whose order it cannot see: its tick */
 
 	uint64_t last_chime_run; /* the tick at which it began */
 
@@ -93,13 +129,32 @@ struct model {
 
 	/* The totals. Runs whose deadline was still a range are in no bucket. */
 	struct chime_stats stats;
-	uint64_t runs_in_doubt, lateness_in_doubt, ends_in_doubt;
+	uint64_t runs_in_doubt, lateness_in_doubt, ends_in_doubt, queued_runs;
 };
 
 extern struct model model;
+extern _Thread_local int this_thread;
 
 #define for_each_task(each)                                                                        \
 	for (struct task * (each) = model.tasks; (each) < model.tasks + model.task_count; (each)++)
+
+#define for_each_group(each)                                                                       \
+	for (struct task * (each) = model.groups; (each) < model.groups + model.group_count;       \
+	     (each)++)
+#define for_each_node(each)                                                                        \
+	for (struct task * (each) = next_node(NULL); (each); (each) = next_node(each))
+#define for_each_outer(each, node)                                                                 \
+	for (struct task * (each) = (node)->group; (each); (each) = (each)->group)
+
+static inline const char *kind_of(const struct task *node)
+{
+	return node->is_group ? "group" : "task";
+}
+
+static inline bool ended_together(const struct task *one, const struct task *other)
+{
+	return one->sighting && one->sighting == other->sighting;
+}
 
 /* model.c: the life of a task. */
 int64_t time_add(int64_t time, int64_t duration);
@@ -109,7 +164,10 @@ bool model_finished(void);
 bool task_is_gone(const struct task *task);
 bool task_is_queued(const struct task *task);
 bool task_repeats(const struct task *task);
-int model_offer(struct task *task, int thread, bool worker_free);
+bool model_is_shut_to(const struct task *node);
+bool model_is_full(const struct task *task, bool worker_free);
+bool model_offer_is_in_doubt(const struct task *task, bool worker_free);
+int model_offer(struct task *task, bool worker_free);
 void model_room_made(struct task *newcomer);
 void model_publish(struct task *task);
 void model_move(struct task *task, int64_t deadline);
@@ -117,13 +175,43 @@ void model_start_run(struct task *task);
 int64_t model_next_deadline(const struct task *task);
 void model_finish_run(struct task *task);
 void model_cancel(struct task *task);
+bool model_decide_end(struct task *node, enum chime_state end);
 void model_end(struct task *task, enum chime_state end);
 void model_shutdown(unsigned int flags);
 void model_shutdown_now(void);
 
+/* group.c. A node is "doomed" if a group that it is in has started to cancel its members. */
+struct task *next_node(struct task *node);
+bool is_inside(const struct task *node, const struct task *group);
+bool is_doomed(const struct task *node);
+bool is_live(const struct task *node);
+bool group_is_empty(const struct task *group);
+bool group_has_timeout(const struct task *group);
+bool group_is_due(const struct task *group);
+int group_refusal(const struct task *group);
+void model_close_group(struct task *group);
+void model_cancel_group(struct task *group, bool by_timeout);
+void model_leave(struct task *node);
+
+/* turn.c: .max_running. */
+struct task *outermost_limit(const struct task *node);
+struct task *turn_holder(const struct task *node);
+bool done_needs_turn(const struct task *node);
+bool done_must_wait(const struct task *node);
+bool turn_is_free(const struct task *task);
+bool turn_is_known(const struct task *task);
+bool turn_is_granted(const struct task *task);
+void turn_request(struct task *task);
+void turn_hold(struct task *node);
+void turn_begin(struct task *task);
+void turn_release(struct task *node);
+void turn_lose_track(const struct task *task);
+void turn_note_runner(void);
+
 /* order.c: what is due, and what goes first. @armed_before leaves out what was armed since. */
 bool task_is_due(const struct task *task);
 bool task_is_oldest(const struct task *task);
+struct task *order_find_any_due(void);
 struct task *order_find_due(uint64_t armed_before);
 void order_check_first(const struct task *task, uint64_t armed_before);
 void order_move_clock(int64_t now);

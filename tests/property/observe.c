@@ -9,9 +9,8 @@ void observe_id(struct task *task, chime_id id)
 		return;
 	}
 	require(id > 0, "task %d has the id %" PRId64, task->number, id);
-	for_each_task(other)
-		require(other->id != id, "tasks %d and %d have one id", other->number,
-			task->number);
+	for_each_node(other) require(other->id != id, "tasks %d and %d have one id", other->number,
+				     task->number);
 	task->id = id;
 }
 
@@ -23,8 +22,16 @@ void observe_end(struct task *task, int end)
 	require_equal(end, task->end);
 }
 
+void observe_result(struct task *node, int result)
+{
+	if (node->result_in_doubt && (result < 0 || node->end == CHIME_CANCELLED))
+		node->result = result;
+	node->result_in_doubt = false;
+	require_equal(result, node->result);
+}
+
 /* The call on top of the stack has dropped @task. */
-void observe_drop(struct task *task)
+static void observe_drop(struct task *task)
 {
 	require(task->fate != SAFE, "task %d has ended for no reason", task->number);
 	trace("task %d is dropped", task->number);
@@ -35,19 +42,32 @@ void observe_drop(struct task *task)
 		model_room_made(top->task);
 }
 
-static bool shutdown_in_progress(void)
+/* A task that was pending is so no more. @end is zero if that is all that is known. */
+void observe_removal(struct task *task, enum chime_state end)
 {
-	return frame_find(IN_SHUTDOWN) || frame_find(IN_DESTROY);
+	bool is_victim = top->kind == IN_SCHEDULE && top->task->route == ROUTE_DISPLACE;
+
+	turn_lose_track(task);
+	if (end ? end == CHIME_DROPPED : !is_doomed(task) || is_victim) {
+		observe_drop(task);
+		return;
+	}
+	require(is_doomed(task) && (!end || end == CHIME_CANCELLED),
+		"task %d is in state %d for no reason", task->number, end);
+	trace("task %d is cancelled with its group", task->number);
+	task->end_in_doubt = !end && task->fate != SAFE && !top->takes_back;
+	top->drops_in_doubt += task->end_in_doubt;
+	model_end(task, CHIME_CANCELLED);
 }
 
 static void observe_pending(struct task *task)
 {
-	struct chime_status status;
+	struct chime_status status = { 0 };
 	int err = chime_query(pool, task->id, &status);
 
 	if (err || status.state != CHIME_PENDING) {
-		require_equal(err ? err : (int)status.state, err ? -ENOENT : CHIME_DROPPED);
-		observe_drop(task);
+		require(!err || err == -ENOENT, "query gave %d", err);
+		observe_removal(task, status.state);
 		require(!err || task_is_gone(task), "task %d is gone too soon", task->number);
 		return;
 	}
@@ -67,8 +87,17 @@ static void observe_pending(struct task *task)
 /* Called whenever control comes back from the library, so that no choice goes unseen. */
 void observe(const struct task *except)
 {
-	for_each_task(task)
-		if (task != except && task->id && task->stage == PENDING &&
-		    (task->fate != SAFE || task->earliest != task->latest))
-			observe_pending(task);
+	model.sighting = ++model.ticks;
+	if (top_runs_tasks())
+		turn_note_runner();
+	do {
+		observe_cancels();
+		for_each_task(task)
+			if (task != except && task->id && task->stage == PENDING &&
+			    (task->fate != SAFE || task->earliest != task->latest ||
+			     is_doomed(task)))
+				observe_pending(task);
+		observe_closes();
+	} while (top_runs_tasks() && observe_timeout());
+	model.sighting = 0;
 }

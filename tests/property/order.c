@@ -14,17 +14,27 @@ bool task_is_due(const struct task *task)
 	return !task->timer || reached(task->earliest);
 }
 
-static bool must_run(const struct task *task, uint64_t armed_before)
+static bool is_surely_due(const struct task *task)
 {
-	return task->stage == PENDING && task->fate == SAFE && task->armed_at < armed_before &&
+	return task->stage == PENDING && task->fate == SAFE && !is_doomed(task) &&
 	       (!task->timer || reached(task->latest));
 }
 
-/* Whether one thread was through with scheduling @first before it began on @second. */
+static bool must_run(const struct task *task, uint64_t armed_before)
+{
+	return is_surely_due(task) && task->armed_at < armed_before && turn_is_granted(task) &&
+	       !turn_holder(task);
+}
+
+/*
+ * Whether one thread was through with scheduling @first before it began on @second. One that has
+ * waited for its turn goes to the back.
+ */
 static bool armed_in_turn(const struct task *first, const struct task *second)
 {
-	return first->armed_by == second->armed_by && first->armed_at < second->asked_at &&
-	       !first->moved && !second->moved;
+	return first->armed_by == second->armed_by &&
+	       (first->armed_at < second->asked_at || first->armed_at < second->resumed_at) &&
+	       !first->moved && !second->moved && turn_is_known(first) && turn_is_known(second);
 }
 
 static bool precedes(const struct task *first, const struct task *second)
@@ -43,10 +53,10 @@ static bool precedes(const struct task *first, const struct task *second)
 /* Whether @task is at the head of its thread's queued tasks of its priority. */
 bool task_is_oldest(const struct task *task)
 {
-	if (task->stage != PENDING || !task_is_queued(task))
+	if (task->stage != PENDING || !task_is_queued(task) || !turn_is_granted(task))
 		return false;
 	for_each_task(other)
-		if (other->stage == PENDING && task_is_queued(other) &&
+		if (other->stage == PENDING && task_is_queued(other) && turn_is_granted(other) &&
 		    other->spec.priority == task->spec.priority && armed_in_turn(other, task))
 			return false;
 	return true;
@@ -57,7 +67,18 @@ struct task *order_find_due(uint64_t armed_before)
 	for_each_task(task)
 		if (must_run(task, armed_before))
 			return task;
+	for_each_group(group) if (group_is_due(group) && group->armed_at < armed_before &&
+				  model.phase != CHIME_STOPPING) return group;
 	return NULL;
+}
+
+/* With no callback in progress, one that waits for its turn is behind one that can run. */
+struct task *order_find_any_due(void)
+{
+	for_each_task(task)
+		if (is_surely_due(task))
+			return task;
+	return order_find_due(UINT64_MAX);
 }
 
 void order_check_first(const struct task *task, uint64_t armed_before)
@@ -82,5 +103,9 @@ void order_move_clock(int64_t now)
 		if (task->earliest < now)
 			task->earliest = now;
 	}
+	for_each_group(group)
+		require(!group_has_timeout(group) || group->base >= now,
+			"the clock went on to %" PRId64 " before group %d had timed out", now,
+			group->number);
 	model.now = now;
 }

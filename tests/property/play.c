@@ -12,26 +12,53 @@
 struct move {
 	void (*make)(void);
 	unsigned int weight;
+	bool while_helping; /* it cannot keep the worker's wait from ending */
 };
 
 static void call_elsewhere(void);
 
 static const struct move moves[] = {
-	{ call_query, 8 },	{ call_wait, 4 },
-	{ call_self, 4 },	{ call_stats, 2 },
-	{ call_await, 2 },	{ call_next_deadline, 3 },
-	{ call_fd, 2 },		{ call_schedule_invalid, 1 },
-	{ call_tune, 1 },	{ call_release, 3 },
-	{ call_schedule, 40 },	{ call_cancel, 10 },
-	{ call_reset, 20 },	{ call_advance, 12 },
-	{ call_run, 8 },	{ call_elsewhere, 6 },
-	{ call_shutdown, 2 },	{ call_expedite, 10 },
-	{ call_set_period, 5 }, { call_before_wait, 5 },
-	{ call_loop, 16 },
+	{ call_query, 8, true },
+	{ call_wait, 4, true },
+	{ call_self, 4, true },
+	{ call_stats, 2, true },
+	{ call_await, 2, true },
+	{ call_next_deadline, 3, true },
+	{ call_fd, 2, true },
+	{ call_schedule_invalid, 1, true },
+	{ call_tune, 1, true },
+	{ call_release, 3, false },
+	{ call_schedule, 40, true },
+	{ call_cancel, 10, true },
+	{ call_reset, 20, false },
+	{ call_advance, 12, true },
+	{ call_run, 8, true },
+	{ call_elsewhere, 6, true },
+	{ call_shutdown, 2, false },
+
+	{ call_expedite, 10, false },
+	{ call_set_period, 5, true },
+	{ call_before_wait, 5, true },
+	{ call_loop, 16, true },
+
+	{ call_schedule_member, 38, true },
+	{ call_group_open, 8, false },
+	{ call_fork_and_join, 6, false },
+	{ call_group_close, 5, true },
+	{ call_group_cancel, 4, true },
+	{ call_group_reset, 5, false },
+	{ call_group_next, 5, true },
+	{ call_help, 6, true },
+	{ call_try_cancel, 4, true },
+	{ call_on_stop, 6, true },
+	{ call_for_each, 1, true },
+	{ call_wait_idle, 2, true },
+	{ call_settings, 2, true },
 };
 
-/* Half the scripts have no loop, and make only the first moves, as a program for 0.1.0 would. */
+/* Some scripts make only the moves of a program for 0.1.0, and some have a loop but no groups. */
 #define FIRST_MOVES 17
+#define LOOP_MOVES 21
 
 static size_t move_count;
 
@@ -91,7 +118,7 @@ static void make_move(void)
 	choice = script_below(total);
 	for (i = 0; choice >= moves[i].weight; i++)
 		choice -= moves[i].weight;
-	if (!left_out[i])
+	if (!left_out[i] && (moves[i].while_helping || !frame_find(IN_WAIT)))
 		moves[i].make();
 	if (!top)
 		call_stats();
@@ -193,10 +220,11 @@ static void pick_style(void)
 	unsigned int choice = script_below(256);
 
 	time_unit = units[choice % COUNT_OF(units)];
-	move_count = choice >= 128 ? COUNT_OF(moves) : FIRST_MOVES;
+	move_count = choice < 64 ? FIRST_MOVES : choice < 112 ? LOOP_MOVES : COUNT_OF(moves);
 	extreme_times = script_one_in(4);
 	for (size_t i = 0; i < move_count; i++)
-		left_out[i] = moves[i].make != call_schedule && script_one_in(6);
+		left_out[i] = moves[i].make != call_schedule &&
+			      moves[i].make != call_schedule_member && script_one_in(6);
 }
 
 int play(const uint8_t *script, size_t size)
@@ -205,7 +233,7 @@ int play(const uint8_t *script, size_t size)
 
 	script_open(script, size);
 	trace_clear();
-	turn_init();
+	baton_init();
 	stats_begin();
 	memset(&model, 0, sizeof(model));
 	model.phase = CHIME_ACCEPTING;
@@ -216,6 +244,8 @@ int play(const uint8_t *script, size_t size)
 	pick_style();
 	if (move_count > FIRST_MOVES && !model_has_worker() && !script_one_in(4))
 		model.config.wake = on_wake;
+	if (move_count > LOOP_MOVES && script_one_in(4))
+		model.config.flags |= CHIME_MEASURE;
 	err = chime_create(&model.config, &pool);
 	if (err == -EOPNOTSUPP)
 		return err;

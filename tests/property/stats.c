@@ -63,6 +63,29 @@ static void check_runs(const struct chime_stats *stats)
 		want->lateness_sum);
 }
 
+static void check_groups(const struct chime_stats *stats)
+{
+	uint64_t groups = 0;
+
+	for_each_group(group) groups += is_live(group);
+	require_equal(stats->groups, groups);
+}
+
+/* The times are real, so only their number is known. */
+static void check_measures(const struct chime_stats *stats)
+{
+	bool measures = model.config.flags & CHIME_MEASURE;
+	uint64_t waited = 0, ran = 0;
+
+	for (int i = 0; i < CHIME_LATENESS_BUCKETS; i++) {
+		waited += stats->waited[i];
+		ran += stats->ran[i];
+	}
+	require_equal(waited, measures ? model.queued_runs : 0);
+	require_equal(ran, measures ? model.stats.runs : 0);
+	require((waited || !stats->waited_sum) && (ran || !stats->ran_sum), "a sum has no count");
+}
+
 void call_stats(void)
 {
 	struct chime_stats stats;
@@ -76,4 +99,6 @@ void call_stats(void)
 	require_equal(stats.phase, model_finished() ? CHIME_TERMINATED : model.phase);
 	check_tasks(&stats);
 	check_runs(&stats);
+	check_groups(&stats);
+	check_measures(&stats);
 }

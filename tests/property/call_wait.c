@@ -1,0 +1,178 @@
+/* SPDX-License-Identifier: MIT */
+/* Waiting for tasks and groups: by polling, or on the worker, which then runs what it waits for. */
+#include "calls.h"
+
+bool would_deadlock(const struct task *node)
+{
+	const struct task *holder = turn_holder(node);
+
+	return in_callback_within(node) || (holder && holder->held_by == this_thread);
+}
+
+static void check_outcome(struct task *node, int got, int result)
+{
+	require(node->stage == ENDED, "the wait gave %d before the end", got);
+	observe_end(node, got);
+	observe_result(node, result);
+}
+
+void call_wait(void)
+{
+	struct task *node = pick_node();
+	bool is_open = node->kept && node->stage != ENDED;
+	bool would_block = is_open && !would_deadlock(node);
+	int result = 0;
+	int got;
+
+	trace("wait for %s %d", kind_of(node), node->number);
+	got = chime_wait(pool, node->id, would_block ? 0 : CHIME_FOREVER, &result);
+	if (!node->kept)
+		require(got == -ENOENT || (got == -EDEADLK && in_callback(node)), "it gave %d",
+			got);
+	else if (is_open)
+		require_equal(got, would_block ? -ETIMEDOUT : -EDEADLK);
+	else
+		check_outcome(node, got, result);
+}
+
+/* ---- Results in the order of ending -------------------------------------- */
+
+static bool is_to_come(const struct task *node, const struct task *group)
+{
+	return node->group == group && node->kept && !node->was_returned;
+}
+
+static void check_returned(struct task *member)
+{
+	require(member->stage == ENDED, "%s %d has not ended", kind_of(member), member->number);
+	member->was_returned = true;
+	for_each_node(node)
+		require(!is_to_come(node, member->group) || node->stage != ENDED ||
+				node->left_at > member->left_at || ended_together(node, member),
+			"%s %d ended first", kind_of(node), node->number);
+}
+
+static void check_next(const struct task *group, chime_id got)
+{
+	int want = -ENOENT;
+
+	trace("= %" PRId64, got);
+	if (!group->kept) {
+		require_equal(got, task_is_gone(group) ? -ENOENT : -EINVAL);
+		return;
+	}
+	for_each_node(node)
+	{
+		if (is_to_come(node, group) && node->id == got) {
+			check_returned(node);
+			return;
+		}
+	}
+	for_each_node(node)
+	{
+		if (!is_to_come(node, group))
+			continue;
+		require(node->stage != ENDED, "%s %d has ended", kind_of(node), node->number);
+		want = would_deadlock(group) ? -EDEADLK : -ETIMEDOUT;
+	}
+	require_equal(got, want);
+}
+
+void call_group_next(void)
+{
+	const struct task *group = pick_group();
+
+	for (int count = 1 + (int)script_below(3); count > 0; count--) {
+		trace("next of group %d", group->number);
+		check_next(group, chime_group_next(pool, group->id, 0));
+	}
+}
+
+/* ---- Helping ------------------------------------------------------------- */
+
+static bool is_part_of(const struct task *node, const struct task *awaited)
+{
+	return node == awaited || is_inside(node, awaited);
+}
+
+static bool has_rival(const struct task *task, const struct task *awaited)
+{
+	const struct task *root = outermost_limit(task);
+
+	for_each_task(other)
+		if (root && is_live(other) && is_inside(other, root) && !is_part_of(other, awaited))
+			return task != awaited || !turn_is_granted(task);
+	return false;
+}
+
+static bool needs_only_a_runner(const struct task *node, const struct task *awaited)
+{
+	if (node->stage != PENDING || is_doomed(node) || turn_holder(node))
+		return false;
+	if (node->is_group)
+		return node->as_group.is_closed || group_is_due(node);
+	return !task_repeats(node) && node->fate == SAFE && node->earliest == node->latest &&
+	       task_is_due(node) && !has_rival(node, awaited);
+}
+
+/* The wait must end with no other thread, and with the clock standing still. */
+static bool can_help(const struct task *awaited, bool to_its_end)
+{
+	if (!awaited->kept || !awaited->id || awaited->stage != PENDING || would_deadlock(awaited))
+		return false;
+	for_each_node(node) if (is_live(node) &&
+				(node == awaited ? to_its_end : is_inside(node, awaited)) &&
+				!needs_only_a_runner(node, awaited)) return false;
+	return true;
+}
+
+static void help(struct task *awaited, bool to_its_end)
+{
+	struct frame call = { .kind = IN_WAIT, .task = awaited };
+	int result = 0;
+	chime_id got;
+
+	trace("help %s %d%s", kind_of(awaited), awaited->number, to_its_end ? "" : " to its next");
+	frame_push(&call);
+	got = to_its_end ? chime_wait(pool, awaited->id, CHIME_FOREVER, &result)
+			 : chime_group_next(pool, awaited->id, CHIME_FOREVER);
+	call_end();
+	if (to_its_end)
+		check_outcome(awaited, (int)got, result);
+	else
+		check_next(awaited, got);
+}
+
+void call_help(void)
+{
+	bool groups_only = script_one_in(2);
+
+	if (this_thread != WORKER_THREAD || model.phase == CHIME_STOPPING || shutdown_in_progress())
+		return;
+	for_each_node(node)
+	{
+		bool to_its_end = !node->is_group || (node->as_group.is_closed && groups_only);
+
+		if ((node->is_group || !groups_only) && can_help(node, to_its_end)) {
+			help(node, to_its_end);
+			return;
+		}
+	}
+}
+
+/* What seldom comes about by chance: a batch, and then a wait for it. */
+void call_fork_and_join(void)
+{
+	struct task *group = &model.groups[model.group_count];
+
+	call_group_open();
+	if (group == &model.groups[model.group_count])
+		return;
+	for (int count = 1 + (int)script_below(5); count > 0; count--)
+		call_schedule_in(group, true);
+	if (script_one_in(2))
+		close_group(group);
+	if (this_thread == WORKER_THREAD && model.phase == CHIME_ACCEPTING &&
+	    can_help(group, group->as_group.is_closed))
+		help(group, group->as_group.is_closed);
+}

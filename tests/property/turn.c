@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The model's .max_running. It knows who has each turn, unless that has hung on a choice that
+ * cannot be seen, such as when a runner found a timer due. It then checks less, until all under
+ * the outermost limit have had their turns.
+ */
+#include "model.h"
+#include "trace.h"
+
+static struct task *next_limit(const struct task *node)
+{
+	for_each_outer(outer, node) if (outer->as_group.max_running) return outer;
+	return NULL;
+}
+
+struct task *outermost_limit(const struct task *node)
+{
+	struct task *found = NULL;
+
+	for_each_outer(outer, node) if (outer->as_group.max_running) found = outer;
+	return found;
+}
+
+static struct task *outermost_serial(const struct task *node)
+{
+	struct task *found = NULL;
+
+	for_each_outer(outer, node) if (outer->as_group.max_running == 1) found = outer;
+	return found;
+}
+
+/* ---- The one member of a serial group whose callbacks are being called ---- */
+
+struct task *turn_holder(const struct task *node)
+{
+	const struct task *serial = outermost_serial(node);
+
+	return serial ? serial->as_group.holder : NULL;
+}
+
+bool done_needs_turn(const struct task *node)
+{
+	return node->spec.done && !node->had_done_on && !node->taken_back && outermost_serial(node);
+}
+
+bool done_must_wait(const struct task *node)
+{
+	const struct task *holder = turn_holder(node);
+
+	return done_needs_turn(node) && holder && holder->held_by != this_thread;
+}
+
+void turn_hold(struct task *node)
+{
+	struct task *serial = outermost_serial(node);
+
+	if (!serial || serial->as_group.holder)
+		return;
+	serial->as_group.holder = node;
+	node->held_by = this_thread;
+}
+
+/* ---- Waiting ------------------------------------------------------------- */
+
+static bool occupies(const struct task *node, const struct task *limit)
+{
+	if (node->stage == CLOSING && done_needs_turn(node) && outermost_serial(node) == limit)
+		return true;
+	return node->turn_asked_at && is_inside(node, limit) &&
+	       (!node->waits_in || is_inside(limit, node->waits_in));
+}
+
+static bool has_room(const struct task *limit)
+{
+	int count = 0;
+
+	for_each_node(node) count += occupies(node, limit);
+	return count < limit->as_group.max_running && !limit->as_group.holder;
+}
+
+static struct task *first_waiter(const struct task *limit)
+{
+	struct task *first = NULL;
+
+	for_each_task(task)
+		if (task->waits_in == limit && (!first || task->spec.rank < first->spec.rank ||
+						(task->spec.rank == first->spec.rank &&
+						 task->turn_asked_at < first->turn_asked_at)))
+			first = task;
+	return first;
+}
+
+/* The innermost first: a group is opened after the one that it is in. */
+static void pass_turns(const struct task *newcomer)
+{
+	for (int i = model.group_count - 1; i >= 0; i--) {
+		struct task *limit = &model.groups[i], *task;
+
+		while (limit->as_group.max_running && (task = first_waiter(limit)) &&
+		       has_room(limit)) {
+			task->waits_in = next_limit(limit);
+			if (!task->waits_in && task != newcomer)
+				task->armed_at = task->resumed_at = ++model.ticks;
+		}
+	}
+}
+
+void turn_request(struct task *task)
+{
+	if (task->turn_asked_at || !next_limit(task))
+		return;
+	task->turn_asked_at = ++model.ticks;
+	task->waits_in = next_limit(task);
+	pass_turns(task);
+}
+
+bool turn_is_free(const struct task *task)
+{
+	for (const struct task *limit = next_limit(task); limit; limit = next_limit(limit))
+		if (!has_room(limit))
+			return false;
+	return true;
+}
+
+static bool is_in_line(const struct task *task)
+{
+	return task->turn_asked_at || (task->stage == PENDING && task_is_due(task));
+}
+
+void turn_release(struct task *node)
+{
+	struct task *root = outermost_limit(node);
+
+	if (!root)
+		return;
+	if (turn_holder(node) == node)
+		outermost_serial(node)->as_group.holder = NULL;
+	node->turn_asked_at = 0;
+	node->waits_in = NULL;
+	pass_turns(NULL);
+	for_each_task(task)
+		if (is_inside(task, root) && is_in_line(task))
+			return;
+	root->as_group.turns_in_doubt = false;
+}
+
+/* ---- What is known ------------------------------------------------------- */
+
+void turn_lose_track(const struct task *task)
+{
+	if (outermost_limit(task))
+		outermost_limit(task)->as_group.turns_in_doubt = true;
+}
+
+bool turn_is_known(const struct task *task)
+{
+	return !outermost_limit(task) || !outermost_limit(task)->as_group.turns_in_doubt;
+}
+
+/* Whether it surely needs only a runner. */
+bool turn_is_granted(const struct task *task)
+{
+	return !next_limit(task) || (turn_is_known(task) && task->turn_asked_at && !task->waits_in);
+}
+
+/* A runner may have come to these, and left them waiting. */
+void turn_note_runner(void)
+{
+	for_each_task(task)
+		if (task->stage == PENDING && task->group &&
+		    (task->timer ? task_is_due(task) : !task->waits_in && turn_holder(task)))
+			turn_lose_track(task);
+}
+
+/* ---- Starting ------------------------------------------------------------ */
+
+static void check_limit(const struct task *task, const struct task *limit)
+{
+	int running = 0;
+
+	for_each_task(other)
+		running += other->stage == RUNNING && is_inside(other, limit);
+	require(running < limit->as_group.max_running, "task %d exceeds the limit of group %d",
+		task->number, limit->number);
+}
+
+/* This much holds even in doubt. */
+static void check_rank(const struct task *task, const struct task *limit)
+{
+	uint64_t asked_at = task->timer ? task->armed_at : task->turn_asked_at;
+
+	for_each_task(other)
+		require(other->stage != PENDING || other->timer || next_limit(other) != limit ||
+				other->turn_asked_at >= asked_at ||
+				other->spec.rank > task->spec.rank || is_doomed(other),
+			"task %d had its turn ahead of task %d", task->number, other->number);
+}
+
+void turn_begin(struct task *task)
+{
+	const struct task *limit = next_limit(task), *holder = turn_holder(task);
+
+	if (!limit)
+		return;
+	require(!holder || holder == task, "task %d ran during another's turn", task->number);
+	require(!turn_is_known(task) || turn_is_granted(task), "task %d ran out of turn",
+		task->number);
+	if (limit->as_group.max_running == 1)
+		check_rank(task, limit);
+	for (; limit; limit = next_limit(limit))
+		check_limit(task, limit);
+	task->turn_asked_at = ++model.ticks;
+	task->waits_in = NULL;
+	turn_hold(task);
+}
