@@ -6,7 +6,7 @@
 static struct result {
 	struct member *group;
 	chime_id id;
-} results[MAX_MEMBERS];		/* whoever took the index writes; [main] reads after the storms */
+} results[MAX_MEMBERS];		/* whoever took the index writes; [main] reads once all is idle */
 static atomic_int result_count; /* [any] */
 
 static bool may_cancel_members(const struct member *group)

@@ -119,7 +119,7 @@ static void race_to_the_end(struct member *outer)
 
 static void reset(struct member *member)
 {
-	int64_t delay = one_in(8) ? FAR_OFF : below(4 * this_round.near);
+	int64_t delay = !member->stays_near && one_in(3) ? FAR_OFF : below(4 * this_round.near);
 	int err;
 
 	poke(member->is_reset, true);
@@ -147,14 +147,16 @@ static void release(struct member *member)
 	expect(err == (member->spec.flags & CHIME_KEEP ? 0 : -ENOENT), member);
 }
 
-static void await(struct member *member)
+static void await_for(struct member *member, int64_t timeout)
 {
-	int result, end = chime_wait(this_round.pool, member_id(member), short_wait(), &result);
+	int result, end = chime_wait(this_round.pool, member_id(member), timeout, &result);
 
 	if (end == -ENOENT)
 		expect(!(member->spec.flags & CHIME_KEEP) || peek(member->is_released), member);
 	else if (end < 0)
-		expect(end == -ETIMEDOUT || (end == -EDEADLK && !is_caller), member);
+		expect(timeout != CHIME_FOREVER &&
+			       (end == -ETIMEDOUT || (end == -EDEADLK && !is_caller)),
+		       member);
 	if (end < 0)
 		return;
 	member_seal(member);
@@ -162,21 +164,34 @@ static void await(struct member *member)
 		expect(end == member->end && result == member->result, member);
 }
 
-/* Only the callers do, as the main thread reads the log once it has joined them. */
-static void take_next(struct member *group)
+static void await(struct member *member)
+{
+	await_for(member, short_wait());
+}
+
+static void take_next_for(struct member *group, int64_t timeout)
 {
 	chime_id id;
 	int end;
 
-	if (!is_caller || !(group->spec.flags & CHIME_KEEP))
+	if (!(group->spec.flags & CHIME_KEEP))
 		return;
-	while ((id = chime_group_next(this_round.pool, member_id(group), short_wait())) > 0) {
+	while ((id = chime_group_next(this_round.pool, member_id(group), timeout)) > 0) {
 		group_note_next(group, id);
 		end = chime_wait(this_round.pool, id, 0, NULL);
 		expect(end >= CHIME_COMPLETED || end == -ENOENT, group);
 	}
-	expect(id == -ENOENT || id == -ETIMEDOUT || (id == -EINVAL && peek(group->is_released)),
-	       group);
+	if (id == -EINVAL)
+		expect(peek(group->is_released), group);
+	else if (id != -ENOENT)
+		expect(timeout != CHIME_FOREVER &&
+			       (id == -ETIMEDOUT || (id == -EDEADLK && !is_caller)),
+		       group);
+}
+
+static void take_next(struct member *group)
+{
+	take_next_for(group, short_wait());
 }
 
 /* ---- The whole pool ------------------------------------------------------ */
@@ -310,15 +325,58 @@ static void pick_and_make(void)
 		add_group(NULL);
 }
 
+static bool begin_move(void)
+{
+	return bump(movers) & MOVES_ALLOWED;
+}
+
+static void end_move(void)
+{
+	atomic_fetch_sub_explicit(&movers, 1, memory_order_release);
+}
+
 void group_move(bool may_block)
 {
 	bool was_caller = is_caller;
 
 	is_caller = may_block;
-	if (bump(movers) & MOVES_ALLOWED)
+	if (begin_move())
 		pick_and_make();
-	atomic_fetch_sub_explicit(&movers, 1, memory_order_release);
+	end_move();
 	is_caller = was_caller;
+}
+
+static struct member *fork_work(void)
+{
+	struct member *group;
+
+	if (one_in(4))
+		return member_add_task(NULL, one_in(2) ? QUEUED : RETRYING);
+	group = member_add_group(NULL, 1 + below(2 * CHIME_MS));
+	if (group)
+		add_tasks(group);
+	if (group && one_in(2))
+		close_group(group);
+	return group;
+}
+
+/*
+ * A worker waits without limit, and so runs the work itself, while others change it. That cannot
+ * deadlock: the work is newer than the waiter, is in none of its groups, and has a timeout.
+ */
+void group_move_fork_and_join(void)
+{
+	struct member *work;
+
+	nesting++;
+	work = begin_move() ? fork_work() : NULL;
+	end_move();
+	nesting--;
+	if (!work || !work->stays_near)
+		return;
+	if (work->is_group && one_in(2))
+		take_next_for(work, CHIME_FOREVER);
+	await_for(work, CHIME_FOREVER);
 }
 
 void group_moves_start(void)

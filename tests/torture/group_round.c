@@ -12,7 +12,8 @@ void groups_adapt_config(struct chime_config *config)
 	config->decorate = one_in(4) ? member_decorate : NULL;
 	config->before_run = NULL;
 	config->after_run = NULL;
-	config->worker_start = config->worker_stop = config->terminated = NULL;
+	config->worker_start = member_worker_start;
+	config->worker_stop = config->terminated = NULL;
 	config->block_timeout = 100 * CHIME_US;
 	config->flags |= one_in(4) ? CHIME_MEASURE : 0;
 }

@@ -23,6 +23,7 @@ struct member {
 	int planned;		 /* [fixed] the run in which it ends itself */
 	int32_t max_running;	 /* [fixed] */
 	bool fails;		 /* [fixed] */
+	bool stays_near;	 /* [fixed] no reset makes it FAR_OFF */
 	bool has_silent_members; /* [fixed] that have no .done, so that their ends are unknown */
 
 	int runs, end, result; /* [own] .end stays zero if it has no .done */
@@ -62,6 +63,7 @@ void member_seal(struct member *member);
 int member_run(void *arg);
 void member_done(void *arg, chime_id id, enum chime_state end, int result);
 void member_take_back(void *context, const struct chime_task *task);
+void member_worker_start(void *context);
 void member_decorate(void *context, chime_id id, struct chime_task *task);
 
 /* group_audit.c */
@@ -75,6 +77,7 @@ void group_audit(const struct chime_stats *stats);
 void group_moves_start(void);
 void group_moves_stop(void);
 void group_move(bool may_block);
+void group_move_fork_and_join(void);
 void group_move_shutdown(void);
 void member_cancel(struct member *member, bool sync);
 void member_check_idle(const struct member *member, int64_t since);

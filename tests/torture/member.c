@@ -57,6 +57,7 @@ static struct member *member_new(struct member *outer)
 		return NULL;
 	member = &members[index];
 	member->outer = outer;
+	member->stays_near = !one_in(3);
 	member->spec = (struct chime_task){ .arg = member,
 					    .group = outer ? member_id(outer) : 0,
 					    .flags = one_in(2) ? CHIME_KEEP : 0 };

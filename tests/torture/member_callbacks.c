@@ -7,6 +7,8 @@
 /* The serial groups that one callback has entered, a bit for each level outwards. */
 typedef uint64_t levels;
 
+static _Thread_local bool is_worker;
+
 static void check_groups_live(const struct member *member, bool is_handed_over)
 {
 	for (const struct member *group = member->outer; group; group = group->outer) {
@@ -145,6 +147,8 @@ int member_run(void *arg)
 	expect(++task->runs <= task->planned || peek(task->is_reset), task);
 	if (task->kind == SLEEPER)
 		sleep_with_hook(task);
+	else if (is_worker && !nesting && !clock_is_manual() && one_in(6))
+		group_move_fork_and_join();
 	else
 		act();
 	if (one_in(4) && chime_stop_requested())
@@ -198,6 +202,12 @@ void member_take_back(void *context, const struct chime_task *task)
 	note_end(member, CHIME_DROPPED, member->result);
 	check_groups_live(member, false);
 	bump(member->dones);
+}
+
+void member_worker_start(void *context)
+{
+	(void)context;
+	is_worker = true;
 }
 
 void member_decorate(void *context, chime_id id, struct chime_task *task)
