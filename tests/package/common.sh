@@ -54,10 +54,10 @@ write_hello() {
 	code README.md c >hello.c
 }
 
-# run_hello PROGRAM: it is the README's, so one timer fires and the cancelled one does not.
+# run_hello PROGRAM: it is the README's, which serves one request.
 run_hello() {
 	on_both_backends "$1" >printed
-	diff printed <(printf '100 ms later\n100 ms later\n')
+	diff printed <(printf 'request 1\nrequest 1\n')
 }
 
 # needed PROGRAM: the shared libraries that it names.
