@@ -35,8 +35,8 @@ ALWAYS_INLINE uint64_t take_new_sequence(struct slot *slot, chime_id id, uint64_
 	return state & TASK_SEQUENCE;
 }
 
-/* Fails if @seen is out of date. */
-ALWAYS_INLINE bool move_deadline(const struct reset *reset, struct snapshot *seen)
+/* The new deadline, and the bits of the state that go with it. */
+ALWAYS_INLINE struct snapshot next_of(const struct reset *reset, const struct snapshot *seen)
 {
 	struct snapshot next = { seen->state & TASK_SEQUENCE, reset->deadline };
 
@@ -47,7 +47,13 @@ ALWAYS_INLINE bool move_deadline(const struct reset *reset, struct snapshot *see
 	if (reset->only_sooner && stage_of(seen->state) == STAGE_RUNNING &&
 	    (seen->state & (TASK_AGAIN | TASK_SOONER)) != TASK_AGAIN)
 		next.state |= TASK_SOONER;
-	return task_reset(reset->slot, seen, next);
+	return next;
+}
+
+/* Fails if @seen is out of date. */
+ALWAYS_INLINE bool move_deadline(const struct reset *reset, struct snapshot *seen)
+{
+	return task_reset(reset->slot, seen, next_of(reset, seen));
 }
 
 static OUT_OF_LINE void note_moved(struct chime_pool *pool, struct slot *slot, chime_id id)
@@ -61,7 +67,6 @@ static OUT_OF_LINE void note_moved(struct chime_pool *pool, struct slot *slot, c
 		shutdown_apply(pool, slot, id);
 }
 
-/* Postponing checks the bounds too, as whoever set the last deadline may have yet to lower them. */
 ALWAYS_INLINE void announce(const struct reset *reset, struct shard *shard, uint64_t before,
 			    uint64_t after, int64_t due)
 {
@@ -84,6 +89,19 @@ ALWAYS_INLINE int reset_pending(const struct reset *reset, struct snapshot seen)
 	if (unlikely(!move_deadline(reset, &seen)))
 		return AGAIN;
 	announce(reset, shard, before, seen.state, due);
+	return 0;
+}
+
+/* For a far timer. One that has only ever been postponed is under its bounds, and is watched. */
+ALWAYS_INLINE int reset_far(const struct reset *reset, struct snapshot seen)
+{
+	if (seen.state & TASK_MOVED || reset->deadline < seen.deadline)
+		return reset_pending(reset, seen);
+	if (unlikely(!task_postpone(reset->slot, seen, next_of(reset, &seen))))
+		return AGAIN;
+	/* Pairs with shut_down() in api/shutdown.c. */
+	if (unlikely(pool_mode(reset->pool)))
+		note_moved(reset->pool, reset->slot, reset->id);
 	return 0;
 }
 
@@ -257,8 +275,6 @@ ALWAYS_INLINE int reset_to(struct chime_pool *pool, chime_id id, int64_t time, b
 	sanitizer_release(task_sync_key(reset.slot, id));
 	/* These arrive while the clock is read. */
 	__builtin_prefetch(reset.slot, 1);
-	__builtin_prefetch(&chunk_of(reset.slot)->shard);
-	bounds_prefetch(reset.slot);
 	if (absolute)
 		__builtin_prefetch(&slot_field(reset.slot, sequence), 1);
 	reset.deadline = pool_deadline(pool, time, absolute);
@@ -267,8 +283,8 @@ ALWAYS_INLINE int reset_to(struct chime_pool *pool, chime_id id, int64_t time, b
 	if (!only_sooner &&
 	    likely(state_holds(seen.state, id) &&
 		   (seen.state & (TASK_STAGE | UNUSUAL)) == STAGE_PENDING) &&
-	    likely(reset_pending(&reset, (struct snapshot){ seen.state & ~UNUSUAL,
-							    seen.deadline }) != AGAIN))
+	    likely(reset_far(&reset, (struct snapshot){ seen.state & ~UNUSUAL, seen.deadline }) !=
+		   AGAIN))
 		return 0;
 	return reset_slowly((struct reset){ pool, reset.slot, id, reset.deadline, reset.at_once,
 					    reset.only_sooner, reset.may_tie });

@@ -62,54 +62,72 @@ static bool claim_noted(struct chime_pool *pool, struct noted_task *noted)
 	return task_claim_in_batch(noted->slot, &noted->state);
 }
 
-/* Returns how many it ran, and adds those that ended to *@ended. */
-static uint32_t run_noted(struct runner *runner, struct shard *shard, uint64_t *ended)
+static bool may_go_on(struct runner *runner, struct shard *shard, uint32_t i)
 {
-	struct chime_pool *pool = runner->pool;
+	return !pool_is_inherited(runner->pool) &&
+	       !must_stop(runner->pool, rank_of(shard->priority)) &&
+	       !has_had_its_turn(runner, shard, i);
+}
+
+/* Adds to *@ended, if it ends. */
+static void run_claimed(struct runner *runner, struct noted_task claimed, uint64_t *ended)
+{
+	struct run run = { runner->pool, held_task(claimed.slot, claimed.state),
+			   .ending.out = ended };
+
+	run.task.stats = &runner->slot->stats;
+	stats_add(run.task.stats, STAT_DEQUEUED, 1);
+	if (unlikely(claimed.state & TASK_MEMBER))
+		run_checked(run, -1);
+	else
+		run_task(&run, -1);
+}
+
+/* The window grows while it pays, and closes when other workers are taking the same tasks. */
+static void run_noted(struct runner *runner, struct shard *shard, uint64_t *ended)
+{
 	struct batch *batch = runner->batch;
-	uint32_t rank = rank_of(shard->priority), i;
+	uint32_t ran;
 
-	for (i = 0; i < batch->count && !pool_is_inherited(pool) && !must_stop(pool, rank); i++) {
-		struct noted_task noted = batch->tasks[i];
-		struct run run = { .pool = pool, .ending.out = ended };
-
-		if (has_had_its_turn(runner, shard, i))
-			break;
-		if (!claim_noted(pool, &noted)) {
+	for (ran = 0; ran < batch->count && may_go_on(runner, shard, ran); ran++) {
+		if (!claim_noted(runner->pool, &batch->tasks[ran])) {
 			runner->contention += CONTENTION_OF_A_LOSS;
 			break;
 		}
-		run.task = held_task(noted.slot, noted.state);
-		run.task.stats = &runner->slot->stats;
-		stats_add(run.task.stats, STAT_DEQUEUED, 1);
-		if (unlikely(noted.state & TASK_MEMBER))
-			run_checked(run, -1);
-		else
-			run_task(&run, -1);
+		run_claimed(runner, batch->tasks[ran], ended);
 	}
-	return i;
-}
-
-/*
- * The counts are brought up to date at the end, since the pool cannot be empty before that. The
- * window grows while it pays, and closes when other workers are taking the same tasks.
- */
-void batch_run(struct runner *runner, struct shard *shard)
-{
-	struct batch *batch = runner->batch;
-	uint64_t ended = 0;
-	uint32_t ran;
-
-	runner_become_busy(runner, true);
-	ran = run_noted(runner, shard, &ended);
-	if (pool_is_inherited(runner->pool))
-		return;
-	worker_become_free(runner->pool, runner->slot);
 	split_count_add(&shard->counts.removed[KIND_QUEUED], shard_is_mine(shard), ran);
-	end_count_out(runner->pool, shard, ended);
 	if (ran < batch->count)
 		batch->window = ran + 1;
 	else if (ran == batch->window)
 		batch->window = ran < BATCH_MAX / 2 ? 2 * ran : BATCH_MAX;
 	batch->count = 0;
+}
+
+/* For as long as each task submits just one more. */
+static void run_successors(struct runner *runner, struct shard *shard, uint64_t *ended)
+{
+	struct noted_task next;
+
+	runner->batch->until = limit_after(BATCH_TIME);
+	for (uint32_t i = 0; may_go_on(runner, shard, i) && queue_claim_lone(shard, &next); i++) {
+		split_count_add(&shard->counts.removed[KIND_QUEUED], true, 1);
+		run_claimed(runner, next, ended);
+	}
+}
+
+/* Tasks are counted out at the end, since the pool cannot be empty before that. */
+void batch_run(struct runner *runner, struct shard *shard)
+{
+	uint64_t ended = 0;
+
+	runner_become_busy(runner, true);
+	if (runner->batch->count)
+		run_noted(runner, shard, &ended);
+	else
+		run_successors(runner, shard, &ended);
+	if (pool_is_inherited(runner->pool))
+		return;
+	worker_become_free(runner->pool, runner->slot);
+	end_count_out(runner->pool, shard, ended);
 }

@@ -127,6 +127,8 @@ static enum result try_claim(struct runner *runner, const struct choice *choice,
 		batch_plan(runner, choice, result && choice->work == WORK_QUEUED);
 	wake_unlock(runner->pool, choice->shard);
 	runner->queue_first = claim->queue_first;
+	if (!result && choice->work == WORK_QUEUED && runner->batch)
+		runner->contention += CONTENTION_OF_A_LOSS;
 	if (result == TO_CHECK && claim->state & TASK_LIMITED &&
 	    !runner->pool->groups->start(runner->pool, claim))
 		return NOT_CLAIMED;
@@ -184,7 +186,8 @@ static bool attempt(struct runner *runner, const struct choice *choice, int64_t 
 	ran = result && run_claimed(runner, &claim, result);
 	if (unlikely(choice->had_rival))
 		charge(runner, choice, start, result);
-	if (runner->batch && runner->batch->count && !pool_is_inherited(pool))
+	if (runner->batch && choice->work == WORK_QUEUED && batch_is_ready(runner, choice->shard) &&
+	    !pool_is_inherited(pool))
 		batch_run(runner, choice->shard);
 	attempt_finish(pool);
 	return ran;

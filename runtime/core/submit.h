@@ -189,6 +189,12 @@ ALWAYS_INLINE void submit_enqueue(struct chime_pool *pool, const struct submissi
 		wake_for_timer(pool, due);
 }
 
+/* A cached slot is counted in already, which has kept the pool open and a worker in it. */
+static inline bool submit_may_reuse(struct chime_pool *pool, const struct submission *submission)
+{
+	return stage_of(submission->before) == STAGE_CACHED && likely(!submit_needs_worker(pool));
+}
+
 /* For a pool with no limits and no .decorate, not yet shut down. Returns an id or a negative errno.
  */
 ALWAYS_INLINE chime_id submit_plain(struct chime_pool *pool, struct submission *submission,
@@ -202,8 +208,7 @@ ALWAYS_INLINE chime_id submit_plain(struct chime_pool *pool, struct submission *
 		return err;
 	submit_fill(pool, submission, task);
 	due = task_due(submission->slot, submission->fresh);
-	/* A cached slot is counted in already, which has kept the pool open and a worker in it. */
-	if (stage_of(submission->before) != STAGE_CACHED || unlikely(submit_needs_worker(pool)) ||
+	if (!submit_may_reuse(pool, submission) ||
 	    unlikely(!task_reuse(submission->slot, submission->before, submission->fresh))) {
 		err = submit_count_in(pool, submission, false);
 		if (unlikely(err))

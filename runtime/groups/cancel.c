@@ -3,6 +3,7 @@
 
 #include "core/cancel.h"
 #include "groups/end.h"
+#include "groups/list.h"
 
 /* How many members a sweep takes in one hold of the lock. */
 #define SWEEP_BATCH 8
@@ -31,6 +32,24 @@ static bool mark_cancelled(struct slot *group, uint32_t flags, int64_t due_by)
 	return true;
 }
 
+/* With the lock. A far timer that nobody hears from needs no callback, and so ends here. */
+static bool end_quietly(struct chime_pool *pool, struct slot *group, struct slot *member,
+			uint64_t state)
+{
+	const uint64_t loud = TASK_LINKS | TASK_DONE | TASK_KEEP | TASK_GROUP | TASK_TURN;
+	const struct ending ending = { .outcome.end = CHIME_CANCELLED };
+	struct held_task task = held_task(member, state & ~loud);
+
+	if ((state & (TASK_STAGE | loud)) != STAGE_PENDING || sanitizer_finds_leaks() ||
+	    !end_try_finish(pool, &task, ending.outcome))
+		return false;
+	list_remove(pool, &as_group(group)->members, member);
+	set_group_of(member, NULL);
+	end_count_removal(pool, &task, false);
+	end_task(pool, &task, ending);
+	return true;
+}
+
 /*
  * With the lock. Each member goes to the back of the list as it is taken, and nothing else moves
  * one any more. One that is not yet published will see the mark for itself.
@@ -39,14 +58,17 @@ static void take_batch(struct chime_pool *pool, struct slot *group, struct sweep
 {
 	slot_ref *first = &as_group(group)->members;
 
-	for (sweep->count = 0; (sweep->has_more = *first);) {
+	sweep->count = 0;
+	for (uint32_t steps = 0; (sweep->has_more = *first); steps++) {
 		struct slot *member = slot_at(pool, *first);
 		struct node *node = node_of(member);
 		uint64_t state = task_state(member);
 
 		sweep->has_more = !(node->marks & MARK_SWEPT);
-		if (!sweep->has_more || sweep->count == SWEEP_BATCH)
+		if (!sweep->has_more || steps == SWEEP_BATCH)
 			return;
+		if (end_quietly(pool, group, member, state))
+			continue;
 		node->marks |= MARK_SWEPT;
 		*first = node->next;
 		sweep->slots[sweep->count] = member;

@@ -65,43 +65,63 @@ static void unlock_and_notify(struct chime_pool *pool, struct node *lock, struct
 		help_notify(pool, group, id);
 }
 
-ALWAYS_INLINE int fill_and_count_in(struct chime_pool *pool, struct submission *submission,
-				    const struct chime_task *task)
+ALWAYS_INLINE int fill(struct chime_pool *pool, struct submission *submission,
+		       const struct chime_task *task)
 {
 	int err = submit_take_slot(pool, submission);
 
-	if (err)
-		return err;
-	submit_fill(pool, submission, task);
-	return submit_count_in(pool, submission, false);
+	if (!err)
+		submit_fill(pool, submission, task);
+	return err;
+}
+
+static int withdraw(struct chime_pool *pool, const struct submission *submission, bool is_cached,
+		    int err)
+{
+	int refused = is_cached ? submit_count_in(pool, submission, false) : 0;
+
+	return refused ? refused
+		       : submit_withdraw(pool, submission->slot, submission_kind(submission), err);
+}
+
+/* Its group is counted in, and outlasts it. So one whose slot has been revoked need not check that
+ * the pool is open, and has a worker. */
+static void publish_member(const struct submission *submission, bool is_cached)
+{
+	if (is_cached &&
+	    likely(task_reuse(submission->slot, submission->before, submission->fresh)))
+		return;
+	if (is_cached)
+		atomic_fetch_add(&submission->shard->counts.in, 1);
+	task_publish(submission->slot, submission->fresh);
 }
 
 chime_id member_submit(struct chime_pool *pool, struct submission *submission,
 		       const struct chime_task *task)
 {
-	int err = fill_and_count_in(pool, submission, task);
+	bool may_wait = submission->is_queued && group_flags(submission->group) & GROUP_LIMITED;
+	int err = fill(pool, submission, task);
+	bool is_cached = !may_wait && submit_may_reuse(pool, submission), waits;
 	struct slot *slot = submission->slot;
 	struct node *lock;
 	int64_t due;
 	chime_id id;
-	bool waits;
 
-	if (err)
+	if (err || (!is_cached && (err = submit_count_in(pool, submission, false))))
 		return err;
 	due = task_due(slot, submission->fresh);
 	err = lock_to_join(submission, task->group, &lock);
 	if (err)
-		return submit_withdraw(pool, slot, submission_kind(submission), err);
+		return withdraw(pool, submission, is_cached, err);
 	init_task(submission, task);
 	link_member(pool, submission);
 	racy_point();
 	id = submit_accept(pool, submission, task->run);
-	waits = submission->is_queued && submission->fresh.state & TASK_LIMITED &&
-		!turn_ask(pool, slot, lock);
+	waits = may_wait && !turn_ask(pool, slot, lock);
 	if (waits)
 		task_publish_waiting(slot, submission->fresh);
 	else
-		task_publish(slot, submission->fresh);
+		publish_member(submission, is_cached);
 	unlock_and_notify(pool, lock, submission->group, task->group);
 	if (waits)
 		shutdown_apply_if_shut(pool, slot, id);
@@ -227,10 +247,10 @@ chime_id group_submit(struct chime_pool *pool, struct submission *submission,
 					    .done = group->done,
 					    .delay = 1,
 					    .flags = group->flags & CHIME_KEEP };
-	int err = fill_and_count_in(pool, submission, &timeout);
+	int err = fill(pool, submission, &timeout);
 	chime_id id;
 
-	if (err)
+	if (err || (err = submit_count_in(pool, submission, false)))
 		return err;
 	/* Pairs with evict_for_place(). */
 	if (group->max_running && pool->is_bounded &&

@@ -110,6 +110,10 @@ static void collect_branches(struct bounds_pass *pass, int64_t limit)
 	pass->is_complete &= i == pass->chunk_count;
 	pass->chunk_count = i;
 	pass->branch_count = count;
+	for (i = 0; i < count; i++) {
+		__builtin_prefetch(branch_leaves(pass->branches[i]), 1);
+		__builtin_prefetch(branch_leaves(pass->branches[i]) + BRANCH_LEAVES / 2, 1);
+	}
 }
 
 static void collect_leaves(struct bounds_pass *pass, int64_t limit)

@@ -11,6 +11,11 @@ static uint32_t prev_of(struct slot *slot)
 	return atomic_load_explicit(&slot_field(slot, queue_prev), memory_order_relaxed);
 }
 
+static void set_head(struct queue *queue, uint32_t head)
+{
+	atomic_store_explicit(&queue->head, head, memory_order_relaxed);
+}
+
 void queue_take_arrivals(struct shard *shard)
 {
 	uint32_t newest = stack_take(&shard->arrivals), newer = SLOT_NONE;
@@ -31,7 +36,7 @@ void queue_take_arrivals(struct shard *shard)
 		newer = number;
 	}
 	if (queue->tail == SLOT_NONE)
-		queue->head = newer;
+		set_head(queue, newer);
 	else
 		slot_field(index_slot(shard->index, queue->tail), queue_next) = newer;
 	queue->tail = newest;
@@ -40,7 +45,7 @@ void queue_take_arrivals(struct shard *shard)
 /* What comes before the head is never read, so this touches no other slot. */
 static void remove_head(struct queue *queue, uint32_t next)
 {
-	queue->head = next;
+	set_head(queue, next);
 	if (next == SLOT_NONE)
 		queue->tail = SLOT_NONE;
 }
@@ -52,7 +57,7 @@ bool queue_remove(struct shard *shard, struct slot *slot)
 
 	if (prev & QUEUE_ARRIVING)
 		return false;
-	if (slot_number(slot) == queue->head) {
+	if (slot_number(slot) == queue_head(shard)) {
 		remove_head(queue, next);
 		return true;
 	}
@@ -70,7 +75,7 @@ static bool recheck_if_empty(struct shard *shard)
 	uint32_t maybe = QUEUED_MAYBE;
 
 	queue_take_arrivals(shard);
-	if (shard->queue.head != SLOT_NONE)
+	if (queue_head(shard) != SLOT_NONE)
 		return false;
 	if (atomic_load(&shard->has_queued) == QUEUED_NO)
 		return true;
@@ -81,8 +86,8 @@ static bool recheck_if_empty(struct shard *shard)
 	queue_take_arrivals(shard);
 	racy_point();
 	atomic_compare_exchange_strong(&shard->has_queued, &maybe,
-				       shard->queue.head == SLOT_NONE ? QUEUED_NO : QUEUED_YES);
-	return shard->queue.head == SLOT_NONE;
+				       queue_head(shard) == SLOT_NONE ? QUEUED_NO : QUEUED_YES);
+	return queue_head(shard) == SLOT_NONE;
 }
 
 /* Unlinks the tasks at the head that are no longer pending. Returns the first that is, or NULL. */
@@ -91,8 +96,8 @@ static struct slot *pending_head(struct shard *shard, uint64_t *state)
 	struct slot_batch freed = { .keeps_memory = true };
 	struct slot *found = NULL;
 
-	while (!found && (shard->queue.head != SLOT_NONE || !recheck_if_empty(shard))) {
-		struct slot *slot = index_slot(shard->index, shard->queue.head);
+	while (!found && (queue_head(shard) != SLOT_NONE || !recheck_if_empty(shard))) {
+		struct slot *slot = index_slot(shard->index, queue_head(shard));
 		/* First, as the slot may be freed once it is unlinked. */
 		uint32_t next = slot_field(slot, queue_next);
 
@@ -168,7 +173,7 @@ uint32_t queue_note(struct shard *shard, struct noted_task *tasks, uint32_t most
 	uint32_t count = 0;
 
 	ASSERT(shard_is_locked(shard));
-	for (uint32_t number = shard->queue.head; count < most && number != shard->queue.tail;) {
+	for (uint32_t number = queue_head(shard); count < most && number != shard->queue.tail;) {
 		struct slot *slot = index_slot(shard->index, number);
 
 		__builtin_prefetch(slot, 1);
@@ -183,4 +188,22 @@ uint32_t queue_note(struct shard *shard, struct noted_task *tasks, uint32_t most
 			return i;
 	}
 	return count;
+}
+
+bool queue_claim_lone(struct shard *shard, struct noted_task *task)
+{
+	uint64_t seen = atomic_load(&shard->arrivals);
+
+	if (!queue_has_lone_arrival(shard, seen))
+		return false;
+	task->slot = index_slot(shard->index, stack_newest(seen));
+	task->state = task_state(task->slot);
+	if (!state_is_queued(task->state) || task->state & TASK_LIMITED ||
+	    !atomic_compare_exchange_strong(&shard->arrivals, &seen, STACK_EMPTY))
+		return false;
+	if (likely(task_claim_lone(task->slot, &task->state)))
+		return true;
+	/* It has changed, and only the lock's holder may unlink it now. */
+	queue_push(shard, task->slot);
+	return false;
 }

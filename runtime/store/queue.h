@@ -26,6 +26,11 @@ static inline void queue_set_prev(struct slot *slot, uint32_t prev)
 	atomic_store_explicit(&slot_field(slot, queue_prev), prev, memory_order_relaxed);
 }
 
+static inline uint32_t queue_head(struct shard *shard)
+{
+	return atomic_load_explicit(&shard->queue.head, memory_order_relaxed);
+}
+
 /* ---- For producers ---- */
 
 /* Comes before the task is pending, as it may be cancelled before it is pushed. */
@@ -73,6 +78,17 @@ struct noted_task {
 
 /* Up to @most of the oldest, but never the newest: .has_queued must stay true after them. */
 uint32_t queue_note(struct shard *shard, struct noted_task *tasks, uint32_t most, int64_t limit);
+
+/* ---- For a runner without the lock ---- */
+
+/* A splice that is in progress can hide older tasks, so this is not for a FIFO pool. */
+static inline bool queue_has_lone_arrival(struct shard *shard, uint64_t arrivals)
+{
+	return stack_length(arrivals) == 1 && queue_head(shard) == SLOT_NONE;
+}
+
+/* Takes that one task off the arrivals and claims it. The caller counts it as removed. */
+bool queue_claim_lone(struct shard *shard, struct noted_task *task);
 
 #pragma GCC visibility pop
 

@@ -38,7 +38,8 @@ struct timers {
 
 /* [lock] Slot numbers, or SLOT_NONE. */
 struct queue {
-	uint32_t head, tail;
+	_Atomic uint32_t head; /* [any] reads, as a hint */
+	uint32_t tail;
 };
 
 enum has_queued {

@@ -59,7 +59,10 @@ enum stage {
 #define TASK_SLEPT_IN BIT(24) /* a group whose timeout some chime_sleep() has gone by */
 #define TASK_GROUPED (TASK_GROUP | TASK_MEMBER)
 
-/* Bit 25 is unused. Then come the top of its sequence number, and its generation. */
+/* Some call, other than the one that made it, may have yet to lower the bounds to its deadline. */
+#define TASK_MOVED BIT(25)
+
+/* Then come the top of its sequence number, and its generation. */
 #define TASK_SEQUENCE_SHIFT 26
 #define TASK_SEQUENCE (UINT64_C(0x3f) << TASK_SEQUENCE_SHIFT)
 #define TASK_GENERATION_SHIFT 32

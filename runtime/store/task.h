@@ -213,7 +213,7 @@ static inline bool task_promote(struct slot *slot, struct snapshot seen)
 
 static inline bool task_defer(struct slot *slot, uint64_t seen)
 {
-	return swap_word(slot, ON_DEFER, seen, (seen & ~TASK_IN_HEAP) | TASK_DEFERRED);
+	return swap_word(slot, ON_DEFER, seen, (seen & ~TASK_IN_HEAP) | TASK_DEFERRED | TASK_MOVED);
 }
 
 /* Takes it off its @link. Any reset would have cleared TASK_IN_HEAP, so the word is enough. */
@@ -228,6 +228,13 @@ static inline bool task_claim(struct slot *slot, uint64_t *seen, uint64_t link)
 static inline bool task_claim_in_batch(struct slot *slot, uint64_t *seen)
 {
 	return update_word(slot, ON_CLAIM_IN_BATCH, seen, with_stage(*seen, STAGE_RUNNING));
+}
+
+/* For whoever has taken it off the arrivals. */
+static inline bool task_claim_lone(struct slot *slot, uint64_t *seen)
+{
+	return update_word(slot, ON_CLAIM_LONE, seen,
+			   with_stage(*seen & ~TASK_IN_QUEUE, STAGE_RUNNING));
 }
 
 /* Claims it out of turn, for a worker that waits for it. */
@@ -248,8 +255,9 @@ static inline bool task_start(struct slot *slot, uint64_t *seen)
 
 static inline bool task_resume(struct slot *slot, uint64_t *seen)
 {
-	return update_word(slot, ON_RESUME, seen,
-			   as_pending(*seen & TASK_QUEUED ? *seen : *seen | TASK_TURN));
+	return update_word(
+		slot, ON_RESUME, seen,
+		as_pending(*seen & TASK_QUEUED ? *seen : *seen | TASK_TURN | TASK_MOVED));
 }
 
 /*
@@ -261,6 +269,7 @@ static inline bool task_reset(struct slot *slot, struct snapshot *seen, struct s
 	const uint64_t taken = TASK_AT_ONCE | TASK_SOONER | TASK_SEQUENCE;
 
 	next.state = (as_detached(seen->state) & ~(taken | TASK_TURN)) | (next.state & taken);
+	next.state |= TASK_MOVED;
 	if (stage_of(seen->state) == STAGE_WAITING) {
 		next.state = as_pending(next.state);
 		return update_pair(slot, ON_RESUME, seen, next);
@@ -268,6 +277,13 @@ static inline bool task_reset(struct slot *slot, struct snapshot *seen, struct s
 	if (stage_of(seen->state) == STAGE_RUNNING)
 		next.state = (next.state & ~TASK_QUEUED) | TASK_EXTRA | TASK_AGAIN;
 	return update_pair(slot, ON_RESET, seen, next);
+}
+
+/* The same for a far timer that has not TASK_MOVED, and a later deadline. Its bounds hold. */
+static inline bool task_postpone(struct slot *slot, struct snapshot seen, struct snapshot next)
+{
+	next.state |= seen.state & ~(TASK_AT_ONCE | TASK_SEQUENCE);
+	return swap_pair(slot, ON_RESET, seen, next);
 }
 
 /* A reset that changes nothing. The task's next run still sees what the caller has written. */
@@ -282,7 +298,8 @@ static inline bool task_rearm(struct slot *slot, struct snapshot seen, int64_t d
 	uint64_t state =
 		seen.state & ~(seen.state & TASK_AGAIN ? TASK_AGAIN | TASK_SOONER : TASK_AT_ONCE);
 
-	return swap_pair(slot, ON_REARM, seen, (struct snapshot){ as_pending(state), deadline });
+	return swap_pair(slot, ON_REARM, seen,
+			 (struct snapshot){ as_pending(state) | TASK_MOVED, deadline });
 }
 
 /* ---- On the way out ---- */

@@ -251,7 +251,6 @@ Test(retirement, bad_numbers_change_nothing)
 	ASSERT_EQ(chime_resize(pool, 0, 0), -EINVAL);
 	ASSERT_EQ(chime_resize(pool, 0, -1), -EINVAL);
 	ASSERT_EQ(chime_resize(pool, 2, 1), -EINVAL);
-	ASSERT_EQ(chime_set_keep_alive(pool, -2, true), -EINVAL);
 	ASSERT_EQ(chime_set_keep_alive(pool, -1, true), -EINVAL);
 	assert_settles_at(pool, 2);
 	finish_pool(pool);

@@ -12,6 +12,7 @@
  *           ORDER: one thread arms both
  *           RESET: one thread arms one, and resets it
  *           REORDER: one thread arms both, and resets the first
+ *           TWICE: one thread arms one, and then two reset it
  *   LEAVES  1: the two slots share a leaf; 2: each has its own
  *   LAST    deadlines run from 1 to this: 1 or 2
  *   READER  1: a thread reads the shard's earliest time
@@ -21,6 +22,7 @@
 #define ORDER 2
 #define RESET 3
 #define REORDER 4
+#define TWICE 5
 #ifndef SCENE
 #define SCENE RACE
 #endif
@@ -36,7 +38,7 @@
 #ifndef STALE
 #define STALE 0
 #endif
-#if SCENE == RACE
+#if SCENE == RACE || SCENE == TWICE
 #define PRODUCERS 2
 #else
 #define PRODUCERS 1
@@ -296,8 +298,12 @@ inline pick_deadline() {
 	fi
 }
 
-inline note_return(n) {
-	d_step { promised[n] = (load(SLOT(n)) -> due : FOREVER); due = 0 }
+/* Unless another call has moved the timer since. */
+inline note_return(n, sequence) {
+	d_step {
+		promised[n] = (load(SLOT(n)) >> 1 == timer(due, sequence) >> 1 -> due : promised[n]);
+		due = 0
+	}
 }
 
 inline arm(n, sequence) {
@@ -308,20 +314,30 @@ inline arm(n, sequence) {
 	store_with_barrier(SLOT(n), timer(due, sequence));
 #endif
 	timers_announce(n, due);
-	note_return(n)
+	note_return(n, sequence)
 }
+
+bit moved[2]; /* TASK_MOVED */
+#ifdef BROKEN_MOVED
+#define only_postpones(n) (is_far(memory[SLOT(n)]) && due >= due_of(memory[SLOT(n)]))
+#else
+#define only_postpones(n) (is_far(memory[SLOT(n)]) && due >= due_of(memory[SLOT(n)]) && !moved[n])
+#endif
 
 inline reset(n, sequence) {
 	pick_deadline();
 	if
+	:: d_step { only_postpones(n); memory[SLOT(n)] = timer(due, sequence); relax(n, due) };
+		note_return(n, sequence)
 	:: d_step {
-		memory[SLOT(n)];
+		memory[SLOT(n)] && !only_postpones(n);
 		memory[SLOT(n)] = timer(due, sequence);
+		moved[n] = 1;
 		relax(n, due)
 	   };
 		timers_announce(n, due);
-		note_return(n)
-	:: else -> due = 0
+		note_return(n, sequence)
+	:: d_step { !memory[SLOT(n)]; due = 0 }
 	fi
 }
 
@@ -330,6 +346,12 @@ active [PRODUCERS] proctype producer() {
 
 #if SCENE == RACE
 	arm(mine, 0)
+#elif SCENE == TWICE
+	if
+	:: mine == 0 -> arm(0, 0)
+	:: else -> end: promised[0] != FOREVER
+	fi;
+	reset(0, (1 + mine))
 #elif SCENE == RESET
 	arm(0, 0);
 	reset(0, 1)
