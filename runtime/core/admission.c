@@ -2,6 +2,7 @@
 #include "core/admission.h"
 
 #include "core/callback.h"
+#include "core/group_ops.h"
 
 static int64_t queued_in(uint64_t load)
 {
@@ -19,10 +20,17 @@ static int64_t free_of(int64_t workers, uint64_t load)
 	return time_max(workers - (int64_t)(load / LOAD_BUSY), 0);
 }
 
-/* How many of the queued tasks have no worker for them; or, below zero, the reverse. */
-static int64_t waiting(int64_t workers, uint64_t load)
+struct backlog {
+	int64_t unserved; /* queued tasks that lack only a worker; below zero, spare workers */
+	int64_t places;	  /* that are taken: by those, and by the members that lack their turn */
+};
+
+static struct backlog backlog_of(struct chime_pool *pool, int64_t workers, uint64_t load)
 {
-	return queued_in(load) - free_of(workers, load);
+	int64_t lacking = time_min(atomic_load(&pool->admission.lacking_turn), queued_in(load));
+	int64_t unserved = queued_in(load) - lacking - free_of(workers, load);
+
+	return (struct backlog){ unserved, lacking + time_max(unserved, 0) };
 }
 
 uint32_t admission_free_workers(struct chime_pool *pool)
@@ -32,19 +40,25 @@ uint32_t admission_free_workers(struct chime_pool *pool)
 
 bool admission_is_overfull(struct chime_pool *pool)
 {
-	return pool->is_bounded &&
-	       waiting(workers_to_count_on(pool), atomic_load(&pool->admission.load)) >
-		       pool->config.queue_capacity;
+	struct backlog backlog;
+
+	if (!pool->is_bounded)
+		return false;
+	backlog = backlog_of(pool, workers_to_count_on(pool), atomic_load(&pool->admission.load));
+	return backlog.unserved > 0 && backlog.places > pool->config.queue_capacity;
 }
 
-static bool take_place(struct chime_pool *pool, int64_t workers, int64_t capacity)
+static bool take_place(struct chime_pool *pool, int64_t workers, int64_t capacity, bool may_start)
 {
 	uint64_t load = atomic_load(&pool->admission.load);
 
-	while (waiting(workers, load) < capacity)
-		if (atomic_compare_exchange_weak(&pool->admission.load, &load, load + LOAD_QUEUED))
-			return true;
-	return false;
+	do {
+		struct backlog backlog = backlog_of(pool, workers, load);
+
+		if (backlog.places >= capacity && !(may_start && backlog.unserved < 0))
+			return false;
+	} while (!atomic_compare_exchange_weak(&pool->admission.load, &load, load + LOAD_QUEUED));
+	return true;
 }
 
 /*
@@ -60,14 +74,14 @@ static bool take_place_or_grow(struct chime_pool *pool, int64_t capacity, _Atomi
 		int started;
 
 		racy_point();
-		if (take_place(pool, workers, capacity))
+		if (take_place(pool, workers, capacity, true))
 			return true;
 		if (workers >= atomic_load(limit))
 			return false;
 		started = worker_set_start(&pool->workers, limit, false);
 		request->has_no_worker = started < 0 && !worker_set_size(&pool->workers);
 		if (started < 0)
-			return take_place(pool, worker_set_size(&pool->workers), capacity);
+			return take_place(pool, worker_set_size(&pool->workers), capacity, true);
 		if (started) {
 			request->started_worker = true;
 			eventcount_signal(&pool->admission.room);
@@ -81,9 +95,14 @@ bool admission_try_queue(struct chime_pool *pool, struct admission_request *requ
 	_Atomic uint32_t *before_queueing =
 		pool->config.flags & CHIME_QUEUE_FIRST ? &set->floor : &set->max;
 
-	if (!take_place_or_grow(pool, 0, before_queueing, request) &&
-	    !take_place_or_grow(pool, pool->config.queue_capacity, &set->max, request))
+	if (request->group && pool->groups->must_wait(request->group, request->group_id)) {
+		if (!take_place(pool, workers_to_count_on(pool), pool->config.queue_capacity,
+				false))
+			return false;
+	} else if (!take_place_or_grow(pool, 0, before_queueing, request) &&
+		   !take_place_or_grow(pool, pool->config.queue_capacity, &set->max, request)) {
 		return false;
+	}
 	request->decision = DECISION_QUEUE;
 	return true;
 }
@@ -183,7 +202,6 @@ static bool admit(struct chime_pool *pool, bool queued, struct admission_request
 
 int admission_admit(struct chime_pool *pool, bool queued, struct admission_request *request)
 {
-	*request = (struct admission_request){ .decision = DECISION_TIMER };
 	if (admit(pool, queued, request))
 		return 0;
 	return pool_mode(pool) & MODE_SHUT ? -ESHUTDOWN : -EAGAIN;

@@ -4,7 +4,8 @@
  *
  * The queue has room while fewer tasks are queued than its capacity plus the free workers. So a
  * task that finds a worker idle, or starts one, takes up no place, and a capacity of zero is a
- * hand-off.
+ * hand-off. A member that lacks its group's turn is of no use to a worker, and always takes a
+ * place.
  */
 #ifndef CHIME_CORE_ADMISSION_H
 #define CHIME_CORE_ADMISSION_H
@@ -25,6 +26,8 @@ enum decision {
 };
 
 struct admission_request {
+	struct slot *group; /* that a queued task is to join, or NULL; set by the caller */
+	chime_id group_id;
 	enum decision decision;
 	bool started_worker;
 	bool has_no_worker; /* and none would start, so there is nothing to wait for */

@@ -17,6 +17,7 @@ struct submission;
 
 struct group_ops {
 	/* A member's way in, on a pool with limits or hooks. */
+	bool (*must_wait)(struct slot *group, chime_id id);
 	int (*join)(struct chime_pool *pool, struct submission *submission,
 		    const struct chime_task *task, bool runs_here);
 	void (*unjoin)(struct chime_pool *pool, const struct submission *submission);

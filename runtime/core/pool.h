@@ -37,6 +37,7 @@ enum mode {
 struct admission {
 	_Atomic int64_t tasks;	       /* [any] pending or running */
 	_Atomic uint64_t load;	       /* [any] queued tasks, and above them the busy workers */
+	_Atomic int64_t lacking_turn;  /* [any] those of the queued that no worker may take yet */
 	_Atomic uint32_t on_full;      /* [any] in place of the config's */
 	_Atomic int64_t block_timeout; /* [any] likewise */
 	_Atomic bool has_limited; /* [any] sets: some queued tasks may be in no shard's queue */

@@ -166,7 +166,7 @@ static void end_victim(struct chime_pool *pool, struct held_task *victim)
 chime_id submit_limited(struct chime_pool *pool, struct submission submission,
 			const struct chime_task *task)
 {
-	struct admission_request request;
+	struct admission_request request = { .group = submission.group, .group_id = task->group };
 	struct held_task victim = { 0 };
 	chime_id id;
 	int err;

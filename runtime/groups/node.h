@@ -39,7 +39,8 @@ enum group_flag {
 enum member_mark {
 	MARK_PARITY = 1 << 0,
 	MARK_SWEPT = 1 << 1,
-	MARK_OVERDUE = 1 << 2, /* and counted as such in its shard */
+	MARK_OVERDUE = 1 << 2,	  /* and counted as such in its shard */
+	MARK_LACKS_TURN = 1 << 3, /* and counted as such for .queue_capacity */
 };
 
 #define HAS_TURN UINT32_MAX

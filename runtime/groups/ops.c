@@ -8,6 +8,7 @@
 #include "groups/start.h"
 
 const struct group_ops group_ops = {
+	.must_wait = turn_must_wait,
 	.join = member_join,
 	.unjoin = member_unjoin,
 	.committed = member_committed,

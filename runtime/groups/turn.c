@@ -2,6 +2,7 @@
 /* Taking turns, and passing them on. */
 #include "groups/turn.h"
 
+#include "core/admission.h"
 #include "core/callback.h"
 #include "groups/waiters.h"
 #include "store/queue.h"
@@ -41,6 +42,44 @@ static void vacate(struct group_node *group)
 	group->running = group->max_running == 1 ? 0 : group->running - 1;
 }
 
+/* Signals even if nothing changes: a blocked caller may be waiting for the turn to be free. */
+static void set_lacks_turn(struct chime_pool *pool, struct slot *member, bool lacks)
+{
+	struct node *node = node_of(member);
+
+	if (likely(!pool->is_bounded))
+		return;
+	lacks = lacks && task_state(member) & TASK_QUEUED;
+	if (lacks == !(node->marks & MARK_LACKS_TURN)) {
+		node->marks ^= MARK_LACKS_TURN;
+		atomic_fetch_add(&pool->admission.lacking_turn, lacks ? 1 : -1);
+	}
+	eventcount_signal(&pool->admission.room);
+}
+
+/* In @group, if it has a limit, and those outside it. */
+static bool has_free_turns(struct slot *group)
+{
+	if (!as_group(group)->max_running)
+		group = limit_of(group);
+	for (; group; group = limit_of(group))
+		if (as_group(group)->waiters || !has_room(as_group(group)))
+			return false;
+	return true;
+}
+
+bool turn_must_wait(struct slot *group, chime_id id)
+{
+	struct node *lock = group_lock(group, id);
+	bool must_wait;
+
+	if (!lock)
+		return false;
+	must_wait = !(group_flags(group) & GROUP_ENDED) && !has_free_turns(group);
+	group_unlock(lock);
+	return must_wait;
+}
+
 /* In @group and those outside it. */
 static bool take_turns(struct chime_pool *pool, struct slot *member, struct slot *group)
 {
@@ -50,11 +89,13 @@ static bool take_turns(struct chime_pool *pool, struct slot *member, struct slot
 		if (node->waiters || !has_room(node)) {
 			as_task(member)->waits_in = ref_of(group);
 			waiters_add(pool, &node->waiters, member);
+			set_lacks_turn(pool, member, true);
 			return false;
 		}
 		occupy(node, member);
 	}
 	as_task(member)->waits_in = HAS_TURN;
+	set_lacks_turn(pool, member, false);
 	return true;
 }
 
@@ -68,9 +109,8 @@ bool turn_take_at_once(struct chime_pool *pool, struct slot *member, struct node
 {
 	struct slot *serial = turn_serial_group(member);
 
-	for (struct slot *group = limit_of(member); group; group = limit_of(group))
-		if (as_group(group)->waiters || !has_room(as_group(group)))
-			return false;
+	if (!has_free_turns(group_of(member)))
+		return false;
 	turn_ask(pool, member, lock);
 	if (serial)
 		as_group(serial)->holder = ref_of(member);
@@ -126,6 +166,7 @@ void turn_give_up(struct chime_pool *pool, struct slot *member, struct handoff *
 	}
 	as_task(member)->waits_in = 0;
 	member_set_overdue(member, false);
+	set_lacks_turn(pool, member, false);
 	for (struct slot *group = limit_of(member); group != lacking; group = limit_of(group)) {
 		vacate(as_group(group));
 		pass_turn(pool, group, handoff);
@@ -181,6 +222,8 @@ static void stop_holding(struct chime_pool *pool, struct group_node *serial,
 
 	handoff->deferred = serial->deferred ? take_deferred(pool, serial) : NULL;
 	serial->holder = handoff->deferred ? ref_of(handoff->deferred) : 0;
+	if (pool->is_bounded)
+		eventcount_signal(&pool->admission.room);
 	if (!serial->holder && serial->running && !had_turn &&
 	    as_task(slot_at(pool, serial->running))->waits_in == HAS_TURN)
 		turn_resume(slot_at(pool, serial->running), handoff);

@@ -25,6 +25,9 @@ struct handoff {
 	struct slot *deferred; /* the new holder, which this thread must end; or NULL */
 };
 
+/* Whether a member that joined now would have to wait for its turn. */
+bool turn_must_wait(struct slot *group, chime_id id);
+
 /* All of these need the lock. */
 
 /* A timer that is due and has not started is in no heap, so chime_wait_idle() goes by a count. */
