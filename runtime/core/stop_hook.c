@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "core/stop_hook.h"
 
+THREAD_LOCAL const struct stop_visit *stop_visit_innermost;
+
 static void unlist(struct stop_hook *hook)
 {
 	if (!hook->link)
@@ -42,11 +44,31 @@ void stop_hook_set(struct run_context *context, void (*stop)(void *arg), void *a
 	task_mark_held(context->callback.slot, TASK_HOOKED);
 }
 
+static void call(struct chime_pool *pool, const struct stop_hook *hook)
+{
+	struct callback callback = { .pool = pool };
+
+	racy_point();
+	callback_push(&callback);
+	hook->stop(hook->arg);
+	callback_pop(&callback);
+}
+
+static void visit(struct chime_pool *pool, struct stop_hook *hook)
+{
+	struct run_context *context = (void *)((char *)hook - offsetof(struct run_context, hook));
+	const struct stop_visit own = { stop_visit_innermost, &context->callback };
+
+	stop_visit_innermost = &own;
+	call(pool, hook);
+	stop_visit_innermost = own.outer;
+	visitors_leave(&hook->callers);
+}
+
 /* A run outlasts a call on its own thread, which it therefore never waits for. */
 static bool call_one(struct chime_pool *pool, chime_id id)
 {
-	struct callback callback = { .pool = pool };
-	struct stop_hook *hook, taken = { 0 };
+	struct stop_hook *hook;
 	bool is_visit = false;
 
 	pthread_mutex_lock(&pool->stop_hooks.lock);
@@ -54,22 +76,16 @@ static bool call_one(struct chime_pool *pool, chime_id id)
 		hook = hook->next;
 	if (hook) {
 		unlist(hook);
-		taken.stop = hook->stop;
-		taken.arg = hook->arg;
 		is_visit = !callback_of_task(pool, hook->id);
 	}
 	if (is_visit)
 		visitors_enter(&hook->callers);
 	pthread_mutex_unlock(&pool->stop_hooks.lock);
-	if (!hook)
-		return false;
-	racy_point();
-	callback_push(&callback);
-	taken.stop(taken.arg);
-	callback_pop(&callback);
 	if (is_visit)
-		visitors_leave(&hook->callers);
-	return true;
+		visit(pool, hook);
+	else if (hook)
+		call(pool, hook);
+	return hook;
 }
 
 void stop_hook_call(struct chime_pool *pool, chime_id id)

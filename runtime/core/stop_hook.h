@@ -14,8 +14,8 @@
 /* [lock]: that of the pool's list. */
 struct stop_hook {
 	struct stop_hook *next, **link; /* [lock] .link is NULL unless it is listed */
-	void (*stop)(void *arg);	/* [lock] */
-	void *arg;			/* [lock] */
+	void (*stop)(void *arg);	/* [fixed] */
+	void *arg;			/* [fixed] */
 	chime_id id;			/* [fixed] */
 	struct visitors callers;	/* the other threads that are in .stop */
 };
@@ -25,6 +25,14 @@ struct run_context {
 	struct callback callback;
 	struct stop_hook hook;
 };
+
+/* Another thread's run, which cannot end until this thread has returned from its .stop. */
+struct stop_visit {
+	const struct stop_visit *outer;
+	const struct callback *run;
+};
+
+extern THREAD_LOCAL const struct stop_visit *stop_visit_innermost;
 
 /* These two are for the run's own thread. They wait for a call that another thread is making. */
 void stop_hook_set(struct run_context *context, void (*stop)(void *arg), void *arg);

@@ -2,6 +2,7 @@
 #include "groups/cancel.h"
 
 #include "core/cancel.h"
+#include "groups/deadlock.h"
 #include "groups/end.h"
 #include "groups/list.h"
 
@@ -117,6 +118,11 @@ static bool cancel_group(struct chime_pool *pool, struct slot *group, chime_id i
 	if (!lock)
 		return false;
 	mark_cancelled(group, flags, CHIME_FOREVER);
+	/* If each member's .done cancelled the group and joined its sweep, they would all nest. */
+	if (group_flags(group) & GROUP_SWEEPING && is_in_member_of(pool, group, id)) {
+		group_unlock(lock);
+		return true;
+	}
 	group_change_flags(group, GROUP_SWEEPING, 0);
 	sweep_locked(pool, group, id, lock);
 	return true;

@@ -266,6 +266,8 @@ static bool end_counted(struct chime_pool *pool, struct held_task *task, struct 
 
 bool member_end(struct chime_pool *pool, struct held_task *task, struct ending ending)
 {
+	if (pool_is_inherited(pool)) /* .decorate has forked, and any lock may be held for good. */
+		return true;
 	end_count(pool, task, ending.outcome);
 	return end_counted(pool, task, ending);
 }
@@ -279,13 +281,13 @@ void member_end_deferred(struct chime_pool *pool, struct slot *member)
 static int try_seize(struct chime_pool *pool, struct slot *member, struct held_task *task,
 		     struct snapshot *seen)
 {
-	struct slot *serial =
-		needs_holding(member, task_state(member)) ? turn_serial_group(member) : NULL;
+	struct slot *serial;
 
 	do {
 		*seen = task_read(member);
 		if (stage_of(seen->state) == STAGE_ENDED)
 			return -ENOENT;
+		serial = needs_holding(member, seen->state) ? turn_serial_group(member) : NULL;
 		if (!state_is_pending(seen->state) ||
 		    (serial && as_group(serial)->holder && !turn_is_held_here(pool, serial)))
 			return -EBUSY;

@@ -168,9 +168,12 @@ void member_unjoin(struct chime_pool *pool, const struct submission *submission)
 
 void member_committed(struct chime_pool *pool, struct slot *slot, chime_id id)
 {
-	struct node *lock = task_state(slot) & TASK_MEMBER ? member_lock(slot, id) : NULL;
 	struct handoff handoff = { 0 };
+	struct node *lock;
 
+	if (pool_is_inherited(pool)) /* .decorate has forked, and the lock may be held for good. */
+		return;
+	lock = task_state(slot) & TASK_MEMBER ? member_lock(slot, id) : NULL;
 	if (lock) {
 		if (stage_of(task_state(slot)) == STAGE_WAITING && task_state(slot) & TASK_QUEUED &&
 		    !as_task(slot)->waits_in && turn_ask(pool, slot, lock))

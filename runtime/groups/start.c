@@ -85,7 +85,8 @@ static bool claim_queued(struct slot *member, struct snapshot *seen, bool steals
 	if (!lock)
 		return false;
 	serial = turn_serial_group(member);
-	claimed = !has_holder(serial) &&
+	/* Once it has ended, this lock may not be the serial group's. */
+	claimed = state_is_queued(task_state(member)) && !has_holder(serial) &&
 		  (steals ? task_steal(member, seen) : task_claim_in_batch(member, &seen->state));
 	if (claimed)
 		hold(serial, member);

@@ -3,7 +3,6 @@
 #include "groups/turn.h"
 
 #include "core/admission.h"
-#include "core/callback.h"
 #include "groups/waiters.h"
 #include "store/queue.h"
 
@@ -175,9 +174,9 @@ void turn_give_up(struct chime_pool *pool, struct slot *member, struct handoff *
 
 /* ---- The holder ---- */
 
-bool turn_is_held_here(struct chime_pool *pool, struct slot *serial)
+bool turn_is_held_by(struct chime_pool *pool, struct slot *serial, const struct callback *callback)
 {
-	for (struct callback *callback = callback_innermost; callback; callback = callback->outer)
+	for (; callback; callback = callback->outer)
 		if (callback->pool == pool && callback->slot &&
 		    ref_of(callback->slot) == as_group(serial)->holder)
 			return true;

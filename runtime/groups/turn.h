@@ -11,6 +11,7 @@
 #ifndef CHIME_GROUPS_TURN_H
 #define CHIME_GROUPS_TURN_H
 
+#include "core/callback.h"
 #include "groups/lock.h"
 
 #pragma GCC visibility push(hidden)
@@ -60,8 +61,13 @@ void turn_leave(struct chime_pool *pool, struct slot *member, uint64_t state,
 /* The outermost serial group that @member is in, or NULL. */
 struct slot *turn_serial_group(struct slot *member);
 
-/* Whether this thread is in a callback of that group's holder. */
-bool turn_is_held_here(struct chime_pool *pool, struct slot *serial);
+/* Whether @callback, or one outside it, is for that group's holder. */
+bool turn_is_held_by(struct chime_pool *pool, struct slot *serial, const struct callback *callback);
+
+static inline bool turn_is_held_here(struct chime_pool *pool, struct slot *serial)
+{
+	return turn_is_held_by(pool, serial, callback_innermost);
+}
 
 /* Makes @member the holder, if there is none. Returns whether this thread may call its .done. */
 bool turn_try_hold(struct chime_pool *pool, struct slot *serial, struct slot *member);

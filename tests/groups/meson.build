@@ -13,6 +13,7 @@ criterion_tests += executable(
     'outcomes.c',
     'pool.c',
     'races.c',
+    'reentry.c',
     'rest.c',
     'scale.c',
     'tasks.c',

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: MIT */
+/* Callbacks that call back into the cancel that they were called from. */
+#include "groups.h"
+
+SUITE(reentry);
+
+#define MEMBERS 400
+
+struct connection {
+	struct chime_pool *pool;
+	chime_id group;
+	int ends, refusals, depth, deepest;
+};
+
+static void close_on_any_end(void *arg, chime_id id, enum chime_state end, int result)
+{
+	struct connection *conn = arg;
+
+	(void)id, (void)end, (void)result;
+	conn->ends++;
+	if (++conn->depth > conn->deepest)
+		conn->deepest = conn->depth;
+	conn->refusals += chime_cancel(conn->pool, conn->group) == -EBUSY;
+	conn->depth--;
+}
+
+static void cancel_from_each_done(int max_running, bool are_groups)
+{
+	struct chime_pool *pool = bare_pool();
+	struct record record = { 0 };
+	struct connection conn = { .pool = pool };
+	chime_id last = 0;
+
+	conn.group = GROUP(pool, WATCHED(&record), .max_running = max_running);
+	for (int i = 0; i < MEMBERS; i++)
+		last = are_groups ? GROUP(pool, close_on_any_end, &conn, .group = conn.group)
+				  : SCHEDULE(pool, do_nothing, &conn, close_on_any_end, HOUR,
+					     .group = conn.group);
+	ASSERT_EQ(chime_cancel(pool, last), 0);
+	ASSERT_EQ(conn.ends, MEMBERS);
+	ASSERT_EQ(conn.refusals, MEMBERS);
+	ASSERT_EQ(conn.deepest, 2);
+	ASSERT_OUTCOME(&record, CHIME_CANCELLED, 0);
+	finish_groups(pool);
+}
+
+Test(reentry, members_that_each_cancel_their_group_do_not_nest)
+{
+	for (int max_running = 0; max_running <= 2; max_running++) {
+		cancel_from_each_done(max_running, false);
+		cancel_from_each_done(max_running, true);
+	}
+}
+
+struct stopped {
+	struct chime_pool *pool;
+	chime_id awaited[3]; /* the task, its group, and a member that needs its turn */
+	int results[3];
+	struct gate gate;
+};
+
+static void wait_for_each(void *arg)
+{
+	struct stopped *stopped = arg;
+
+	for (int i = 0; i < COUNT_OF(stopped->awaited); i++)
+		stopped->results[i] = chime_wait(stopped->pool, stopped->awaited[i], 0, NULL);
+	gate_open(&stopped->gate);
+}
+
+static int block_until_stopped(void *arg)
+{
+	struct stopped *stopped = arg;
+
+	chime_on_stop(wait_for_each, stopped);
+	gate_pass(&stopped->gate);
+	return 0;
+}
+
+Test(reentry, a_stop_cannot_wait_for_the_run_that_waits_for_it)
+{
+	struct chime_pool *pool = WORKERS(1);
+	struct stopped stopped = { .pool = pool };
+	const chime_id group = GROUP(pool, .max_running = 1, .flags = CHIME_KEEP);
+
+	stopped.awaited[0] =
+		SCHEDULE(pool, block_until_stopped, &stopped, .flags = CHIME_KEEP, .group = group);
+	stopped.awaited[1] = group;
+	stopped.awaited[2] = SCHEDULE(pool, do_nothing, .flags = CHIME_KEEP, .group = group);
+	EVENTUALLY(stopped.gate.arrived);
+	ASSERT_EQ(chime_cancel(pool, stopped.awaited[0]), -EBUSY);
+	for (int i = 0; i < COUNT_OF(stopped.results); i++)
+		ASSERT_EQ(stopped.results[i], -EDEADLK);
+	ASSERT_EQ(close_and_wait(pool, group), CHIME_COMPLETED);
+	finish_groups(pool);
+}
