@@ -3,16 +3,10 @@
  * Configs and tasks with any numbers in them, and structs of any size. Each struct is in a block
  * of exactly its stated size, so that ASan sees a byte too many.
  */
-#include <chime.h>
-#include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "fuzz.h"
-
-#define EXTRA 24
-#define FEW_WORKERS 4
+#include "config.h"
 
 static atomic_int dones; /* [any] */
 static atomic_int wakes; /* [any] */
@@ -20,85 +14,18 @@ static atomic_int wakes; /* [any] */
 /* For .done_on: a pool with no workers, and one that has been shut down. */
 static struct chime_pool *loop, *closed;
 
-/* ---- Making inputs ------------------------------------------------------- */
-
-static int64_t pick_number(void)
-{
-	static const int64_t edges[] = { CHIME_ZERO, -2,	1,
-					 2,	     3,		CHIME_WORKERS_MAX,
-					 INT32_MAX,  INT32_MIN, 1 << 20,
-					 INT64_MAX,  INT64_MIN };
-	int64_t number = 0;
-
-	switch (script_below(8)) {
-	case 5:
-		return script_below(8);
-	case 6:
-		return SCRIPT_PICK(edges);
-	case 7:
-		script_read(&number, sizeof(number));
-	}
-	return number;
-}
-
-/* Whole words only: half of a function's address would be the caller's fault. */
-static size_t pick_size(size_t known)
-{
-	return script_one_in(3) ? script_below((known + EXTRA) / 8 + 1) * 8 : known;
-}
-
-struct sized {
-	uint8_t *bytes;
-	size_t size;
-	bool too_big; /* it has a field set that the library cannot know */
-};
-
-/* Copies @fields into a block of a random size, and clears those of them that did not fit. */
-static struct sized resize(void *fields, size_t known)
-{
-	struct sized input = { .size = pick_size(known) };
-	size_t common = input.size < known ? input.size : known;
-
-	input.bytes = calloc(input.size ? input.size : 1, 1);
-	require(input.bytes, "out of memory");
-	memcpy(input.bytes, fields, common);
-	memset((uint8_t *)fields + common, 0, known - common);
-	input.too_big = input.size > known && script_one_in(2);
-	if (input.too_big)
-		input.bytes[known + script_below(input.size - known)] = 1;
-	return input;
-}
-
-/* ---- Outputs ------------------------------------------------------------- */
-
-static struct sized make_output(void)
-{
-	struct sized output = { .size = 1 + script_below(128) * 4 + script_below(4) };
-
-	output.bytes = malloc(output.size);
-	require(output.bytes, "out of memory");
-	memset(output.bytes, 0xff, output.size);
-	return output;
-}
-
-static void check_output(struct sized output, size_t known)
-{
-	require(output.bytes[0] != 0xff, "the first field was not written");
-	for (size_t i = known; i < output.size; i++)
-		require_equal(output.bytes[i], 0);
-	free(output.bytes);
-}
-
 static void check_outputs(struct chime_pool *pool, chime_id kept)
 {
 	struct sized output = make_output();
 
 	require_equal(chime_get_stats_sized(pool, (void *)output.bytes, output.size), 0);
+	require(output.bytes[0] != 0xff, "the phase was not written");
 	check_output(output, sizeof(struct chime_stats));
 	if (kept <= 0)
 		return;
 	output = make_output();
 	require_equal(chime_query_sized(pool, kept, (void *)output.bytes, output.size), 0);
+	require(output.bytes[0] != 0xff, "the state was not written");
 	check_output(output, sizeof(struct chime_status));
 }
 
@@ -114,6 +41,12 @@ static void count_done(void *arg, chime_id id, enum chime_state end, int result)
 {
 	require(arg && id > 0 && end >= CHIME_COMPLETED && result <= 0, ".done got bad arguments");
 	dones++;
+}
+
+static void count_group_done(void *arg, chime_id id, enum chime_state end, int result)
+{
+	require(!arg, "a group's .done got a bad .arg");
+	count_done(&dones, id, end, result);
 }
 
 static bool flags_are_invalid(const struct chime_task *task)
@@ -150,11 +83,32 @@ static void try_changes(struct chime_pool *pool, chime_id id, bool has_period)
 	require(!err || err == -ENOENT || err == -EBUSY || err == -EINVAL, "expedite gave %d", err);
 }
 
+static struct chime_pool *pick_target(struct chime_pool *pool)
+{
+	struct chime_pool *targets[] = { NULL, NULL, loop, pool, closed };
+
+	return SCRIPT_PICK(targets);
+}
+
+static void check_task(const struct chime_task *task, bool too_big, chime_id id)
+{
+	if (too_big)
+		require(id == -E2BIG || (id == -EINVAL && task_is_invalid(task)), "no -E2BIG");
+	else if (task_is_invalid(task))
+		require_equal(id, -EINVAL);
+	else if (join_may_give(id, task->group, task->done_on))
+		return;
+	else if (task->done_on == closed)
+		require_equal(id, -ESHUTDOWN);
+	else
+		require(id == -EAGAIN || (id > 0 && !join_must_fail(task->group, task->done_on)),
+			"a task got %" PRId64, id);
+}
+
 /* Returns whether the task is owed a .done. */
 static bool try_task(struct chime_pool *pool)
 {
 	struct chime_task task = { .run = run_once, .arg = pool, .done = count_done };
-	struct chime_pool *targets[] = { NULL, NULL, loop, pool, closed };
 	struct sized input;
 	chime_id id;
 
@@ -164,19 +118,13 @@ static bool try_task(struct chime_pool *pool)
 	task.jitter = pick_number();
 	task.priority = (int32_t)pick_number();
 	task.flags = script_one_in(2) ? script_below(256) : (uint32_t)pick_number();
-	task.done_on = SCRIPT_PICK(targets);
+	task.done_on = pick_target(pool);
+	task.group = pick_group_id();
+	task.rank = pick_number();
 	input = resize(&task, sizeof(task));
 	id = chime_schedule_sized(pool, (void *)input.bytes, input.size);
 	free(input.bytes);
-
-	if (input.too_big)
-		require(id == -E2BIG || (id == -EINVAL && task_is_invalid(&task)), "no -E2BIG");
-	else if (task_is_invalid(&task))
-		require_equal(id, -EINVAL);
-	else if (task.done_on == closed)
-		require_equal(id, -ESHUTDOWN);
-	else
-		require(id > 0 || id == -EAGAIN, "a good task got %" PRId64, id);
+	check_task(&task, input.too_big, id);
 	try_changes(pool, id, task.period);
 	check_outputs(pool, task.flags & CHIME_KEEP ? id : 0);
 	return id > 0 && task.done;
@@ -209,6 +157,7 @@ static void pick_config(struct chime_config *config)
 	config->backend = (uint32_t)pick_number();
 	choice = script_below(16);
 	config->reserved = choice == 15;
+	config->flags |= choice % 4 == 1 ? CHIME_MEASURE : 0;
 	if (config->max_workers == CHIME_ZERO ? choice >= 7 : choice == 14)
 		config->wake = count_wake;
 	config->slack = pick_number();
@@ -237,9 +186,9 @@ static bool config_is_invalid(const struct chime_config *config)
 	       config->keep_alive < CHIME_ZERO || config->queue_capacity < CHIME_ZERO ||
 	       config->max_tasks < CHIME_ZERO || config->block_timeout < CHIME_ZERO ||
 	       config->spin < CHIME_ZERO || (config->stack_size && config->stack_size < 4096) ||
-	       config->flags >= CHIME_KEEP_SIGMASK << 1 ||
-	       config->on_full > CHIME_FULL_DROP_OLDEST || config->clock > CHIME_CLOCK_MANUAL ||
-	       config->backend > CHIME_BACKEND_FUTEX || config->reserved;
+	       config->flags >= CHIME_MEASURE << 1 || config->on_full > CHIME_FULL_DROP_OLDEST ||
+	       config->clock > CHIME_CLOCK_MANUAL || config->backend > CHIME_BACKEND_FUTEX ||
+	       config->reserved;
 }
 
 /* Whether it asks for nothing that the system could refuse. */
@@ -276,8 +225,17 @@ static void use_pool(struct chime_pool *pool, const struct chime_config *config)
 	require_equal(chime_shutdown(closed, 0), 0);
 	require_equal(chime_before_wait(pool),
 		      config->max_workers == CHIME_ZERO ? CHIME_FOREVER : -EINVAL);
-	for (int i = 0; i < FEW_WORKERS && !script_over(); i++)
+	last_group = (struct last_group){ 0 };
+	for (int i = 0; i < FEW_WORKERS && !script_over(); i++) {
+		const struct chime_group group = { .done = count_group_done,
+						   .done_on = pick_target(pool) };
+
+		if (script_one_in(2))
+			owed += try_group(pool, group, closed);
 		owed += try_task(pool);
+	}
+	if (script_one_in(2))
+		try_settings(pool, config);
 	require_equal(chime_destroy(loop_goes_first ? loop : pool), 0);
 	require_equal(chime_destroy(loop_goes_first ? pool : loop), 0);
 	require_equal(chime_destroy(closed), 0);

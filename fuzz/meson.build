@@ -1,7 +1,8 @@
 # Each harness has its seeds in corpus/NAME.
 foreach name : ['backend', 'calls', 'cgroup', 'config', 'heap', 'index', 'tiers']
   runtime = name in ['calls', 'tiers'] ? small_pass_dep : chime_static_dep
-  harness = static_library(name, name + '.c', dependencies: [model_dep, runtime])
+  parts = name == 'config' ? ['config_group.c', 'config_input.c', 'config_settings.c'] : []
+  harness = static_library(name, name + '.c', parts, dependencies: [model_dep, runtime])
 
   if get_option('fuzz')
     executable('fuzz-' + name, link_whole: harness, link_args: '-fsanitize=fuzzer')

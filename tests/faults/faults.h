@@ -23,6 +23,9 @@ bool must_fail(const char *name, int error);
 /* Whether a request has failed: until then no call has an excuse. */
 bool fault_has_struck(void);
 
+/* How many there have been, while faults were on. */
+int count_requests(void);
+
 /* From now on every request succeeds. */
 void stop_faults(void);
 

@@ -34,6 +34,11 @@ bool fault_has_struck(void)
 	return *struck;
 }
 
+int count_requests(void)
+{
+	return requests;
+}
+
 void stop_faults(void)
 {
 	armed = false;

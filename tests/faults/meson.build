@@ -12,7 +12,7 @@ endforeach
 
 criterion_tests += executable(
   'faults',
-  files('injector.c', 'scenarios.c', 'wrappers.c'),
+  files('groups.c', 'injector.c', 'scenarios.c', 'tally.c', 'wrappers.c'),
   link_args: wraps,
   dependencies: [chime_static_dep, guest_dep],
 )

@@ -51,8 +51,9 @@ void check_refusal(const struct task *node, chime_id got)
 
 static bool is_in_a_race(const struct task *group)
 {
-	for_each_outer(outer, group) if (outer->spec.flags &
-					 (CHIME_FAIL_FAST | CHIME_FIRST_WINS)) return true;
+	for_each_outer(outer, group)
+		if (outer->spec.flags & (CHIME_FAIL_FAST | CHIME_FIRST_WINS))
+			return true;
 	return false;
 }
 
@@ -70,7 +71,7 @@ static void pick_group_spec(struct task *group)
 
 	group->group = script_one_in(2) && (is_live(outer) || script_one_in(8)) ? outer : NULL;
 	group->as_group.max_running = SCRIPT_PICK(limits);
-	spec->flags = (script_one_in(2) ? CHIME_KEEP : 0) |
+	spec->flags = (script_one_in(3) ? 0 : CHIME_KEEP) |
 		      (script_one_in(4) ? CHIME_FAIL_FAST : 0) |
 		      (script_one_in(5) ? CHIME_FIRST_WINS : 0);
 	spec->arg = &group->given;
@@ -148,8 +149,9 @@ void call_group_close(void)
 
 static bool some_cancel_is_incomplete(void)
 {
-	for_each_node(node) if (is_doomed(node) && node->stage <= RUNNING && is_live(node) &&
-				!node->cancelled) return true;
+	for_each_node(node)
+		if (is_doomed(node) && node->stage <= RUNNING && is_live(node) && !node->cancelled)
+			return true;
 	return false;
 }
 

@@ -63,7 +63,9 @@ static bool has_work(void)
 
 static bool may_have_a_timeout_due(void)
 {
-	for_each_group(group) if (is_live(group) && group->base <= model.now) return true;
+	for_each_group(group)
+		if (is_live(group) && group->base <= model.now)
+			return true;
 	return false;
 }
 

@@ -18,13 +18,16 @@ static int count_handed_over(void)
 {
 	int count = 0;
 
-	for_each_node(task) count += task->handed_over;
+	for_each_node(task)
+		count += task->handed_over;
 	return count;
 }
 
 static bool loop_has_terminated(void)
 {
-	for_each_node(task) if (task->spec.done_on && is_live(task)) return false;
+	for_each_node(task)
+		if (task->spec.done_on && is_live(task))
+			return false;
 	return model.loop_is_shut && !count_handed_over();
 }
 
@@ -64,8 +67,7 @@ struct chime_pool *loop_pool(void)
 /* A drop is seen only some time after it happens, so only the other ends have a known place. */
 static void check_turn(const struct task *task)
 {
-	for_each_node(other)
-	{
+	for_each_node(other) {
 		bool is_first = other->ended_at < task->ended_at && task->end != CHIME_DROPPED &&
 				!ended_together(other, task);
 
@@ -98,8 +100,7 @@ static void begin_calls(void)
 static void end_calls(int count)
 {
 	loop.may_call = false;
-	for_each_node(task)
-	{
+	for_each_node(task) {
 		if (task->handed_over && !task->spec.done && loop.calls < count) {
 			task->handed_over = false;
 			loop.calls++;
@@ -150,7 +151,8 @@ static void stop_loop(bool destroy)
 	require_equal(
 		destroy ? chime_destroy(loop.pool) : chime_shutdown_now(loop.pool, NULL, NULL), 0);
 	end_calls(count);
-	for_each_node(task) task->spec.done_on = NULL;
+	for_each_node(task)
+		task->spec.done_on = NULL;
 }
 
 void loop_close(void)

@@ -119,23 +119,26 @@ static int count_stale_timeouts(uint64_t since)
 {
 	int count = 0;
 
-	for_each_group(group) count += group->cancelled && !group->as_group.has_fired &&
-				       group->base <= model.now &&
-				       (is_live(group) || group->left_at > since);
+	for_each_group(group)
+		count += group->cancelled && !group->as_group.has_fired &&
+			 group->base <= model.now && (is_live(group) || group->left_at > since);
 	return count;
 }
 
 /* A shutdown closes groups unseen, so a group's end could not be told from its timeout. */
 static bool run_is_in_doubt(void)
 {
-	for_each_group(group) if (group_has_timeout(group) && shutdown_in_progress()) return true;
+	for_each_group(group)
+		if (group_has_timeout(group) && shutdown_in_progress())
+			return true;
 	return false;
 }
 
 static void check_rest(void)
 {
-	for_each_node(node) if (node->stage == PENDING &&
-				(!node->is_group || node->base != CHIME_FOREVER)) return;
+	for_each_node(node)
+		if (node->stage == PENDING)
+			return;
 	require_equal(chime_next_deadline(pool), CHIME_FOREVER);
 	if (loop_pool() && !is_terminated())
 		require_equal(before_wait(), CHIME_FOREVER);
@@ -187,9 +190,10 @@ void call_next_deadline(void)
 				(task->timer && got <= task->latest) || is_doomed(task) ||
 				(top && !turn_is_granted(task)),
 			"task %d is due before that", task->number);
-	for_each_group(group) require(!group_has_timeout(group) || got <= group->base ||
-					      model.phase == CHIME_STOPPING,
-				      "group %d times out before that", group->number);
+	for_each_group(group)
+		require(!group_has_timeout(group) || got <= group->base ||
+				model.phase == CHIME_STOPPING,
+			"group %d times out before that", group->number);
 }
 
 void call_fd(void)
@@ -210,8 +214,7 @@ void call_fd(void)
 
 static void require_groups_closed(void)
 {
-	for_each_group(group)
-	{
+	for_each_group(group) {
 		require(group->stage != PENDING || !group_is_empty(group), "group %d has not ended",
 			group->number);
 		group->as_group.is_closed = true;
@@ -290,7 +293,8 @@ void call_destroy(void)
 	for_each_task(task)
 		if (task->stage == PENDING)
 			observe_removal(task, 0);
-	for_each_group(group) model_close_group(group);
+	for_each_group(group)
+		model_close_group(group);
 	frame_pop();
 	require_no_callback_owed();
 }

@@ -4,7 +4,9 @@
 
 static bool should_stop(const struct task *task)
 {
-	for_each_outer(group, task) if (group_is_due(group)) return true;
+	for_each_outer(group, task)
+		if (group_is_due(group))
+			return true;
 	return task->cancelled || is_doomed(task) || model.phase == CHIME_STOPPING;
 }
 

@@ -2,6 +2,19 @@
 /* The calls that take a task's id. */
 #include "calls.h"
 
+/* One that takes turns with the callback in progress, or NULL. */
+static struct task *pick_rival(void)
+{
+	const struct task *root = top && top->task ? outermost_limit(top->task) : NULL;
+	struct task *found = NULL;
+
+	for_each_task(task)
+		if (root && task->stage == PENDING && task->id && is_inside(task, root) &&
+		    (!found || script_one_in(2)))
+			found = task;
+	return found && script_one_in(2) ? found : NULL;
+}
+
 /* Mostly a task whose callback is in progress, or a recent one; at times an id that is none. */
 static struct task *pick_task(void)
 {
@@ -11,8 +24,10 @@ static struct task *pick_task(void)
 		{ .number = -3, .id = INT64_MAX },
 	};
 	int back = (int)script_below(script_one_in(3) ? MAX_TASKS : 6);
-	struct task *task = NULL;
+	struct task *task = pick_rival();
 
+	if (task)
+		return task;
 	if (model.task_count)
 		task = &model.tasks[model.task_count - 1 - back % model.task_count];
 	for_each_frame(frame) {

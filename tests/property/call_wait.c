@@ -61,15 +61,13 @@ static void check_next(const struct task *group, chime_id got)
 		require_equal(got, task_is_gone(group) ? -ENOENT : -EINVAL);
 		return;
 	}
-	for_each_node(node)
-	{
+	for_each_node(node) {
 		if (is_to_come(node, group) && node->id == got) {
 			check_returned(node);
 			return;
 		}
 	}
-	for_each_node(node)
-	{
+	for_each_node(node) {
 		if (!is_to_come(node, group))
 			continue;
 		require(node->stage != ENDED, "%s %d has ended", kind_of(node), node->number);
@@ -120,9 +118,10 @@ static bool can_help(const struct task *awaited, bool to_its_end)
 {
 	if (!awaited->kept || !awaited->id || awaited->stage != PENDING || would_deadlock(awaited))
 		return false;
-	for_each_node(node) if (is_live(node) &&
-				(node == awaited ? to_its_end : is_inside(node, awaited)) &&
-				!needs_only_a_runner(node, awaited)) return false;
+	for_each_node(node)
+		if (is_live(node) && (node == awaited ? to_its_end : is_inside(node, awaited)) &&
+		    !needs_only_a_runner(node, awaited))
+			return false;
 	return true;
 }
 
@@ -149,8 +148,7 @@ void call_help(void)
 
 	if (this_thread != WORKER_THREAD || model.phase == CHIME_STOPPING || shutdown_in_progress())
 		return;
-	for_each_node(node)
-	{
+	for_each_node(node) {
 		bool to_its_end = !node->is_group || (node->as_group.is_closed && groups_only);
 
 		if ((node->is_group || !groups_only) && can_help(node, to_its_end)) {
@@ -163,16 +161,20 @@ void call_help(void)
 /* What seldom comes about by chance: a batch, and then a wait for it. */
 void call_fork_and_join(void)
 {
-	struct task *group = &model.groups[model.group_count];
+	struct task *group = &model.groups[model.group_count], *last;
 
 	call_group_open();
 	if (group == &model.groups[model.group_count])
 		return;
 	for (int count = 1 + (int)script_below(5); count > 0; count--)
 		call_schedule_in(group, true);
-	if (script_one_in(2))
+	if (!script_one_in(3))
 		close_group(group);
-	if (this_thread == WORKER_THREAD && model.phase == CHIME_ACCEPTING &&
-	    can_help(group, group->as_group.is_closed))
+	if (this_thread != WORKER_THREAD || model.phase != CHIME_ACCEPTING || !model.task_count)
+		return;
+	last = &model.tasks[model.task_count - 1];
+	if (script_one_in(2) && can_help(last, true))
+		help(last, true);
+	if (can_help(group, group->as_group.is_closed))
 		help(group, group->as_group.is_closed);
 }

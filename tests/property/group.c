@@ -15,13 +15,17 @@ struct task *next_node(struct task *node)
 
 bool is_inside(const struct task *node, const struct task *group)
 {
-	for_each_outer(outer, node) if (outer == group) return true;
+	for_each_outer(outer, node)
+		if (outer == group)
+			return true;
 	return false;
 }
 
 bool is_doomed(const struct task *node)
 {
-	for_each_outer(outer, node) if (outer->as_group.is_cancelling) return true;
+	for_each_outer(outer, node)
+		if (outer->as_group.is_cancelling)
+			return true;
 	return false;
 }
 
@@ -32,7 +36,9 @@ bool is_live(const struct task *node)
 
 bool group_is_empty(const struct task *group)
 {
-	for_each_node(node) if (node->group == group && is_live(node)) return false;
+	for_each_node(node)
+		if (node->group == group && is_live(node))
+			return false;
 	return true;
 }
 

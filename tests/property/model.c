@@ -3,6 +3,8 @@
 
 #include <errno.h>
 
+#include "trace.h"
+
 struct model model;
 
 int64_t time_add(int64_t time, int64_t duration)
@@ -25,7 +27,9 @@ bool model_has_worker(void)
 /* Whether the pool has no reason left not to terminate. */
 bool model_finished(void)
 {
-	for_each_node(node) if (is_live(node)) return false;
+	for_each_node(node)
+		if (is_live(node))
+			return false;
 	return model.phase != CHIME_ACCEPTING;
 }
 
@@ -304,8 +308,10 @@ bool model_decide_end(struct task *node, enum chime_state end)
 	node->ended_at = ++model.ticks;
 	node->handed_over = node->spec.done_on && !node->taken_back;
 	node->stage = CLOSING;
-	if (done_must_wait(node))
+	if (done_must_wait(node)) {
+		trace("its .done is left to the thread that has the turn");
 		turn_release(node);
+	}
 	return (node->spec.done && !node->handed_over) || node->taken_back;
 }
 

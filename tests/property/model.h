@@ -9,7 +9,7 @@
 #include <chime.h>
 
 #define MAX_TASKS 96
-#define MAX_GROUPS 16
+#define MAX_GROUPS 24
 
 enum stage {
 	REFUSED,

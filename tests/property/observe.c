@@ -9,8 +9,9 @@ void observe_id(struct task *task, chime_id id)
 		return;
 	}
 	require(id > 0, "task %d has the id %" PRId64, task->number, id);
-	for_each_node(other) require(other->id != id, "tasks %d and %d have one id", other->number,
-				     task->number);
+	for_each_node(other)
+		require(other->id != id, "tasks %d and %d have one id", other->number,
+			task->number);
 	task->id = id;
 }
 

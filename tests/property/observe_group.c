@@ -24,8 +24,7 @@ void observe_cancels(void)
 		if ((task->stage == RUNNING || task->stage == ACCEPTED) && task->id &&
 		    !task->cancelled && is_doomed(task))
 			task->cancelled = observe_is_cancelled(task);
-	for_each_group(group)
-	{
+	for_each_group(group) {
 		if (group->stage != PENDING || group->cancelled || !is_doomed(group) ||
 		    !group->id || !observe_is_cancelled(group))
 			continue;
@@ -57,9 +56,10 @@ bool observe_timeout(void)
 {
 	struct task *first = NULL;
 
-	for_each_group(group) if (group_has_timeout(group) && group->base <= chime_now(pool) &&
-				  (!first || fires_at(group) < fires_at(first)) &&
-				  observe_is_cancelled(group)) first = group;
+	for_each_group(group)
+		if (group_has_timeout(group) && group->base <= chime_now(pool) &&
+		    (!first || fires_at(group) < fires_at(first)) && observe_is_cancelled(group))
+			first = group;
 	if (!first)
 		return false;
 	trace("group %d has timed out", first->number);
@@ -76,8 +76,9 @@ bool observe_timeout(void)
 /* A member that asks can be the first to see a timeout. What it was told must then stand. */
 void observe_stop(const struct task *task)
 {
-	for_each_outer(group, task) if (group_is_due(group) && observe_is_cancelled(group))
-		model_cancel_group(group, true);
+	for_each_outer(group, task)
+		if (group_is_due(group) && observe_is_cancelled(group))
+			model_cancel_group(group, true);
 	require(task->cancelled || is_doomed(task) || model.phase == CHIME_STOPPING,
 		"task %d was told of a timeout that can still be moved", task->number);
 }

@@ -67,8 +67,10 @@ struct task *order_find_due(uint64_t armed_before)
 	for_each_task(task)
 		if (must_run(task, armed_before))
 			return task;
-	for_each_group(group) if (group_is_due(group) && group->armed_at < armed_before &&
-				  model.phase != CHIME_STOPPING) return group;
+	for_each_group(group)
+		if (group_is_due(group) && group->armed_at < armed_before &&
+		    model.phase != CHIME_STOPPING)
+			return group;
 	return NULL;
 }
 

@@ -61,6 +61,7 @@ static const struct move moves[] = {
 #define LOOP_MOVES 21
 
 static size_t move_count;
+static bool leans_to_groups;
 
 /* A script leaves some moves out, which lets it get to states that they would cut short. */
 static bool left_out[COUNT_OF(moves)];
@@ -107,21 +108,26 @@ int32_t pick_priority(void)
 
 /* ---- Moves --------------------------------------------------------------- */
 
-static void make_move(void)
+static void make(const struct move *move)
 {
-	unsigned int total = 0;
-	unsigned int choice;
-	size_t i;
-
-	for (i = 0; i < move_count; i++)
-		total += moves[i].weight;
-	choice = script_below(total);
-	for (i = 0; choice >= moves[i].weight; i++)
-		choice -= moves[i].weight;
-	if (!left_out[i] && (moves[i].while_helping || !frame_find(IN_WAIT)))
-		moves[i].make();
+	if (!left_out[move - moves] && (move->while_helping || !frame_find(IN_WAIT)))
+		move->make();
 	if (!top)
 		call_stats();
+}
+
+static void make_move(void)
+{
+	size_t first = leans_to_groups && script_one_in(2) ? LOOP_MOVES : 0, i;
+	unsigned int total = 0;
+	unsigned int choice;
+
+	for (i = first; i < move_count; i++)
+		total += moves[i].weight;
+	choice = script_below(total);
+	for (i = first; choice >= moves[i].weight; i++)
+		choice -= moves[i].weight;
+	make(&moves[i]);
 }
 
 static void *play_elsewhere(void *unused)
@@ -129,6 +135,8 @@ static void *play_elsewhere(void *unused)
 	this_thread = ++threads;
 	trace("thread %d {", this_thread);
 	trace_indent(1);
+	if (leans_to_groups && script_one_in(2))
+		call_cancel();
 	for (unsigned int count = 1 + script_below(4); count > 0; count--)
 		make_move();
 	trace_indent(-1);
@@ -156,12 +164,28 @@ static bool some_task_is_unobservable(void)
 	return false;
 }
 
+/* These matter most inside a callback. */
+static void play_with_groups(void)
+{
+	static void (*const calls[])(void) = { call_elsewhere,	call_elsewhere, call_on_stop,
+					       call_on_stop,	call_cancel,	call_group_cancel,
+					       call_group_next, call_wait,	call_self };
+
+	if (this_thread == WORKER_THREAD && script_one_in(2))
+		(frame_find(IN_WAIT) || script_one_in(3) ? call_help : call_fork_and_join)();
+	else if (top->task && top->task->group)
+		for (unsigned int count = script_below(3); count > 0; count--)
+			SCRIPT_PICK(calls)();
+}
+
 void play_in_callback(void)
 {
 	static const int counts[] = { 0, 0, 0, 0, 1, 1, 2, 6 };
 
 	if (top->depth > MAX_DEPTH || some_task_is_unobservable())
 		return;
+	if (leans_to_groups && script_one_in(2))
+		play_with_groups();
 	for (int count = SCRIPT_PICK(counts); count > 0; count--)
 		make_move();
 }
@@ -208,6 +232,19 @@ static void pick_config(struct chime_config *config)
 	config->before_run = script_one_in(3) ? on_before_run : NULL;
 	config->after_run = script_one_in(3) ? on_after_run : NULL;
 	config->terminated = script_one_in(4) ? NULL : on_terminated;
+}
+
+/* Groups need room for their members, and waits need a worker. */
+static void adjust_config(struct chime_config *config)
+{
+	if (leans_to_groups && script_one_in(2))
+		config->max_tasks = config->queue_capacity = 0;
+	if (leans_to_groups && script_one_in(3))
+		pick_workers(config);
+	if (move_count > FIRST_MOVES && !model_has_worker() && !script_one_in(4))
+		config->wake = on_wake;
+	if (move_count > LOOP_MOVES && script_one_in(4))
+		config->flags |= CHIME_MEASURE;
 	trace("pool: workers %d to %d, flags %#x, shards %u, max_tasks %" PRId64
 	      ", queue_capacity %" PRId64 ", on_full %u",
 	      config->core_workers, config->max_workers, config->flags, config->shards,
@@ -221,6 +258,7 @@ static void pick_style(void)
 
 	time_unit = units[choice % COUNT_OF(units)];
 	move_count = choice < 64 ? FIRST_MOVES : choice < 112 ? LOOP_MOVES : COUNT_OF(moves);
+	leans_to_groups = choice >= 152;
 	extreme_times = script_one_in(4);
 	for (size_t i = 0; i < move_count; i++)
 		left_out[i] = moves[i].make != call_schedule &&
@@ -242,10 +280,7 @@ int play(const uint8_t *script, size_t size)
 
 	pick_config(&model.config);
 	pick_style();
-	if (move_count > FIRST_MOVES && !model_has_worker() && !script_one_in(4))
-		model.config.wake = on_wake;
-	if (move_count > LOOP_MOVES && script_one_in(4))
-		model.config.flags |= CHIME_MEASURE;
+	adjust_config(&model.config);
 	err = chime_create(&model.config, &pool);
 	if (err == -EOPNOTSUPP)
 		return err;

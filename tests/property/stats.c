@@ -67,7 +67,8 @@ static void check_groups(const struct chime_stats *stats)
 {
 	uint64_t groups = 0;
 
-	for_each_group(group) groups += is_live(group);
+	for_each_group(group)
+		groups += is_live(group);
 	require_equal(stats->groups, groups);
 }
 

@@ -9,7 +9,9 @@
 
 static struct task *next_limit(const struct task *node)
 {
-	for_each_outer(outer, node) if (outer->as_group.max_running) return outer;
+	for_each_outer(outer, node)
+		if (outer->as_group.max_running)
+			return outer;
 	return NULL;
 }
 
@@ -17,7 +19,9 @@ struct task *outermost_limit(const struct task *node)
 {
 	struct task *found = NULL;
 
-	for_each_outer(outer, node) if (outer->as_group.max_running) found = outer;
+	for_each_outer(outer, node)
+		if (outer->as_group.max_running)
+			found = outer;
 	return found;
 }
 
@@ -25,7 +29,9 @@ static struct task *outermost_serial(const struct task *node)
 {
 	struct task *found = NULL;
 
-	for_each_outer(outer, node) if (outer->as_group.max_running == 1) found = outer;
+	for_each_outer(outer, node)
+		if (outer->as_group.max_running == 1)
+			found = outer;
 	return found;
 }
 
@@ -74,7 +80,8 @@ static bool has_room(const struct task *limit)
 {
 	int count = 0;
 
-	for_each_node(node) count += occupies(node, limit);
+	for_each_node(node)
+		count += occupies(node, limit);
 	return count < limit->as_group.max_running && !limit->as_group.holder;
 }
 
@@ -99,8 +106,10 @@ static void pass_turns(const struct task *newcomer)
 		while (limit->as_group.max_running && (task = first_waiter(limit)) &&
 		       has_room(limit)) {
 			task->waits_in = next_limit(limit);
-			if (!task->waits_in && task != newcomer)
-				task->armed_at = task->resumed_at = ++model.ticks;
+			if (task->waits_in || task == newcomer)
+				continue;
+			trace("the turn comes to task %d", task->number);
+			task->armed_at = task->resumed_at = ++model.ticks;
 		}
 	}
 }
