@@ -60,7 +60,7 @@ static bool is_busy(const struct task *task)
 
 /* ---- Cancelling ---------------------------------------------------------- */
 
-void cancel_task(struct task *task, bool sync)
+void cancel_and_check(struct task *task, bool sync)
 {
 	struct frame call = { .kind = IN_CANCEL_OR_RESET };
 	int want = task->stage == PENDING ? 0 : -ENOENT;
@@ -84,7 +84,7 @@ void call_cancel(void)
 	bool would_block = is_busy(task) ? !would_deadlock(task) : done_must_wait(task);
 
 	/* A task that is busy on another thread is waiting for this one. */
-	cancel_task(task, script_one_in(2) && !would_block);
+	cancel_and_check(task, script_one_in(2) && !would_block);
 }
 
 void call_try_cancel(void)

@@ -31,7 +31,7 @@ static void play_inside(enum frame_kind kind, struct task *task)
 	frame_push(&frame);
 	play_in_callback();
 	if (kind == IN_TASK && model.stats.runs > MAX_RUNS)
-		cancel_task(task, false);
+		cancel_and_check(task, false);
 	frame_pop();
 }
 

@@ -30,7 +30,7 @@ void call_expedite(void);
 void call_set_period(void);
 void call_query(void);
 void call_release(void);
-void cancel_task(struct task *task, bool sync);
+void cancel_and_check(struct task *task, bool sync);
 void check_status(struct task *task, const struct chime_status *status);
 struct task *pick_node(void);
 
