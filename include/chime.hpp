@@ -1033,12 +1033,13 @@ public:
 	[[gnu::noinline]] bool await_suspend(std::coroutine_handle<> coroutine) noexcept
 	{
 		const executor where = where_;
+		state *const made = new (std::nothrow) state(coroutine, where);
 
-		state_.reset(new (std::nothrow) state(coroutine, where));
-		if (!state_)
+		state_.reset(made);
+		if (!made)
 			return false;
-		state_->hold();
-		const detail::share<state> held(state_.get());
+		made->hold();
+		const detail::share<state> held(made);
 		state *outer = std::exchange(suspending(), held.get());
 		const task_id id = where.share_with_task(options_, held.get());
 
