@@ -278,7 +278,9 @@ static void advance(struct member *unused)
 
 void group_move_shutdown(void)
 {
-	poke(this_round.shut, true);
+	if (atomic_exchange_explicit(&this_round.shut, true, memory_order_relaxed) &&
+	    !this_round.shuts_again)
+		return;
 	if (one_in(2)) {
 		check_equal(chime_shutdown(this_round.pool, below(4)), 0, NULL);
 	} else if (group_home && one_in(4)) {
@@ -319,15 +321,16 @@ static void pick_and_make(void)
 	member = member_recent(move->on_group);
 	if (peek(this_round.closing) && one_in(32))
 		group_move_shutdown();
-	else if (member)
+	else if (member && !(peek(this_round.closing) && one_in(4)))
 		move->make(member);
 	else
 		add_group(NULL);
 }
 
+/* Calls after a shutdown can hide what it missed, so a brief round makes none. */
 static bool begin_move(void)
 {
-	return bump(movers) & MOVES_ALLOWED;
+	return bump(movers) & MOVES_ALLOWED && !(this_round.is_brief && peek(this_round.shut));
 }
 
 static void end_move(void)

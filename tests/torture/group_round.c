@@ -107,8 +107,7 @@ static void shut_down_in_storm(struct chime_stats *stats)
 	watchdog_enter("a storm of groups shuts the pool down");
 	poke(this_round.closing, true);
 	storm();
-	if (!peek(this_round.shut))
-		group_move_shutdown();
+	group_move_shutdown();
 	watchdog_enter("a pool with groups terminates");
 	cancel_far_tasks();
 	check_equal(chime_await_termination(this_round.pool, CHIME_FOREVER), 0, NULL);
@@ -143,8 +142,9 @@ int64_t groups_play(void)
 	if (has_workers() && one_in(5))
 		check_equal(chime_set_keep_alive(this_round.pool, 0, true), 0, NULL);
 	watchdog_enter("a storm of groups blows");
-	storm();
-	if (one_in(2))
+	if (!this_round.is_brief || !terminates)
+		storm();
+	if (!this_round.is_brief && !one_in(4))
 		settle();
 	if (terminates)
 		shut_down_in_storm(&stats);

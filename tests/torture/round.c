@@ -306,7 +306,6 @@ static int64_t play_with_jobs(void)
 	this_round.is_brief = !one_in(6);
 	this_round.churns = this_round.is_brief && one_in(5);
 	this_round.is_wide = !this_round.churns && one_in(this_round.is_brief ? 20 : 4);
-	this_round.shuts_again = one_in(4);
 	(freezes ? freeze_pick_config : pick_config)(&this_round.config);
 	err = create_pool();
 	if (err)
@@ -322,6 +321,7 @@ static int64_t play_with_groups(void)
 	bool waits = one_in(4);
 	int err;
 
+	this_round.is_brief = one_in(2);
 	(waits ? waits_pick_config : pick_config)(&this_round.config);
 	if (!waits)
 		groups_adapt_config(&this_round.config);
@@ -338,6 +338,7 @@ int64_t round_play(unsigned int seed)
 	this_round = (struct round){
 		.seed = seed, .number = this_round.number + 1, .jobs = jobs, .near = PICK(nears)
 	};
+	this_round.shuts_again = one_in(4);
 	this_round.resizes = one_in(4);
 	this_round.has_priorities = one_in(3);
 	chaos_set_odds(PICK(chaos_odds));
