@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Waits without limit, on one worker or two, where whatever is missed is a hang: fork and join,
- * runs that block until they are stopped, and members that wait for their turn by rank.
+ * runs that block until they are stopped, members that start by rank, and groups in a shutdown.
  */
 #include "torture.h"
 
@@ -9,6 +9,7 @@
 #define MAX_HEIGHT 4
 #define MAX_THREADS 3
 #define MAX_RANKED 24
+#define MAX_OPENED 500
 
 static atomic_int task_count; /* [any] */
 
@@ -227,6 +228,59 @@ static void start_by_rank(void)
 	check(last_place >= 0, NULL);
 }
 
+/* ---- Opening against a shutdown ------------------------------------------ */
+
+static atomic_int opened, ended; /* [any] groups */
+
+static void count_end(void *arg, chime_id id, enum chime_state end, int result)
+{
+	(void)arg;
+	(void)id;
+	check(end == (peek(this_round.stopping) ? CHIME_DROPPED : CHIME_COMPLETED) && !result,
+	      NULL);
+	bump(ended);
+}
+
+static void *open_until_refused(void *unused)
+{
+	struct chime_group group = { .done = count_end };
+
+	for (int i = 1; i <= MAX_OPENED; i++) {
+		chime_id id = chime_group_open(this_round.pool, &group);
+
+		if (id < 0) {
+			check(id == -ESHUTDOWN || (id == -ENOENT && group.group), NULL);
+			break;
+		}
+		bump(opened);
+		group.group = i % 4 ? id : 0;
+		group.max_running = (int32_t)below(3);
+	}
+	return unused;
+}
+
+/* Nothing else closes them, so one that the shutdown misses keeps the pool from terminating. */
+static void open_against_shutdown(void)
+{
+	pthread_t threads[MAX_THREADS];
+
+	poke(opened, 0);
+	poke(ended, 0);
+	poke(this_round.stopping, one_in(2));
+	for (int i = 0; i < MAX_THREADS; i++)
+		threads[i] = spawn(open_until_refused, NULL);
+	while (!peek(opened))
+		nap(1);
+	if (peek(this_round.stopping))
+		check_equal(chime_shutdown_now(this_round.pool, NULL, NULL), 0, NULL);
+	else
+		check_equal(chime_shutdown(this_round.pool, 0), 0, NULL);
+	for (int i = 0; i < MAX_THREADS; i++)
+		join(threads[i]);
+	check_equal(chime_await_termination(this_round.pool, CHIME_FOREVER), 0, NULL);
+	check_equal(peek(ended), peek(opened), NULL);
+}
+
 /* ---- The round ----------------------------------------------------------- */
 
 static void decorate(void *context, chime_id id, struct chime_task *task)
@@ -265,6 +319,8 @@ int64_t waits_play(void)
 		stop_blocked_runs();
 	watchdog_enter("members start by rank");
 	start_by_rank();
+	watchdog_enter("groups are opened as the pool is shut down");
+	open_against_shutdown();
 	check_equal(chime_destroy(this_round.pool), 0, NULL);
 	this_round.pool = NULL;
 	return peek(task_count);
