@@ -61,7 +61,7 @@ static OUT_OF_LINE int run(struct chime_pool *pool, int64_t now, int64_t timeout
 }
 
 /* Zero if there may be work at once. Otherwise no runner is needed before this. */
-static int64_t next_need(struct store *store)
+ALWAYS_INLINE int64_t next_need(struct store *store)
 {
 	uint64_t begun = deferred_begin_look(&store->deferred);
 	int64_t time =
@@ -121,6 +121,14 @@ static int64_t time_until(struct chime_pool *pool, int64_t time)
 	return time && time != CHIME_FOREVER ? time_max(time - pool_now(pool), 0) : time;
 }
 
+/* True for most second looks, at a fraction of the cost of loop_wake_time(). */
+static bool still_may_sleep(struct chime_pool *pool, int64_t until)
+{
+	int64_t need = next_need(&pool->store);
+
+	return need && pool_wake_time(pool, need) >= until && !pool_mode(pool);
+}
+
 int64_t chime_before_wait(struct chime_pool *pool)
 {
 	int64_t until = check_no_workers(pool), left, needed;
@@ -135,8 +143,7 @@ int64_t chime_before_wait(struct chime_pool *pool)
 	/* Pairs with call_wake(): it sees this, or the second look sees its work. */
 	atomic_store(&pool->loop.sleeps_until, until);
 	racy_point();
-	needed = loop_wake_time(pool);
-	if (likely(needed >= until))
+	if (likely(still_may_sleep(pool, until)) || (needed = loop_wake_time(pool)) >= until)
 		return left;
 	/* The word stays later than the loop will sleep, which costs a needless .wake at worst. */
 	left = time_until(pool, needed);

@@ -38,19 +38,6 @@ static OUT_OF_LINE chime_id refuse(struct chime_pool *pool, struct shard *shard,
 	return err;
 }
 
-ALWAYS_INLINE struct submission submission_of(struct chime_pool *pool, struct shard *shard,
-					      bool as_owner, const struct chime_task *task)
-{
-	struct submission submission = { .shard = shard,
-					 .as_owner = as_owner,
-					 .is_queued = !task_is_timer(task) };
-
-	if (!submission.is_queued)
-		submission.fresh.deadline =
-			pool_deadline(pool, task->delay, task->flags & CHIME_ABSOLUTE);
-	return submission;
-}
-
 static chime_id submit(struct chime_pool *pool, struct submission *submission,
 		       const struct chime_task *task)
 {
@@ -98,10 +85,15 @@ static OUT_OF_LINE chime_id schedule_simple_slowly(struct chime_pool *pool, int6
 	return schedule(pool, (struct chime_task){ run, arg, done, delay, .flags = flags });
 }
 
-/*
- * Compiles the same steps for the usual case alone: a task that runs once, at priority zero, in a
- * plain pool that is open, from a thread with a shard of its own.
- */
+/* This thread's own shard of priority zero, if the pool is plain and open. Else NULL. */
+ALWAYS_INLINE struct shard *usual_shard(struct chime_pool *pool)
+{
+	if (unlikely(pool_check(pool) || !pool->is_plain || pool_mode(pool) & MODE_SHUT))
+		return NULL;
+	return store_own_shard(&pool->store, 0);
+}
+
+/* Compiles the same steps for the usual case alone: that shard, and a task that runs once. */
 ALWAYS_INLINE chime_id schedule_simple(struct chime_pool *pool, int64_t delay, chime_fn run,
 				       void *arg, chime_done_fn done, uint32_t flags)
 {
@@ -110,8 +102,7 @@ ALWAYS_INLINE chime_id schedule_simple(struct chime_pool *pool, int64_t delay, c
 	struct shard *shard;
 	chime_id id;
 
-	if (unlikely(!run || pool_check(pool) || !pool->is_plain || pool_mode(pool) & MODE_SHUT ||
-		     !(shard = store_own_shard(&pool->store, 0))))
+	if (unlikely(!run || !(shard = usual_shard(pool))))
 		return schedule_simple_slowly(pool, delay, run, arg, done, flags);
 	submission = submission_of(pool, shard, true, &task);
 	id = submit_plain(pool, &submission, &task);
@@ -121,7 +112,7 @@ ALWAYS_INLINE chime_id schedule_simple(struct chime_pool *pool, int64_t delay, c
 /* Programs that were built for 0.1.0 end before .group, and get the short way too. */
 static bool is_simple(const struct chime_task *task, size_t size)
 {
-	if (size == sizeof(*task) ? task->group || task->done_on
+	if (size == sizeof(*task) ? task->done_on != NULL
 				  : size != offsetof(struct chime_task, group))
 		return false;
 	return !(task->period | task->slack | task->jitter | task->priority |
@@ -145,12 +136,29 @@ static OUT_OF_LINE chime_id schedule_checked(struct chime_pool *pool, const stru
 	return is_valid(task) ? schedule(pool, *task) : -EINVAL;
 }
 
+static OUT_OF_LINE chime_id schedule_simple_member(struct chime_pool *pool,
+						   const struct chime_task *task)
+{
+	struct shard *shard = task->run ? usual_shard(pool) : NULL;
+	struct slot *group;
+	chime_id id;
+
+	if (unlikely(!shard))
+		return schedule(pool, *task);
+	id = find_open_group(pool, task->group, &group);
+	if (likely(!id))
+		id = member_submit_simple(pool, shard, group, task);
+	return likely(id > 0) ? id : refuse(pool, shard, id);
+}
+
 chime_id chime_schedule_sized(struct chime_pool *pool, const struct chime_task *task, size_t size)
 {
-	if (likely(task && is_simple(task, size)))
-		return schedule_simple(pool, task->delay, task->run, task->arg, task->done,
-				       task->flags & (CHIME_TIMER | CHIME_ABSOLUTE));
-	return schedule_checked(pool, task, size);
+	if (unlikely(!task || !is_simple(task, size)))
+		return schedule_checked(pool, task, size);
+	if (size == sizeof(*task) && task->group)
+		return schedule_simple_member(pool, task);
+	return schedule_simple(pool, task->delay, task->run, task->arg, task->done,
+			       task->flags & (CHIME_TIMER | CHIME_ABSOLUTE));
 }
 
 chime_id chime_submit(struct chime_pool *pool, chime_fn run, void *arg)

@@ -38,6 +38,19 @@ static inline bool task_needs_extra(const struct chime_task *task)
 	       (task->slack && task_is_timer(task));
 }
 
+ALWAYS_INLINE struct submission submission_of(struct chime_pool *pool, struct shard *shard,
+					      bool as_owner, const struct chime_task *task)
+{
+	struct submission submission = { .shard = shard,
+					 .as_owner = as_owner,
+					 .is_queued = !task_is_timer(task) };
+
+	if (!submission.is_queued)
+		submission.fresh.deadline =
+			pool_deadline(pool, task->delay, task->flags & CHIME_ABSOLUTE);
+	return submission;
+}
+
 /* For a guest, or an owner with no slot in hand. Returns a negative errno, or 0 and the slot. */
 int submit_alloc(struct chime_pool *pool, struct shard *shard, bool as_owner, struct slot **slot);
 

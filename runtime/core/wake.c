@@ -132,9 +132,7 @@ void wake_a_successor(struct chime_pool *pool)
 {
 	struct next_event next;
 
-	if (idle_is_searching(&pool->idle) ||
-	    (!idle_has_sleepers(&pool->idle) &&
-	     !worker_set_is_below(&pool->workers, &pool->workers.max)))
+	if (!wake_may_help(pool))
 		return;
 	next = scan_next_event(&pool->store, SCAN_UNMISSED);
 	if (!(pool_mode(pool) & MODE_STOP))

@@ -15,9 +15,17 @@
 /* @deadline is CHIME_FOREVER if there is no timer. */
 void wake_for_work(struct chime_pool *pool, bool queued, int64_t deadline);
 
+/* False if a thread will look for work anyway, or if all are busy and no more may start. */
+static inline bool wake_may_help(struct chime_pool *pool)
+{
+	return !idle_is_searching(&pool->idle) &&
+	       (idle_has_sleepers(&pool->idle) ||
+		worker_set_is_below(&pool->workers, &pool->workers.max));
+}
+
 static inline void wake_for_queued(struct chime_pool *pool)
 {
-	if (!idle_is_searching(&pool->idle) || !pool->has_workers)
+	if (wake_may_help(pool) || !pool->has_workers)
 		wake_for_work(pool, true, CHIME_FOREVER);
 }
 

@@ -125,6 +125,8 @@ static void leave(struct chime_pool *pool, struct held_task *task, struct ending
 	struct node *lock = group_lock_any(group);
 	bool ends;
 
+	after->handoff = (struct handoff){ 0 };
+	after->ended.task.slot = NULL;
 	after->sweeps = note_outcome(group, task->state, ending->outcome);
 	if (group_flags(group) & GROUP_LIMITED)
 		turn_leave(pool, task->slot, task->state, &after->handoff);
@@ -189,7 +191,7 @@ static void end_group(struct chime_pool *pool, struct seized_group *seized,
 /* Returns the next holder, whose .done this thread must call; then the worker is not yet free. */
 static struct slot *conclude(struct chime_pool *pool, struct held_task *task, struct ending *ending)
 {
-	struct aftermath after = { 0 };
+	struct aftermath after;
 	struct slot *deferred;
 
 	call_done(pool, task, *ending);

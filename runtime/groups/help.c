@@ -28,28 +28,10 @@ struct search {
 
 /* ---- The list, under the group's lock ---- */
 
-static bool is_seen(struct slot *group, struct slot *member)
-{
-	return !(group_flags(group) & GROUP_PARITY) == !(node_of(member)->marks & MARK_PARITY);
-}
-
-void help_list_new(struct chime_pool *pool, struct slot *group, struct slot *member)
-{
-	slot_ref *first = &as_group(group)->members;
-
-	if (is_seen(group, member))
-		node_of(member)->marks ^= MARK_PARITY;
-	if (unlikely(task_state(group) & TASK_WATCHED) && *first &&
-	    is_seen(group, list_last(pool, *first)))
-		list_prepend(pool, first, member);
-	else
-		list_append(pool, first, member);
-}
-
 static void unsee(struct chime_pool *pool, struct slot *group, struct slot *member)
 {
 	if (group_flags(group) & GROUP_SWEEPING || stage_of(task_state(member)) == STAGE_ENDED ||
-	    !is_seen(group, member))
+	    !help_has_seen(group, member))
 		return;
 	list_remove(pool, &as_group(group)->members, member);
 	help_list_new(pool, group, member);
@@ -68,7 +50,7 @@ static struct slot *see_next(struct search *search, struct slot *group)
 	slot_ref *first = &as_group(group)->members;
 	struct slot *member = *first ? slot_at(search->pool, *first) : NULL;
 
-	if (!member || is_seen(group, member)) {
+	if (!member || help_has_seen(group, member)) {
 		if (!has_come(search, task_get(group->recheck_at)))
 			return NULL;
 		task_set(group->recheck_at, CHIME_FOREVER);

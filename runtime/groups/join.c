@@ -12,7 +12,7 @@ static bool has_same_target(struct slot *group, const struct completion *complet
 	       task_get(slot_field(group, done).completion)->mailbox == completion->mailbox;
 }
 
-static int check_group(const struct submission *submission)
+ALWAYS_INLINE int check_group(const struct submission *submission)
 {
 	if (group_flags(submission->group) & GROUP_ENDED)
 		return -ENOENT;
@@ -22,7 +22,8 @@ static int check_group(const struct submission *submission)
 }
 
 /* Leaves the group locked, unless it fails. */
-static int lock_to_join(const struct submission *submission, chime_id group, struct node **lock)
+ALWAYS_INLINE int lock_to_join(const struct submission *submission, chime_id group,
+			       struct node **lock)
 {
 	int err;
 
@@ -35,7 +36,7 @@ static int lock_to_join(const struct submission *submission, chime_id group, str
 	return err;
 }
 
-static void link_member(struct chime_pool *pool, struct submission *submission)
+ALWAYS_INLINE void link_member(struct chime_pool *pool, struct submission *submission)
 {
 	struct slot *group = submission->group, *slot = submission->slot;
 
@@ -46,7 +47,7 @@ static void link_member(struct chime_pool *pool, struct submission *submission)
 	help_list_new(pool, group, slot);
 }
 
-static void init_task(struct submission *submission, const struct chime_task *task)
+ALWAYS_INLINE void init_task(struct submission *submission, const struct chime_task *task)
 {
 	as_task(submission->slot)->rank = task->rank;
 	as_task(submission->slot)->waits_in = 0;
@@ -55,8 +56,8 @@ static void init_task(struct submission *submission, const struct chime_task *ta
 }
 
 /* The last step under the lock. Pairs with the mark that a helper sets before it takes the lock. */
-static void unlock_and_notify(struct chime_pool *pool, struct node *lock, struct slot *group,
-			      chime_id id)
+ALWAYS_INLINE void unlock_and_notify(struct chime_pool *pool, struct node *lock, struct slot *group,
+				     chime_id id)
 {
 	bool is_watched = task_state(group) & TASK_WATCHED;
 
@@ -75,8 +76,8 @@ ALWAYS_INLINE int fill(struct chime_pool *pool, struct submission *submission,
 	return err;
 }
 
-static int withdraw(struct chime_pool *pool, const struct submission *submission, bool is_cached,
-		    int err)
+ALWAYS_INLINE int withdraw(struct chime_pool *pool, const struct submission *submission,
+			   bool is_cached, int err)
 {
 	int refused = is_cached ? submit_count_in(pool, submission, false) : 0;
 
@@ -86,7 +87,7 @@ static int withdraw(struct chime_pool *pool, const struct submission *submission
 
 /* Its group is counted in, and outlasts it. So one whose slot has been revoked need not check that
  * the pool is open, and has a worker. */
-static void publish_member(const struct submission *submission, bool is_cached)
+ALWAYS_INLINE void publish_member(const struct submission *submission, bool is_cached)
 {
 	if (is_cached &&
 	    likely(task_reuse(submission->slot, submission->before, submission->fresh)))
@@ -96,8 +97,8 @@ static void publish_member(const struct submission *submission, bool is_cached)
 	task_publish(submission->slot, submission->fresh);
 }
 
-chime_id member_submit(struct chime_pool *pool, struct submission *submission,
-		       const struct chime_task *task)
+ALWAYS_INLINE chime_id submit_member(struct chime_pool *pool, struct submission *submission,
+				     const struct chime_task *task)
 {
 	bool may_wait = submission->is_queued && group_flags(submission->group) & GROUP_LIMITED;
 	int err = fill(pool, submission, task);
@@ -128,6 +129,28 @@ chime_id member_submit(struct chime_pool *pool, struct submission *submission,
 	else
 		submit_enqueue(pool, submission, id, due);
 	return id;
+}
+
+chime_id member_submit(struct chime_pool *pool, struct submission *submission,
+		       const struct chime_task *task)
+{
+	return submit_member(pool, submission, task);
+}
+
+chime_id member_submit_simple(struct chime_pool *pool, struct shard *shard, struct slot *group,
+			      const struct chime_task *given)
+{
+	const struct chime_task task = { given->run,
+					 given->arg,
+					 given->done,
+					 given->delay,
+					 .flags = given->flags & (CHIME_TIMER | CHIME_ABSOLUTE),
+					 .group = given->group,
+					 .rank = given->rank };
+	struct submission submission = submission_of(pool, shard, true, &task);
+
+	submission.group = group;
+	return submit_member(pool, &submission, &task);
 }
 
 int member_join(struct chime_pool *pool, struct submission *submission,

@@ -13,6 +13,10 @@ chime_id member_submit(struct chime_pool *pool, struct submission *submission,
 chime_id group_submit(struct chime_pool *pool, struct submission *submission,
 		      const struct chime_group *group);
 
+/* Compiles the same steps for the usual member alone: one that runs once, in its owner's @shard. */
+chime_id member_submit_simple(struct chime_pool *pool, struct shard *shard, struct slot *group,
+			      const struct chime_task *given);
+
 /* ---- For submit_limited() ---- */
 
 /* For a task that is filled and counted in. One that @runs_here must have its turn: else -EAGAIN.

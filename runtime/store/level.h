@@ -11,22 +11,11 @@
 #pragma GCC visibility push(hidden)
 
 /* So few shards are read as quickly as the nodes above them, which are then left alone. */
+#define NARROW_SHARDS EVENT_FAN
+
 static inline bool store_is_narrow(struct store *store)
 {
-	return atomic_load(&store->count) <= EVENT_FAN;
-}
-
-/* No shard of the level needs a runner for this @kind of task before this time. */
-static inline int64_t level_bound(struct store *store, struct level *level, enum kind kind)
-{
-	struct event_tree *tree = &level->trees[kind];
-	int64_t bound = CHIME_FOREVER;
-
-	if (!store_is_narrow(store))
-		return event_node_time(tree->rows[tree->top]);
-	for (uint32_t i = atomic_load(&level->count); i--;)
-		bound = time_min(bound, shard_next_event(level->shards[i], kind));
-	return bound;
+	return atomic_load(&store->count) <= NARROW_SHARDS;
 }
 
 /* Goes over the shards that need a runner by .limit, once round from .start. */

@@ -1,9 +1,18 @@
 /* SPDX-License-Identifier: MIT */
 #include "store/scan.h"
 
-bool scan_any(struct store *store, enum kind kind, int64_t limit,
-	      bool (*visit)(struct shard *shard, void *arg), void *arg)
+ALWAYS_INLINE bool any_shard(struct store *store, enum kind kind, int64_t limit,
+			     bool (*visit)(struct shard *shard, void *arg), void *arg)
 {
+	uint32_t count = atomic_load(&store->count);
+
+	if (likely(count <= NARROW_SHARDS)) {
+		for (uint32_t i = 0; i < count; i++)
+			if (shard_next_event(store->shards[i], kind) <= limit &&
+			    visit(store->shards[i], arg))
+				return true;
+		return false;
+	}
 	for (uint32_t levels = atomic_load(&store->in_use); levels; levels &= levels - 1) {
 		struct level_iterator shards =
 			level_iterate(store, lowest_bit(levels), kind, limit, 0);
@@ -16,6 +25,12 @@ bool scan_any(struct store *store, enum kind kind, int64_t limit,
 	return false;
 }
 
+bool scan_any(struct store *store, enum kind kind, int64_t limit,
+	      bool (*visit)(struct shard *shard, void *arg), void *arg)
+{
+	return any_shard(store, kind, limit, visit, arg);
+}
+
 static bool is_another(struct shard *shard, void *own)
 {
 	return shard != own;
@@ -23,7 +38,7 @@ static bool is_another(struct shard *shard, void *own)
 
 bool scan_any_other(struct store *store, enum kind kind, int64_t limit, struct shard *own)
 {
-	return scan_any(store, kind, limit, is_another, own);
+	return any_shard(store, kind, limit, is_another, own);
 }
 
 static bool has_pending(struct shard *shard, void *kind)
@@ -35,7 +50,7 @@ bool scan_has_pending(struct store *store, enum kind kind)
 {
 	uint64_t begun = deferred_begin_look(&store->deferred);
 
-	return scan_any(store, kind, TIME_LAST, has_pending, &kind) ||
+	return any_shard(store, kind, TIME_LAST, has_pending, &kind) ||
 	       (kind == KIND_TIMER ? deferred_was_missed(&store->deferred, begun)
 				   : store_has_completions(store));
 }

@@ -30,14 +30,23 @@ struct next_event scan_next_event(struct store *store, enum scan_scope scope);
 int64_t scan_next_deadline_after(struct store *store, int64_t now);
 
 /* No level from @rank up needs a runner for this @kind of task before this time. */
-static inline int64_t scan_bound(struct store *store, uint32_t rank, enum kind kind)
+ALWAYS_INLINE int64_t scan_bound(struct store *store, uint32_t rank, enum kind kind)
 {
+	uint32_t levels = atomic_load(&store->in_use) >> rank << rank;
+	uint32_t count = atomic_load(&store->count);
 	int64_t bound = CHIME_FOREVER;
 
-	for (uint32_t levels = atomic_load(&store->in_use) >> rank << rank; levels;
-	     levels &= levels - 1)
-		bound = time_min(bound,
-				 level_bound(store, &store->levels[lowest_bit(levels)], kind));
+	if (likely(count <= NARROW_SHARDS)) {
+		for (uint32_t i = 0; levels && i < count; i++)
+			if (!rank || rank_of(store->shards[i]->priority) >= rank)
+				bound = time_min(bound, shard_next_event(store->shards[i], kind));
+		return bound;
+	}
+	for (; levels; levels &= levels - 1) {
+		struct event_tree *tree = &store->levels[lowest_bit(levels)].trees[kind];
+
+		bound = time_min(bound, event_node_time(tree->rows[tree->top]));
+	}
 	return bound;
 }
 

@@ -85,27 +85,14 @@ static bool unpark_timed_waiter(struct idle *idle)
 	       unpark(idle, atomic_load(&idle->timed[!later]));
 }
 
-static uint32_t words_in_use(struct idle *idle)
-{
-	return (uint32_t)(atomic_load(&idle->slots.extent) + 63) / 64;
-}
-
 /* The lowest slot first, so that under a light load the others stay idle and can retire. */
 static bool unpark_follower(struct idle *idle)
 {
-	for (uint32_t i = 0, words = words_in_use(idle); i < words; i++)
+	for (uint32_t i = 0, words = idle_words_in_use(idle); i < words; i++)
 		for (uint64_t bits = atomic_load(&idle->followers[i]); bits; bits &= bits - 1)
 			if (unpark(idle, atomic_load(&idle->slots.all[i * 64 + lowest_bit(bits)])))
 				return true;
 	return false;
-}
-
-bool idle_has_sleepers(struct idle *idle)
-{
-	for (uint32_t i = 0, words = words_in_use(idle); i < words; i++)
-		if (atomic_load(&idle->followers[i]))
-			return true;
-	return atomic_load(&idle->timed[0]) || atomic_load(&idle->timed[1]);
 }
 
 bool idle_unpark_one(struct idle *idle, bool for_timer)

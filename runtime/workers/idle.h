@@ -64,8 +64,19 @@ int64_t idle_enter(struct idle *idle, struct worker_slot *slot, int64_t first, i
 /* Turns it back into a searcher. */
 void idle_exit(struct idle *idle, struct worker_slot *slot);
 
+static inline uint32_t idle_words_in_use(struct idle *idle)
+{
+	return (uint32_t)(atomic_load(&idle->slots.extent) + 63) / 64;
+}
+
 /* May be wrong about a thread that is about to sleep, which will look again anyway. */
-bool idle_has_sleepers(struct idle *idle);
+static inline bool idle_has_sleepers(struct idle *idle)
+{
+	for (uint32_t i = 0, words = idle_words_in_use(idle); i < words; i++)
+		if (atomic_load(&idle->followers[i]))
+			return true;
+	return atomic_load(&idle->timed[0]) || atomic_load(&idle->timed[1]);
+}
 
 /* Wakes one sleeper, if there is any: for a timer a timed waiter, if there is a choice. */
 bool idle_unpark_one(struct idle *idle, bool for_timer);
