@@ -187,6 +187,21 @@ static void move_task(struct task *task, int (*move)(struct chime_pool *, chime_
 	call_end();
 }
 
+/* A timer comes due behind the callback in progress, and is moved after a runner has seen it. */
+void call_reset_waiter(void)
+{
+	struct task *group = top->task->group, *timer = &model.tasks[model.task_count];
+
+	if (frame_find(IN_WAIT) || model_has_worker() || !outermost_limit(top->task))
+		return;
+	call_schedule_in(group, false);
+	if (timer == &model.tasks[model.task_count] || !timer->id)
+		return;
+	move_task(timer, chime_reset, 0);
+	call_run();
+	move_task(timer, chime_reset, pick_time(false));
+}
+
 void call_reset(void)
 {
 	struct task *task = pick_task();
@@ -295,4 +310,6 @@ void call_release(void)
 	trace("release %s %d", kind_of(task), task->number);
 	require_equal(chime_release(pool, task->id), task->kept ? 0 : -ENOENT);
 	task->kept = false;
+	if (task->group && script_one_in(2))
+		poll_next(task->group);
 }

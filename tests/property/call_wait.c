@@ -76,14 +76,17 @@ static void check_next(const struct task *group, chime_id got)
 	require_equal(got, want);
 }
 
-void call_group_next(void)
+void poll_next(const struct task *group)
 {
-	const struct task *group = pick_group();
-
 	for (int count = 1 + (int)script_below(3); count > 0; count--) {
 		trace("next of group %d", group->number);
 		check_next(group, chime_group_next(pool, group->id, 0));
 	}
+}
+
+void call_group_next(void)
+{
+	poll_next(pick_group());
 }
 
 /* ---- Helping ------------------------------------------------------------- */

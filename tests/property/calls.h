@@ -26,6 +26,7 @@ struct chime_pool *pick_done_on(const struct task *group);
 void call_cancel(void);
 void call_try_cancel(void);
 void call_reset(void);
+void call_reset_waiter(void);
 void call_expedite(void);
 void call_set_period(void);
 void call_query(void);
@@ -48,6 +49,7 @@ void check_refusal(const struct task *node, chime_id got);
 /* call_wait.c */
 void call_wait(void);
 void call_group_next(void);
+void poll_next(const struct task *group);
 void call_help(void);
 void call_fork_and_join(void);
 bool would_deadlock(const struct task *node);

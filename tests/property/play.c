@@ -167,9 +167,10 @@ static bool some_task_is_unobservable(void)
 /* These matter most inside a callback. */
 static void play_with_groups(void)
 {
-	static void (*const calls[])(void) = { call_elsewhere,	call_elsewhere, call_on_stop,
-					       call_on_stop,	call_cancel,	call_group_cancel,
-					       call_group_next, call_wait,	call_self };
+	static void (*const calls[])(void) = { call_elsewhere,	 call_elsewhere, call_on_stop,
+					       call_on_stop,	 call_cancel,	 call_group_cancel,
+					       call_group_next,	 call_wait,	 call_self,
+					       call_reset_waiter };
 
 	if (this_thread == WORKER_THREAD && script_one_in(2))
 		(frame_find(IN_WAIT) || script_one_in(3) ? call_help : call_fork_and_join)();
