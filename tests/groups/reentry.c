@@ -94,3 +94,36 @@ Test(reentry, a_stop_cannot_wait_for_the_run_that_waits_for_it)
 	ASSERT_EQ(close_and_wait(pool, group), CHIME_COMPLETED);
 	finish_groups(pool);
 }
+
+static void make_both_calls(struct record *record)
+{
+	struct call *calls = record->context;
+
+	make_call(&calls[0]);
+	make_call(&calls[1]);
+}
+
+static void cancel_one_whose_done_schedules(bool is_group)
+{
+	struct chime_pool *pool =
+		POOL(.max_workers = 1, .queue_capacity = 1, .on_full = CHIME_FULL_BLOCK);
+	const chime_id group = GROUP(pool, .max_running = 1);
+	struct call calls[2];
+	struct record record = { .on_end = make_both_calls, .context = calls };
+	const chime_id member =
+		is_group ? GROUP(pool, WATCHED(&record), .group = group)
+			 : SCHEDULE(pool, RECORDED(&record), .delay = HOUR, .group = group);
+
+	calls[0] = calls[1] =
+		CALL(CALL_SCHEDULE, .pool = pool, .task = TASK(do_nothing, .group = group));
+	ASSERT_EQ(chime_cancel(pool, member), 0);
+	ASSERT_THAT(calls[0].result, >, 0);
+	ASSERT_EQ(calls[1].result, -EAGAIN);
+	finish_groups(pool);
+}
+
+Test(reentry, the_thread_with_the_turn_does_not_block_behind_those_that_wait_for_it)
+{
+	cancel_one_whose_done_schedules(false);
+	cancel_one_whose_done_schedules(true);
+}
