@@ -31,13 +31,24 @@ struct callback *callback_of_run(void)
 	return callback;
 }
 
+/* An inner group's .done takes the turn too, if an outer group is serial. */
+static bool may_hold_a_turn(uint64_t state)
+{
+	return stage_of(state) >= STAGE_RUNNING &&
+	       (state & TASK_LIMITED || (state & TASK_GROUPED) == TASK_GROUPED);
+}
+
+static bool holds_a_place(uint64_t state)
+{
+	return stage_of(state) == STAGE_PREPARING && state & TASK_QUEUED;
+}
+
 bool callback_holds_a_place(struct chime_pool *pool)
 {
 	for (struct callback *callback = callback_innermost; callback; callback = callback->outer) {
 		uint64_t state = callback->slot ? task_state(callback->slot) : 0;
 
-		if (callback->pool == pool && stage_of(state) == STAGE_PREPARING &&
-		    state & TASK_QUEUED)
+		if (callback->pool == pool && (holds_a_place(state) || may_hold_a_turn(state)))
 			return true;
 	}
 	return false;

@@ -62,7 +62,10 @@ struct callback *callback_of_task(struct chime_pool *pool, chime_id id);
 struct callback *callback_of_pool(struct chime_pool *pool);
 struct callback *callback_of_run(void);
 
-/* Whether this thread is in the .decorate of a task that has a place in the queue. */
+/*
+ * Whether this thread is in the .decorate of a task that has a place in the queue, or may have a
+ * group's turn, for which the members in those places wait.
+ */
 bool callback_holds_a_place(struct chime_pool *pool);
 
 #pragma GCC visibility pop

@@ -28,7 +28,10 @@ void terminate_put(struct chime_pool *pool)
 		finish(pool);
 }
 
-/* A call that counts in after its shard was seen empty is sure to see the mode, and to withdraw. */
+/*
+ * A call that counts in after its shard was seen empty is sure to see the mode, and to withdraw.
+ * A member need not, as its group holds the pool open.
+ */
 static bool has_drained(struct chime_pool *pool)
 {
 	uint32_t from = atomic_load(&pool->drained), drained = from;

@@ -129,6 +129,7 @@ static int64_t publish_head(struct shard *shard, struct slot *head)
 bool queue_claim(struct shard *shard, struct claim *claim)
 {
 	struct slot *next;
+	uint32_t second;
 	uint64_t state;
 
 	ASSERT(shard_is_locked(shard));
@@ -137,8 +138,10 @@ bool queue_claim(struct shard *shard, struct claim *claim)
 		claim->slot = pending_head(shard, &claim->state);
 		if (!claim->slot || publish_head(shard, claim->slot) > claim->limit)
 			return false;
+		/* First, as a member that is left waiting may be cancelled and freed at once. */
+		second = slot_field(claim->slot, queue_next);
 	} while (!task_claim(claim->slot, &claim->state, TASK_IN_QUEUE));
-	remove_head(&shard->queue, slot_field(claim->slot, queue_next));
+	remove_head(&shard->queue, second);
 	count_alone(&shard->counts.claimed[KIND_QUEUED], !(claim->state & TASK_LIMITED));
 	/* So that .has_queued wakes no worker for tasks that are not there. */
 	next = pending_head(shard, &state);
