@@ -74,6 +74,7 @@ int main(int argc, char **argv)
 
 	report_on(SIGABRT);
 	report_on(SIGALRM);
+	report_on(SIGILL); /* the runtime's assertions */
 	report_on(SIGSEGV);
 	for (unsigned int seed = first; seed < first + count; seed++) {
 		int runs = play_seed(argv[0], seed);

@@ -142,10 +142,10 @@ void turn_release(struct task *node)
 
 	if (!root)
 		return;
-	if (turn_holder(node) == node)
-		outermost_serial(node)->as_group.holder = NULL;
 	node->turn_asked_at = 0;
 	node->waits_in = NULL;
+	if (turn_holder(node) == node)
+		outermost_serial(node)->as_group.holder = NULL;
 	pass_turns(NULL);
 	for_each_task(task)
 		if (is_inside(task, root) && is_in_line(task))
