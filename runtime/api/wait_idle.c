@@ -17,8 +17,10 @@ int chime_wait_idle(struct chime_pool *pool, int64_t timeout)
 		return err;
 	if (callback_of_pool(pool))
 		return -EDEADLK;
-	/* Pairs with terminate_note_leaving() and note_moved(): they signal, or we see their
-	 * change. */
+	/*
+	 * Pairs with terminate_note_leaving() and note_moved(): they signal, or we see their
+	 * change.
+	 */
 	atomic_fetch_add(&pool->mode, MODE_WATCHER);
 	has_idled = eventcount_wait(&pool->activity.progress, is_idle, pool, limit_after(timeout));
 	atomic_fetch_sub(&pool->mode, MODE_WATCHER);

@@ -8,7 +8,7 @@
 
 /* How long a batch may keep other threads' tasks waiting, and how often it looks at the clock. */
 #define BATCH_TIME (50 * CHIME_US)
-#define TASKS_A_LOOK 4
+#define TASKS_A_LOOK 8
 
 void batch_plan(struct runner *runner, const struct choice *choice, bool claimed)
 {
@@ -43,16 +43,23 @@ static bool has_had_its_turn(struct runner *runner, struct shard *shard, uint32_
 	       limit_passed(runner->batch->until);
 }
 
-static bool must_stop(struct chime_pool *pool, uint32_t rank)
+static OUT_OF_LINE bool has_urgent_work(struct chime_pool *pool, uint32_t rank)
 {
-	int64_t timers;
+	int64_t timers = scan_bound(&pool->store, rank, KIND_TIMER);
 
+	return scan_bound(&pool->store, rank + 1, KIND_QUEUED) != CHIME_FOREVER ||
+	       (timers != CHIME_FOREVER && timers <= pool_recent_time(pool));
+}
+
+/* A pool that is used for queued tasks alone, at one priority, is quickly seen to have none. */
+ALWAYS_INLINE bool must_stop(struct chime_pool *pool, const struct batch *batch)
+{
 	if (unlikely(pool_mode(pool) & MODE_STOP || worker_set_has_surplus(&pool->workers)) ||
-	    scan_bound(&pool->store, rank + 1, KIND_QUEUED) != CHIME_FOREVER ||
 	    store_has_completions(&pool->store))
 		return true;
-	timers = scan_bound(&pool->store, rank, KIND_TIMER);
-	return timers != CHIME_FOREVER && timers <= pool_recent_time(pool);
+	return (atomic_load(&pool->store.in_use) >> batch->rank > 1 ||
+		event_node_time(batch->timers) != CHIME_FOREVER) &&
+	       has_urgent_work(pool, batch->rank);
 }
 
 static bool claim_noted(struct chime_pool *pool, struct noted_task *noted)
@@ -62,23 +69,33 @@ static bool claim_noted(struct chime_pool *pool, struct noted_task *noted)
 	return task_claim_in_batch(noted->slot, &noted->state);
 }
 
-static bool may_go_on(struct runner *runner, struct shard *shard, uint32_t i)
+ALWAYS_INLINE bool may_go_on(struct runner *runner, struct shard *shard, uint32_t i)
 {
-	return !pool_is_inherited(runner->pool) &&
-	       !must_stop(runner->pool, rank_of(shard->priority)) &&
+	return !pool_is_inherited(runner->pool) && !must_stop(runner->pool, runner->batch) &&
 	       !has_had_its_turn(runner, shard, i);
 }
 
-/* Adds to *@ended, if it ends. */
-static void run_claimed(struct runner *runner, struct noted_task claimed, uint64_t *ended)
+static OUT_OF_LINE void run_member(struct runner *runner, struct noted_task claimed,
+				   uint64_t *ended)
 {
 	struct run run = { runner->pool, held_task(claimed.slot, claimed.state),
 			   .ending.out = ended };
 
 	run.task.stats = &runner->slot->stats;
+	run_checked(run, -1);
+}
+
+/* Adds to *@ended, if it ends. */
+ALWAYS_INLINE void run_claimed(struct runner *runner, struct noted_task claimed, uint64_t *ended)
+{
+	struct run run = { runner->pool,
+			   { claimed.slot, .id = slot_id(claimed.slot, claimed.state),
+			     .stats = &runner->slot->stats },
+			   .ending.out = ended };
+
 	stats_add(run.task.stats, STAT_DEQUEUED, 1);
 	if (unlikely(claimed.state & TASK_MEMBER))
-		run_checked(run, -1);
+		run_member(runner, claimed, ended);
 	else
 		run_task(&run, -1);
 }
@@ -119,8 +136,12 @@ static void run_successors(struct runner *runner, struct shard *shard, uint64_t 
 /* Tasks are counted out at the end, since the pool cannot be empty before that. */
 void batch_run(struct runner *runner, struct shard *shard)
 {
+	uint32_t rank = rank_of(shard->priority);
 	uint64_t ended = 0;
 
+	runner->batch->rank = rank;
+	runner->batch->timers =
+		event_tree_root(&runner->pool->store.levels[rank].trees[KIND_TIMER]);
 	runner_become_busy(runner, true);
 	if (runner->batch->count)
 		run_noted(runner, shard, &ended);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* A task's .done on another pool, the target: from taking room in its mailbox to making the call.
+/*
+ * A task's .done on another pool, the target: from taking room in its mailbox to making the call.
  */
 #ifndef CHIME_CORE_DONE_ON_H
 #define CHIME_CORE_DONE_ON_H

@@ -121,15 +121,18 @@ ALWAYS_INLINE void end_count(struct chime_pool *pool, const struct held_task *ta
 	stats_add(task->stats, STAT_COMPLETED + outcome.end - CHIME_COMPLETED, 1);
 }
 
+/* After end_try_finish() has failed. Returns the new state. */
+uint64_t end_finish_again(struct chime_pool *pool, struct slot *slot, struct outcome outcome);
+
 ALWAYS_INLINE void end_finish(struct chime_pool *pool, struct held_task *task,
 			      struct outcome outcome)
 {
 	/* A stale pointer would hide a leak. */
 	if (sanitizer_finds_leaks())
 		task_set(task->slot->arg, NULL);
-	if (stage_of(task->state) >= STAGE_RUNNING)
-		while (unlikely(!end_try_finish(pool, task, outcome)))
-			task->state = task_state(task->slot);
+	if (stage_of(task->state) >= STAGE_RUNNING &&
+	    unlikely(!end_try_finish(pool, task, outcome)))
+		task->state = end_finish_again(pool, task->slot, outcome);
 }
 
 /* For a task in no group, which has been seized, has just run and has no .done, or is finished. */

@@ -55,7 +55,8 @@ static bool has_place(struct eviction *eviction)
 	return true;
 }
 
-/* Those in .decorate, or that wait for their turn, could take for ever, and wait for this thread.
+/*
+ * Those in .decorate, or that wait for their turn, could take for ever, and wait for this thread.
  */
 static bool may_wait(struct chime_pool *pool)
 {
@@ -76,7 +77,8 @@ bool evict_for_place(struct chime_pool *pool, struct admission_request *request,
 
 	if (!pool->config.queue_capacity)
 		return false;
-	/* Other threads may be adding or taking out all that is queued. They signal when they have.
+	/*
+	 * Other threads may be adding or taking out all that is queued. They signal when they have.
 	 */
 	if (!is_done_waiting(&eviction))
 		eventcount_wait(&pool->admission.room, is_done_waiting, &eviction, CHIME_FOREVER);

@@ -124,17 +124,12 @@ static uint8_t end_of(const struct run *run, struct snapshot seen, struct next_r
 										     : 0;
 }
 
-void run_again_or_end(struct run run)
+static OUT_OF_LINE void run_again_or_end(struct run run)
 {
 	struct slot *slot = run.task.slot;
 	struct outcome outcome = run.ending.outcome;
-	struct snapshot seen = task_read(slot);
+	struct snapshot seen;
 
-	if (!(seen.state & TASK_EXTRA)) {
-		run_seize_if_needed(&run, seen);
-		end_task_slowly(run.pool, &run.task, run.ending);
-		return;
-	}
 	extra_set(slot_extra(slot), result, outcome.result);
 	count_alone(&slot_extra(slot)->runs, 1);
 	for (;;) {
@@ -151,6 +146,27 @@ void run_again_or_end(struct run run)
 	run.task.state = seen.state;
 	run.ending.outcome = outcome;
 	end_task_slowly(run.pool, &run.task, run.ending);
+}
+
+void run_finish(const struct run *run)
+{
+	struct slot *slot = run->task.slot;
+	struct snapshot seen = task_read(slot);
+	struct held_task task = held_task(slot, seen.state);
+
+	task.stats = run->task.stats;
+	if (seen.state & TASK_EXTRA) {
+		run_again_or_end((struct run){ run->pool, task, run->ending, run->retries });
+		return;
+	}
+	/* No other thread can change how it ends, so only a .done has to be shown in its stage. */
+	while (seen.state & TASK_DONE && !task_seize(slot, &seen, run->ending.outcome))
+		seen = task_read(slot);
+	task.state = seen.state;
+	if (seen.state & TASK_MEMBER)
+		run->pool->groups->end(run->pool, &task, run->ending);
+	else
+		end_task(run->pool, &task, run->ending);
 }
 
 static void end_unrun(struct run run, enum chime_state end)

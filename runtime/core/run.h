@@ -16,6 +16,11 @@ struct run {
 	bool retries;
 };
 
+static inline struct outcome run_outcome(int result)
+{
+	return (struct outcome){ result, result < 0 ? CHIME_FAILED : CHIME_COMPLETED, true };
+}
+
 /* The hooks and the measuring, around a run. The first returns a time for the second. */
 int64_t run_begin_watched(const struct callback *callback, struct stats *stats, bool is_queued);
 void run_end_watched(const struct callback *callback, struct stats *stats, int64_t start,
@@ -50,8 +55,8 @@ ALWAYS_INLINE int run_call(struct run *run, int64_t lateness)
 	return result;
 }
 
-/* For one with extras or a group: arms it again, or ends it. By value, as the rest below. */
-void run_again_or_end(struct run run);
+/* What follows a run, for any task: arms it again, or ends it. */
+void run_finish(const struct run *run);
 
 /* Follows task_rearm() from the state @before. */
 void run_announce(struct run *run, uint64_t before, int64_t due);
@@ -69,36 +74,47 @@ static inline bool run_is_too_late(struct chime_pool *pool, struct slot *slot, u
  */
 bool run_checked(struct run run, int64_t lateness);
 
-/* No other thread can change how a task with no extras ends, so only a .done needs the stage. */
-ALWAYS_INLINE void run_seize_if_needed(struct run *run, struct snapshot seen)
+/* The flags of a task that has more to do after a run than to go. */
+#define RUN_UNUSUAL (TASK_EXTRA | TASK_MEMBER | TASK_DONE | TASK_KEEP)
+
+/* For a task that nobody hears from. It is looked up afresh, so that less is kept across a run. */
+ALWAYS_INLINE void run_finish_plainly(const struct run *run, uint64_t state, int result)
 {
-	while (seen.state & TASK_DONE && !task_seize(run->task.slot, &seen, run->ending.outcome))
-		seen = task_read(run->task.slot);
-	run->task.state = seen.state;
+	struct held_task task = held_task(run->task.slot, state & ~RUN_UNUSUAL);
+	struct ending ending = { run_outcome(result), .worker = run->ending.worker,
+				 .out = run->ending.out };
+
+	task.stats = run->task.stats;
+	end_task(run->pool, &task, ending);
 }
 
+/* Of the run's task it needs only the slot, the id and the stats. */
 ALWAYS_INLINE void run_task(struct run *run, int64_t lateness)
 {
-	struct held_task *task = &run->task;
-	struct snapshot seen;
+	struct stats *stats = run->task.stats;
+	uint64_t state;
 	int result;
 
-	stats_add(task->stats, STAT_STARTED, 1);
+	stats_add(stats, STAT_STARTED, 1);
 	result = run_call(run, lateness);
 	if (pool_is_inherited(run->pool))
 		return;
-	stats_add(task->stats, STAT_RUNS, 1);
+	stats_add(stats, STAT_RUNS, 1);
 	if (unlikely(result < 0))
-		stats_add(task->stats, STAT_FAILED_RUNS, 1);
-	run->ending.outcome =
-		(struct outcome){ result, result < 0 ? CHIME_FAILED : CHIME_COMPLETED, true };
-	seen = task_read(task->slot);
-	if (seen.state & (TASK_EXTRA | TASK_MEMBER)) {
-		run_again_or_end(*run);
+		stats_add(stats, STAT_FAILED_RUNS, 1);
+	state = task_state(run->task.slot);
+	if (likely(!(state & RUN_UNUSUAL))) {
+		run_finish_plainly(run, state, result);
 		return;
 	}
-	run_seize_if_needed(run, seen);
-	end_task(run->pool, task, run->ending);
+	/* Field by field, or the compiler would keep every run in memory for this. */
+	run_finish(&(struct run){
+		run->pool,
+		{ .slot = run->task.slot, .stats = stats },
+		{ run_outcome(result), false, run->ending.looks_next, run->ending.has_turn,
+		  run->ending.worker, run->ending.out },
+		run->retries,
+	});
 }
 
 #pragma GCC visibility pop

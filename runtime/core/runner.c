@@ -136,31 +136,43 @@ static enum result try_claim(struct runner *runner, const struct choice *choice,
 }
 
 /* Returns false if the task was ended instead. */
-static bool run_claimed(struct runner *runner, const struct claim *claim, enum result result)
+static OUT_OF_LINE bool run_unusual(struct runner *runner, const struct claim *claim,
+				    struct stats *stats, int64_t lateness)
 {
 	struct run run = { runner->pool, held_task(claim->slot, claim->state),
+			   .ending.looks_next = true };
+
+	run.task.stats = stats;
+	run.ending.worker = runner->is_worker ? runner->slot : NULL;
+	if (!(claim->state & TASK_GROUP))
+		return run_checked(run, lateness);
+	runner->pool->groups->expire(runner->pool, claim->slot, run.task.id);
+	worker_become_free(runner->pool, run.ending.worker);
+	return true;
+}
+
+/* Likewise. */
+static bool run_claimed(struct runner *runner, struct shard *shard, const struct claim *claim,
+			enum result result)
+{
+	struct run run = { runner->pool,
+			   { claim->slot, .id = slot_id(claim->slot, claim->state) },
 			   .ending.looks_next = true };
 	bool queued = claim->state & TASK_QUEUED;
 	int64_t lateness = queued ? -1 : claim->now - claim->due;
 
-	if (runner->is_worker) {
-		run.task.stats = &runner->slot->stats;
-		run.ending.worker = runner->slot;
-	}
+	run.ending.worker = runner->is_worker ? runner->slot : NULL;
+	run.task.stats =
+		runner->is_worker ? &runner->slot->stats : shard_stats(shard, shard_is_mine(shard));
 	if (queued)
 		stats_add(run.task.stats, STAT_DEQUEUED, 1);
 	runner->took_queued |= queued;
 	runner->timers_taken += !queued;
 	runner->owes_refill = true;
 	runner_become_busy(runner, queued);
-	if (likely(result == TO_RUN)) {
-		run_task(&run, lateness);
-		return true;
-	}
-	if (!(claim->state & TASK_GROUP))
-		return run_checked(run, lateness);
-	runner->pool->groups->expire(runner->pool, claim->slot, run.task.id);
-	worker_become_free(runner->pool, run.ending.worker);
+	if (unlikely(result != TO_RUN))
+		return run_unusual(runner, claim, run.task.stats, lateness);
+	run_task(&run, lateness);
 	return true;
 }
 
@@ -183,7 +195,7 @@ static bool attempt(struct runner *runner, const struct choice *choice, int64_t 
 
 	attempt_begin(pool);
 	result = try_claim(runner, choice, &claim);
-	ran = result && run_claimed(runner, &claim, result);
+	ran = result && run_claimed(runner, choice->shard, &claim, result);
 	if (unlikely(choice->had_rival))
 		charge(runner, choice, start, result);
 	if (runner->batch && choice->work == WORK_QUEUED && batch_is_ready(runner, choice->shard) &&
@@ -252,55 +264,6 @@ bool runner_run_one(struct runner *runner)
 		return run_a_task(runner);
 	atomic_store_explicit(task_next, true, memory_order_relaxed);
 	return true;
-}
-
-static bool move_cutoff(struct shard *shard, void *unused)
-{
-	(void)unused;
-	raise_to(&shard->cutoff, counts_sequence(&shard->counts));
-	return false;
-}
-
-/* A shard with nothing due keeps an old cutoff, as whatever it has due later in the turn is new. */
-static void begin_turn(struct runner *runner, int64_t now)
-{
-	struct chime_pool *pool = runner->pool;
-	struct mailbox *mailbox = atomic_load(&pool->store.mailbox);
-
-	runner->in_turn = true;
-	runner->refills = runner->misses = 0;
-	runner->due_by = now;
-	if (mailbox && mailbox_has_work(mailbox))
-		mailbox_collect(mailbox);
-	deferred_restore(&pool->store.deferred, &pool->store.index);
-	scan_any(&pool->store, KIND_TIMER, runner->due_by, move_cutoff, NULL);
-	/* Last, so that no timer of the turn has to wait for a queued task that is not. */
-	runner->arrivals = atomic_load(&pool->store.arrivals);
-}
-
-/* A loop that is told when to come back can be left with tasks due, even if it has run none. */
-static bool is_called_back(struct chime_pool *pool)
-{
-	return !pool->is_manual && (pool->config.wake || atomic_load(&pool->poll_fd));
-}
-
-int runner_run_turn(struct runner *runner, int64_t now, int limit)
-{
-	struct chime_pool *pool = runner->pool;
-	int count = 0;
-
-	cancellation_hold();
-	activity_begin(pool);
-	begin_turn(runner, now);
-	runner->may_give_up = limit && is_called_back(pool);
-	while (count < (limit ? limit : INT_MAX) && !pool_is_inherited(pool) &&
-	       runner_run_one(runner))
-		count++;
-	deferred_restore(&pool->store.deferred, &pool->store.index);
-	activity_finish(pool);
-	cancellation_release();
-	runner->in_turn = false;
-	return count;
 }
 
 /* The runner still counts as asleep, so it holds the lock as a producer would. */

@@ -7,7 +7,8 @@
 
 #pragma GCC visibility push(hidden)
 
-/* What meeting another runner at a lock, and losing a task to one, add to a runner's .contention.
+/*
+ * What meeting another runner at a lock, and losing a task to one, add to a runner's .contention.
  */
 #define CONTENTION_OF_A_MEETING 3
 #define CONTENTION_OF_A_LOSS 6
@@ -18,7 +19,9 @@
 struct batch {
 	uint32_t window; /* how many to note */
 	uint32_t count;
-	int64_t until;	 /* when to let other shards have their turn */
+	uint32_t rank;		   /* of its shard's priority */
+	struct event_node *timers; /* the root above that priority's */
+	int64_t until;		   /* when to let other shards have their turn */
 	int64_t trim_at; /* when to give back the memory of a backlog; zero if there is none */
 	struct noted_task tasks[BATCH_MAX];
 };

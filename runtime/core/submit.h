@@ -186,8 +186,7 @@ ALWAYS_INLINE chime_id submit_accept(struct chime_pool *pool, const struct submi
 	return id;
 }
 
-/* Follows the swap to pending. @due is for a timer. The wake-up is last, as chime_destroy() waits
- * only for that. */
+/* Follows the swap to pending. @due is for a timer. */
 ALWAYS_INLINE void submit_enqueue(struct chime_pool *pool, const struct submission *submission,
 				  chime_id id, int64_t due)
 {
@@ -208,7 +207,8 @@ static inline bool submit_may_reuse(struct chime_pool *pool, const struct submis
 	return stage_of(submission->before) == STAGE_CACHED && likely(!submit_needs_worker(pool));
 }
 
-/* For a pool with no limits and no .decorate, not yet shut down. Returns an id or a negative errno.
+/*
+ * For a pool with no limits and no .decorate, not yet shut down. Returns an id or a negative errno.
  */
 ALWAYS_INLINE chime_id submit_plain(struct chime_pool *pool, struct submission *submission,
 				    const struct chime_task *task)

@@ -4,6 +4,7 @@
 #include "core/cancel.h"
 #include "groups/cancel.h"
 #include "groups/list.h"
+#include "groups/outcome.h"
 #include "groups/start.h"
 
 /* A group that has been seized, under its lock, from the state in its .task. */
@@ -22,56 +23,6 @@ struct aftermath {
 	struct seized_group ended;
 };
 
-/* ---- Outcomes ---- */
-
-static bool is_failure(uint64_t state, struct outcome outcome)
-{
-	return outcome.end == CHIME_FAILED ||
-	       (state & TASK_GROUP && outcome.end == CHIME_CANCELLED && outcome.result);
-}
-
-/* Returns whether the caller must cancel the other members. */
-static bool note_outcome(struct slot *group, uint64_t state, struct outcome outcome)
-{
-	uint32_t flags = group_flags(group), set = 0;
-	const uint32_t cancels = GROUP_CANCELLING | GROUP_SWEEPING;
-
-	if (flags & GROUP_WON)
-		return false;
-	if (outcome.end == CHIME_COMPLETED && flags & GROUP_FIRST_WINS) {
-		as_group(group)->result = outcome.result;
-		set = GROUP_WON | cancels;
-	} else if (is_failure(state, outcome) && !as_group(group)->result) {
-		as_group(group)->result = outcome.result;
-		set = flags & GROUP_FAILS_FAST ? cancels : 0;
-	} else if (outcome.end == CHIME_DROPPED) {
-		set = GROUP_DROPPED;
-	}
-	if (set)
-		group_set_flags(group, set);
-	return set & ~flags & GROUP_SWEEPING;
-}
-
-/* An outer group's sweep may have yet to come here. */
-static struct outcome outcome_of(struct chime_pool *pool, struct slot *group)
-{
-	uint32_t flags = group_flags(group);
-	int32_t result = as_group(group)->result;
-
-	if (flags & GROUP_WON)
-		return (struct outcome){ result, CHIME_COMPLETED, false };
-	if (flags & GROUP_CANCELLED || is_in_group_with(group, GROUP_CANCELLING))
-		return (struct outcome){ flags & GROUP_TIMED_OUT ? -ETIMEDOUT : 0, CHIME_CANCELLED,
-					 false };
-	if (result)
-		return (struct outcome){ result, CHIME_FAILED, false };
-	if (flags & GROUP_DROPPED || pool_mode(pool) & MODE_STOP)
-		return (struct outcome){ 0, CHIME_DROPPED, false };
-	if (flags & GROUP_FIRST_WINS)
-		return (struct outcome){ -ENOENT, CHIME_FAILED, false };
-	return (struct outcome){ 0, CHIME_COMPLETED, false };
-}
-
 /* ---- With the lock ---- */
 
 static bool is_over(struct slot *group)
@@ -84,7 +35,7 @@ static bool is_over(struct slot *group)
 static void seize_group(struct chime_pool *pool, struct slot *group, struct seized_group *seized)
 {
 	const uint32_t needs_lock = GROUP_SHARES_LOCK | GROUP_KEEPS;
-	struct outcome outcome = outcome_of(pool, group);
+	struct outcome outcome = group_outcome(pool, group);
 
 	do {
 		seized->seen = task_read(group);
@@ -127,7 +78,7 @@ static void leave(struct chime_pool *pool, struct held_task *task, struct ending
 
 	after->handoff = (struct handoff){ 0 };
 	after->ended.task.slot = NULL;
-	after->sweeps = note_outcome(group, task->state, ending->outcome);
+	after->sweeps = group_note_outcome(group, task->state, ending->outcome);
 	if (group_flags(group) & GROUP_LIMITED)
 		turn_leave(pool, task->slot, task->state, &after->handoff);
 	unlink_member(pool, task, after);

@@ -14,7 +14,8 @@
 
 bool help_is_allowed(struct chime_pool *pool, int64_t timeout);
 
-/* Returns zero once @is_over, which is asked after each signal on the task's channel; or -ECHILD.
+/*
+ * Returns zero once @is_over, which is asked after each signal on the task's channel; or -ECHILD.
  */
 int help_until(struct chime_pool *pool, struct slot *slot, chime_id id, bool (*is_over)(void *arg),
 	       void *arg);

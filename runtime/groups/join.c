@@ -85,8 +85,10 @@ ALWAYS_INLINE int withdraw(struct chime_pool *pool, const struct submission *sub
 		       : submit_withdraw(pool, submission->slot, submission_kind(submission), err);
 }
 
-/* Its group is counted in, and outlasts it. So one whose slot has been revoked need not check that
- * the pool is open, and has a worker. */
+/*
+ * Its group is counted in, and outlasts it. So one whose slot has been revoked need not check that
+ * the pool is open, and has a worker.
+ */
 ALWAYS_INLINE void publish_member(const struct submission *submission, bool is_cached)
 {
 	if (is_cached &&

@@ -19,7 +19,8 @@ chime_id member_submit_simple(struct chime_pool *pool, struct shard *shard, stru
 
 /* ---- For submit_limited() ---- */
 
-/* For a task that is filled and counted in. One that @runs_here must have its turn: else -EAGAIN.
+/*
+ * For a task that is filled and counted in. One that @runs_here must have its turn: else -EAGAIN.
  */
 int member_join(struct chime_pool *pool, struct submission *submission,
 		const struct chime_task *task, bool runs_here);
@@ -27,7 +28,8 @@ int member_join(struct chime_pool *pool, struct submission *submission,
 /* For one that is refused after all. */
 void member_unjoin(struct chime_pool *pool, const struct submission *submission);
 
-/* For a member or a watched task that has become pending, or waits and has yet to ask for its turn.
+/*
+ * For a member or a watched task that has become pending, or waits and has yet to ask for its turn.
  */
 void member_committed(struct chime_pool *pool, struct slot *slot, chime_id id);
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* A circular list of members, linked both ways, and known by its first. Under their group's lock.
+/*
+ * A circular list of members, linked both ways, and known by its first. Under their group's lock.
  */
 #ifndef CHIME_GROUPS_LIST_H
 #define CHIME_GROUPS_LIST_H

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Kept members, which stay on a list of their kept group's from their end until they are asked for.
+/*
+ * Kept members, which stay on a list of their kept group's from their end until they are asked for.
  */
 #ifndef CHIME_GROUPS_RESULTS_H
 #define CHIME_GROUPS_RESULTS_H
@@ -8,7 +9,8 @@
 
 #pragma GCC visibility push(hidden)
 
-/* The first of them; -ENOENT if none is left; or zero, and then the group's channel gets the news.
+/*
+ * The first of them; -ENOENT if none is left; or zero, and then the group's channel gets the news.
  */
 chime_id group_take_ended(struct chime_pool *pool, struct slot *group, chime_id id);
 

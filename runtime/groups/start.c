@@ -74,7 +74,8 @@ bool turn_start(struct chime_pool *pool, struct claim *claim)
 	return true;
 }
 
-/* These stay linked to the queue, so they must go straight to running: they could not be resumed.
+/*
+ * These stay linked to the queue, so they must go straight to running: they could not be resumed.
  */
 static bool claim_queued(struct slot *member, struct snapshot *seen, bool steals)
 {

@@ -20,7 +20,8 @@ static inline void turn_hand_off(struct chime_pool *pool, const struct handoff *
 /* For a claim that left the member waiting. Fails if it may not start; else updates the claim. */
 bool turn_start(struct chime_pool *pool, struct claim *claim);
 
-/* For a queued member, in place of task_claim_in_batch() and task_steal(). Also fail for a holder.
+/*
+ * For a queued member, in place of task_claim_in_batch() and task_steal(). Also fail for a holder.
  */
 bool turn_claim_in_batch(struct chime_pool *pool, struct slot *member, uint64_t *seen);
 bool turn_steal(struct slot *member, struct snapshot *seen);

@@ -116,7 +116,8 @@ bool turn_take_at_once(struct chime_pool *pool, struct slot *member, struct node
 	return true;
 }
 
-/* One that a sweep is about to cancel stays where it is, or a worker would race the sweep for it.
+/*
+ * One that a sweep is about to cancel stays where it is, or a worker would race the sweep for it.
  */
 void turn_resume(struct slot *member, struct handoff *handoff)
 {

@@ -63,6 +63,12 @@ static _Atomic int64_t *branch_leaves(_Atomic int64_t *branch)
 	return &chunk->leaves[(branch - chunk->branches) * BRANCH_LEAVES];
 }
 
+/* A chunk's branches are read this many at a time, and only as far as they have been used. */
+#define STRIDE 8
+
+/* How many nodes ahead a pass fetches children. */
+#define PREFETCH_LEAD 8
+
 /* In these, @limit is an encoded horizon. Which bounds are within it is too random to branch on. */
 static void collect_chunks_of(struct bounds_pass *pass, struct bound_group *group, int64_t limit)
 {
@@ -99,30 +105,45 @@ ALWAYS_INLINE uint32_t collect(_Atomic int64_t **list, uint32_t count, _Atomic i
 	return count;
 }
 
+static void prefetch_bounds(_Atomic int64_t *bounds, uint32_t count)
+{
+	for (uint32_t i = 0; i < count; i += STRIDE)
+		__builtin_prefetch(&bounds[i], 1);
+}
+
 /* The parents whose children do not fit are left out of the pass, and keep their bounds. */
 static void collect_branches(struct bounds_pass *pass, int64_t limit)
 {
 	uint32_t i = 0, count = 0;
 
-	for (; i < pass->chunk_count && count < CHIME_PASS_NODES; i++)
-		count = collect(pass->branches, count, pass_chunk(pass, i)->branches,
-				CHUNK_BRANCHES, limit);
+	for (; i < pass->chunk_count && count < CHIME_PASS_NODES; i++) {
+		struct chunk *chunk = pass_chunk(pass, i);
+
+		if (i + PREFETCH_LEAD < pass->chunk_count) {
+			__builtin_prefetch(&pass_chunk(pass, i + PREFETCH_LEAD)->branches_used);
+			prefetch_bounds(pass_chunk(pass, i + PREFETCH_LEAD)->branches,
+					CHUNK_BRANCHES);
+		}
+		for (uint64_t at = 0, used = atomic_load(&chunk->branches_used); at < used;
+		     at += STRIDE)
+			count = collect(pass->branches, count, &chunk->branches[at], STRIDE, limit);
+	}
 	pass->is_complete &= i == pass->chunk_count;
 	pass->chunk_count = i;
 	pass->branch_count = count;
-	for (i = 0; i < count; i++) {
-		__builtin_prefetch(branch_leaves(pass->branches[i]), 1);
-		__builtin_prefetch(branch_leaves(pass->branches[i]) + BRANCH_LEAVES / 2, 1);
-	}
 }
 
 static void collect_leaves(struct bounds_pass *pass, int64_t limit)
 {
 	uint32_t i = 0, count = 0;
 
-	for (; i < pass->branch_count && count < CHIME_PASS_NODES; i++)
+	for (; i < pass->branch_count && count < CHIME_PASS_NODES; i++) {
+		if (i + PREFETCH_LEAD < pass->branch_count)
+			prefetch_bounds(branch_leaves(pass->branches[i + PREFETCH_LEAD]),
+					BRANCH_LEAVES);
 		count = collect(pass->leaves, count, branch_leaves(pass->branches[i]),
 				BRANCH_LEAVES, limit);
+	}
 	pass->is_complete &= i == pass->branch_count;
 	pass->branch_count = i;
 	pass->leaf_count = count;
@@ -170,6 +191,15 @@ ALWAYS_INLINE int64_t earliest_of(_Atomic int64_t *children, uint32_t width)
 	return bound_encode(time_max(even, odd));
 }
 
+static int64_t earliest_branch(struct chunk *chunk)
+{
+	int64_t earliest = CHIME_FOREVER;
+
+	for (uint64_t at = 0, used = atomic_load(&chunk->branches_used); at < used; at += STRIDE)
+		earliest = time_min(earliest, earliest_of(&chunk->branches[at], STRIDE));
+	return earliest;
+}
+
 static int64_t earliest_member(struct bound_group *group)
 {
 	int64_t most = 0;
@@ -187,8 +217,7 @@ int64_t bounds_end_pass(struct bounds *bounds, const struct bounds_pass *pass)
 		bound_lower(pass->branches[i],
 			    earliest_of(branch_leaves(pass->branches[i]), BRANCH_LEAVES));
 	for (uint32_t i = 0; i < pass->chunk_count; i++)
-		bound_lower(pass_chunk_bound(pass, i),
-			    earliest_of(pass_chunk(pass, i)->branches, CHUNK_BRANCHES));
+		bound_lower(pass_chunk_bound(pass, i), earliest_branch(pass_chunk(pass, i)));
 	for (uint32_t i = 0; i < pass->group_count; i++)
 		bound_lower(&pass->groups[i]->bound, earliest_member(pass->groups[i]));
 	for (struct bound_group *group = atomic_load(&bounds->groups); group; group = group->next)

@@ -73,6 +73,8 @@ struct chunk {
 	uint32_t number;				   /* [fixed] */
 	uint32_t floor;		/* [slab] the highest generation of the slots that were zeroed */
 	_Atomic uint32_t parts; /* [slab] enum chunk_part */
+	_Atomic uint64_t
+		branches_used;	/* [slab] raises, before a slot under a later one is taken */
 	_Atomic bool is_sparse; /* [slab] so few slots are in use that none should be cached */
 
 	alignas(CACHE_LINE) _Atomic int64_t branches[CHUNK_BRANCHES]; /* as .leaves */

@@ -33,6 +33,11 @@ struct event_tree {
 	uint32_t top; /* the root's row */
 };
 
+static inline struct event_node *event_tree_root(struct event_tree *tree)
+{
+	return tree->rows[tree->top];
+}
+
 static inline int64_t earliest_read(_Atomic int64_t *incoming, _Atomic int64_t *settled)
 {
 	/* In this order. Pairs with earliest_fold(), which moves the time from one to the other. */

@@ -4,7 +4,8 @@
 #include "store/queue.h"
 #include "store/timers.h"
 
-/* One that has yet to arrive stays linked, and is cleared from the head of the queue in its turn.
+/*
+ * One that has yet to arrive stays linked, and is cleared from the head of the queue in its turn.
  */
 static uint64_t leave_queue(struct shard *shard, struct slot *slot, uint64_t state)
 {

@@ -51,7 +51,8 @@ int index_add_chunk(struct index *index, struct chunk **chunk);
 /* Frees the outgrown directories, after a grace period. For cold paths only. */
 void index_reclaim(struct index *index);
 
-/* Calls @visit for each slot that is in use throughout, and some others, until it returns non-zero.
+/*
+ * Calls @visit for each slot that is in use throughout, and some others, until it returns non-zero.
  */
 int index_for_each(struct index *index, int (*visit)(struct slot *slot, void *arg), void *arg);
 

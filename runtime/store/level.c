@@ -156,7 +156,8 @@ static int64_t rank_node(struct position position, int64_t floor, struct ranking
 		times[child] = rank_node(child_of(position, child), before, ranking);
 		stale |= (uint32_t)(times[child] > before) << child;
 	}
-	/* Raising the path to the earliest deadline would be wasted, as that timer is claimed next.
+	/*
+	 * Raising the path to the earliest deadline would be wasted, as that timer is claimed next.
 	 */
 	for (uint32_t child = 0; child < count; child++) {
 		if (stale & 1U << child && (times[child] > ranking->first || !ranking->earliest))

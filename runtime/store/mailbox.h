@@ -30,7 +30,8 @@ struct completion {
 
 /* [lock]: under .lock, which is never held across a callback. */
 struct mailbox {
-	/* [any] pushes, and takes all under the lock. Newest first; the mailbox itself once closed.
+	/*
+	 * [any] pushes, and takes all under the lock. Newest first; the mailbox itself once closed.
 	 */
 	alignas(CACHE_LINE) _Atomic(void *) stack;
 	struct visitors visitors; /* [any] the threads that found it open, and may be in .pool */

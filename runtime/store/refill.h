@@ -22,8 +22,10 @@ static inline int64_t refill_lead(struct shard *shard)
 {
 	uint32_t chunks = atomic_load_explicit(&shard->slab.resident, memory_order_relaxed);
 
-	/* A few times what promoting every slot takes. It changes seldom, as each rise wakes a
-	 * worker. */
+	/*
+	 * A few times what promoting every slot takes. It changes seldom, as each rise wakes a
+	 * worker.
+	 */
 	return chunks < 4 ? 0 : CHIME_MS << highest_bit(chunks);
 }
 

@@ -42,11 +42,9 @@ ALWAYS_INLINE int64_t scan_bound(struct store *store, uint32_t rank, enum kind k
 				bound = time_min(bound, shard_next_event(store->shards[i], kind));
 		return bound;
 	}
-	for (; levels; levels &= levels - 1) {
-		struct event_tree *tree = &store->levels[lowest_bit(levels)].trees[kind];
-
-		bound = time_min(bound, event_node_time(tree->rows[tree->top]));
-	}
+	for (; levels; levels &= levels - 1)
+		bound = time_min(bound, event_node_time(event_tree_root(
+						&store->levels[lowest_bit(levels)].trees[kind])));
 	return bound;
 }
 

@@ -73,7 +73,8 @@ struct shard {
 	struct timers timers;
 	struct histogram lateness; /* [lock] writes */
 
-	/* [any] raises. For chime_run(): the last sequence number of a timer that is not too new.
+	/*
+	 * [any] raises. For chime_run(): the last sequence number of a timer that is not too new.
 	 */
 	_Atomic uint64_t cutoff;
 

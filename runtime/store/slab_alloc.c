@@ -35,6 +35,8 @@ static bool take_from_chunk(struct shard *shard, struct chunk *chunk, bool all,
 			return false;
 		}
 		if (batch->bits) {
+			raise_to(&chunk->branches_used,
+				 word * 64 / (LEAF_SLOTS * BRANCH_LEAVES) + 1);
 			chunk_bring_in(chunk);
 			return true;
 		}

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* All of a pool's shards: a level for each priority, each shard made when a thread first needs it.
+/*
+ * All of a pool's shards: a level for each priority, each shard made when a thread first needs it.
  */
 #ifndef CHIME_STORE_STORE_H
 #define CHIME_STORE_STORE_H

@@ -108,7 +108,8 @@ static inline uint64_t as_pending(uint64_t state)
 	return with_stage(state, STAGE_PENDING) | (state & TASK_QUEUED ? TASK_IN_QUEUE : 0);
 }
 
-/* Only the lock's holder can take a pending task out of the heap or the queue, so it is asked to.
+/*
+ * Only the lock's holder can take a pending task out of the heap or the queue, so it is asked to.
  */
 static inline uint64_t as_detached(uint64_t state)
 {

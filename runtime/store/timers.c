@@ -98,6 +98,12 @@ static bool has_older_queued(struct shard *shard, uint64_t sequence)
 	return head && sequence_is_before(task_sequence(head, task_state(head)), sequence);
 }
 
+static void prefetch_top(struct heap *heap)
+{
+	__builtin_prefetch(heap_top(heap)->slot, 1);
+	__builtin_prefetch(&chunk_of(heap_top(heap)->slot)->shard);
+}
+
 static bool claim_top(struct shard *shard, struct claim *claim)
 {
 	struct heap *heap = &shard->timers.heap;
@@ -123,6 +129,8 @@ static bool claim_top(struct shard *shard, struct claim *claim)
 	if (claim->queue_first || unlikely(!task_claim(claim->slot, &claim->state, TASK_IN_HEAP)))
 		return false;
 	heap_pop(heap);
+	if (heap->size)
+		prefetch_top(heap);
 	count_alone(&shard->counts.claimed[KIND_TIMER], !(claim->state & TASK_LIMITED));
 	return true;
 }
@@ -172,8 +180,7 @@ void timers_warm_up(struct shard *shard, int64_t deadline)
 	struct heap *heap = &shard->timers.heap;
 
 	if (top_is_due(shard, deadline, deadline)) {
-		__builtin_prefetch(heap_top(heap)->slot, 1);
-		__builtin_prefetch(&chunk_of(heap_top(heap)->slot)->shard);
+		prefetch_top(heap);
 		__builtin_prefetch(&shard->counts.claimed, 1);
 		__builtin_prefetch(&shard->lateness, 1);
 	}

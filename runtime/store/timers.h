@@ -39,7 +39,8 @@ static inline void timers_note_incoming(struct shard *shard)
 
 void timers_publish(struct shard *shard);
 
-/* Removes the heap entry, if there is one, of a slot that has neither TASK_IN_HEAP nor a deferral.
+/*
+ * Removes the heap entry, if there is one, of a slot that has neither TASK_IN_HEAP nor a deferral.
  */
 void timers_remove_void(struct shard *shard, struct slot *slot);
 

@@ -52,7 +52,8 @@ void idle_exit(struct idle *idle, struct worker_slot *slot)
 	}
 }
 
-/* Nobody relies on a wake-up before it has been delivered: whoever finds one under way repeats it.
+/*
+ * Nobody relies on a wake-up before it has been delivered: whoever finds one under way repeats it.
  */
 static bool unpark(struct idle *idle, struct worker_slot *slot)
 {

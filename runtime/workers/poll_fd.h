@@ -11,8 +11,10 @@
 #pragma GCC visibility push(hidden)
 
 struct poll_fd {
-	/* [any] Signals: those that have been begun, that have been written, and that have been
-	 * read. */
+	/*
+	 * [any] Signals: those that have been begun, that have been written, and that have been
+	 * read.
+	 */
 	_Atomic uint64_t begun, written, read;
 
 	_Atomic bool is_setting;     /* [any] a trylock on the timer */

@@ -131,7 +131,8 @@ bool worker_set_leave(struct worker_set *set, struct worker_slot *slot, bool idl
 	must = set->closed || worker_set_has_surplus(set);
 	leaves = must || (idle_too_long && worker_set_can_shrink(set));
 	if (leaves) {
-		/* Pairs with submit_count_in(): it sees one worker fewer, or @is_needed its task.
+		/*
+		 * Pairs with submit_count_in(): it sees one worker fewer, or @is_needed its task.
 		 */
 		atomic_fetch_sub(&set->count, 1);
 		racy_point();

@@ -83,15 +83,19 @@ bool worker_set_leave(struct worker_set *set, struct worker_slot *slot, bool idl
 /* No worker starts after this. */
 void worker_set_close(struct worker_set *set);
 
-/* For a worker after its last hook, and for whoever closed the set: drops its reference. True for
- * the last of them. */
+/*
+ * For a worker after its last hook, and for whoever closed the set: drops its reference. True for
+ * the last of them.
+ */
 static inline bool worker_set_put(struct worker_set *set)
 {
 	return atomic_fetch_sub(&set->references, 1) == 1;
 }
 
-/* For a worker, before worker_set_put(): has itself joined, by the next to exit or
- * worker_set_destroy(). */
+/*
+ * For a worker, before worker_set_put(): has itself joined, by the next to exit or
+ * worker_set_destroy().
+ */
 void worker_set_reap(struct worker_set *set);
 
 /* Exact: it leaves no worker out that is only considering whether to retire. */

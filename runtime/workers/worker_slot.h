@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* A worker slot is what a worker, or a thread that waits in chime_run(), is known by and sleeps on.
+/*
+ * A worker slot is what a worker, or a thread that waits in chime_run(), is known by and sleeps on.
  */
 #ifndef CHIME_WORKERS_WORKER_SLOT_H
 #define CHIME_WORKERS_WORKER_SLOT_H
