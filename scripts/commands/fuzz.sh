@@ -30,7 +30,7 @@ for name in "${chosen[@]}"; do
 	program=$BUILD/fuzz/fuzz/fuzz-$name
 	mkdir -p "$found"
 	say "$name, for $seconds s"
-	if ! "$program" -max_total_time="$seconds" -max_len=2048 -timeout=60 -entropic_scale_per_exec_time=1 \
+	if ! "$program" -max_total_time="$seconds" -max_len=2048 -timeout=60 \
 		-entropic_scale_per_exec_time=1 \
 		-artifact_prefix="$found-" "$found" "fuzz/corpus/$name" >"$found.log" 2>&1; then
 		grep -v '^#[0-9]' "$found.log" | tail -n 200 >&2
