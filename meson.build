@@ -51,9 +51,22 @@ subdir('runtime')
 kind = get_option('default_library')
 version_script = meson.current_source_dir() / 'runtime' / 'chime.map'
 
+# Machine code even in an LTO build, because neither objcopy nor --wrap works on bytecode.
+chime_objects = static_library(
+  'chime-objects',
+  runtime_sources,
+  c_args: [runtime_args, '-fno-lto'],
+  include_directories: runtime_include,
+  dependencies: runtime_deps,
+  pic: true,
+  build_by_default: false,
+)
+
+# Only the file with two versions of a symbol is compiled again.
 chime_shared = shared_library(
   'chime',
-  runtime_sources,
+  versioned_sources,
+  objects: chime_objects.extract_objects(unversioned_sources),
   c_args: [runtime_args, '-DCHIME_SYMBOL_VERSIONS', '-fno-lto'],
   include_directories: runtime_include,
   dependencies: runtime_deps,
@@ -67,16 +80,6 @@ chime_shared = shared_library(
 )
 
 # ---- The static library
-
-# Machine code even in an LTO build, because neither objcopy nor --wrap works on bytecode.
-chime_objects = static_library(
-  'chime-objects',
-  runtime_sources,
-  c_args: [runtime_args, '-fno-lto'],
-  include_directories: runtime_include,
-  dependencies: runtime_deps,
-  build_by_default: false,
-)
 
 # An archive has no version script. So that internal names cannot clash with a program's own, the
 # objects are merged into one, in which only chime_* and the probes' shared anchor stay global.

@@ -1,5 +1,5 @@
 # From the top layer down. None includes a header of one above it.
-runtime_sources = files(
+unversioned_sources = files(
   'api/advance.c',
   'api/cancel.c',
   'api/config.c',
@@ -12,7 +12,6 @@ runtime_sources = files(
   'api/schedule.c',
   'api/self.c',
   'api/settings.c',
-  'api/shutdown.c',
   'api/stats.c',
   'api/version.c',
   'api/wait_idle.c',
@@ -89,3 +88,5 @@ runtime_sources = files(
   'sys/thread_attrs.c',
   'sys/wait_queue.c',
 )
+versioned_sources = files('api/shutdown.c')
+runtime_sources = unversioned_sources + versioned_sources

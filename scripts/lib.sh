@@ -81,8 +81,9 @@ run_suite() {
 	local log=$BUILD/$1/meson-logs/testlog.json status=0
 	compile "$1"
 	rm -f "$log"
-	# Criterion names the cases that it skips only when verbose.
-	CRITERION_VERBOSITY_LEVEL=1 meson test -C "$BUILD/$1" "${@:2}" || status=$?
+	# Criterion names the cases that it skips only when verbose. Many tests mostly sleep.
+	CRITERION_VERBOSITY_LEVEL=1 meson test -C "$BUILD/$1" --num-processes $(($(nproc) + 2)) "${@:2}" ||
+		status=$?
 	[[ -s $log ]] || die "no test ran"
 	python3 scripts/summarize_tests.py "$log" && return "$status"
 }

@@ -23,7 +23,7 @@ static uint32_t segment_start(uint32_t segment)
 
 static size_t segment_size(uint32_t segment)
 {
-	return (segment_start(segment + 1) - segment_start(segment)) * sizeof(struct heap_entry);
+	return (segment ? segment_start(segment) : FIRST_SEGMENT) * sizeof(struct heap_entry);
 }
 
 static struct heap_entry *entry_at(struct heap *heap, uint32_t index)

@@ -56,10 +56,22 @@ mapfile -t runs < <(grep -E "^($lengths) " "$MODELS/runs.txt" | tr -s ' ' | grep
 ((${#runs[@]})) || die "no run in tests/model/runs.txt matches '${1:-}'"
 
 need spin gcc libc6-dev
-failures=0
+failures=0 running=0
+
+await_one() {
+	wait -n || failures=$((failures + 1))
+	running=$((running - 1))
+}
+
+# Two at a time, as a long search may take 8 GiB.
 for run in "${runs[@]}"; do
+	((running < 2)) || await_one
 	read -ra words <<<"$run"
-	check "${words[@]:1}" || failures=$((failures + 1))
+	check "${words[@]:1}" &
+	running=$((running + 1))
+done
+while ((running)); do
+	await_one
 done
 ((failures == 0)) || die "$failures of ${#runs[@]} runs failed"
 say "All ${#runs[@]} runs came out as they should"

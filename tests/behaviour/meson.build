@@ -68,6 +68,8 @@ criterion_tests += executable(
   ],
   # --wrap does not work on bytecode.
   c_args: [runtime_args, '-DCHIME_CHAOS', '-fno-lto'],
+  # It is a build of the runtime for a few seconds of tests.
+  override_options: ['optimization=0'],
   link_args: '-Wl,--wrap=queue_take_arrivals,--wrap=timers_warm_up,--wrap=parker_wait',
   include_directories: runtime_include,
   dependencies: [runtime_deps, support_dep],

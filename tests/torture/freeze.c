@@ -122,6 +122,8 @@ static void *produce(void *arg)
 	self = arg;
 	/* The first calls take the index's mutex, and liburcu's. */
 	chime_query(this_round.pool, produce_one(), &(struct chime_status){ 0 });
+	/* ThreadSanitizer 14 can lose a signal that meets a thread's first blocking call. */
+	nap(1);
 	chaos_watcher = on_racy_point;
 	word_set(&self->is_warm, true);
 	while (!peek(is_over)) {
