@@ -38,6 +38,7 @@ criterion_tests += executable(
     'spread.c',
     'stats.c',
     'stop.c',
+    'successors.c',
     'threads.c',
     'version.c',
     'wide.c',

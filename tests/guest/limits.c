@@ -123,8 +123,9 @@ Test(limits, a_full_pool_refuses_and_carries_on, .init = skip_unless_memory_is_p
 	EVENTUALLY(stats_of(pool).completed == 1);
 	for (int64_t i = 1; i < filling.count; i++)
 		ASSERT_EQ(chime_cancel(pool, filling.ids[i]), 0);
+	/* The ids stay, and so does each chunk's header page, which is a byte a task. */
 	EVENTUALLY(resident_bytes() - before <
-		   filling.count * (int64_t)sizeof(chime_id) + grown / 50);
+		   filling.count * (int64_t)sizeof(chime_id) + filling.count * 5 / 4);
 
 	/* The room is the pool's, whichever thread and priority had it before. */
 	filling.priority = 1;
