@@ -4,9 +4,13 @@
 #include "sys/futex.h"
 #include "sys/ring.h"
 
-#include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+/* From <linux/futex.h>, which clashes with a liburing that was built on older kernel headers. */
+#ifndef FUTEX_WAKE_PRIVATE
+#define FUTEX_WAKE_PRIVATE 129
+#endif
 
 TestSuite(rings, .timeout = 60, .init = skip_unless_uring);
 
