@@ -76,8 +76,8 @@ else
 	((${#files[@]})) || die "outside a git checkout, name the files to check"
 fi
 
-need_toolchain python3 clang clang-format clang-tidy shellcheck mypy \
-	systemtap-sdt-dev libcriterion-dev libevent-dev libev-dev libuv1-dev libclang-rt-dev g++
+need_suite
+need clang clang-format clang-tidy shellcheck mypy libev-dev libclang-rt-dev g++
 
 check clang-format '\.(c|h|cc|hpp)$' clang-format --dry-run --Werror
 check layers '^runtime/.*\.[ch]$' python3 scripts/check_layers.py

@@ -92,7 +92,8 @@ make_initramfs() {
 port_kernel() {
 	local kernel=$PORT/linux-$1 log=$PORT/linux-$1.log package
 	[[ $(uname -m) == x86_64 ]] || missing "an x86-64 guest, which runs this system's programs"
-	need_toolchain libcriterion-dev qemu-system-x86 busybox-static
+	need_suite
+	need qemu-system-x86 busybox-static
 	if [[ ! -d $kernel ]]; then
 		update_lists amd64
 		package=$(debian amd64 apt-cache depends "$2" | grep -oE "linux-image-$1\.\S+") ||
