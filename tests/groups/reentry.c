@@ -127,3 +127,46 @@ Test(reentry, the_thread_with_the_turn_does_not_block_behind_those_that_wait_for
 	cancel_one_whose_done_schedules(false);
 	cancel_one_whose_done_schedules(true);
 }
+
+struct turn {
+	struct chime_pool *pool;
+	int64_t timeout;
+	int ends, ran;
+	struct record successor;
+};
+
+/* The first .done runs the loop, which meets the other member before the cancel does. */
+static void run_and_then_schedule(void *arg, chime_id id, enum chime_state end, int result)
+{
+	struct turn *turn = arg;
+
+	(void)id, (void)result;
+	ASSERT_EQ(end, CHIME_CANCELLED);
+	if (turn->ends++) {
+		SCHEDULE(turn->pool, RECORDED(&turn->successor), .flags = CHIME_TIMER);
+		return;
+	}
+	turn->ran = chime_run(turn->pool, turn->timeout, 0);
+	ASSERT_EQ(turn->ends, 2);
+}
+
+static void run_during_a_cancel(int64_t timeout, int expected)
+{
+	struct turn turn = { .pool = bare_pool(), .timeout = timeout };
+	const chime_id group = GROUP(turn.pool, .flags = 0);
+
+	for (int i = 0; i < 2; i++)
+		SCHEDULE(turn.pool, do_nothing, &turn, run_and_then_schedule, .group = group);
+	ASSERT_EQ(chime_cancel(turn.pool, group), 0);
+	ASSERT_EQ(turn.ran, expected);
+	ASSERT_EQ(turn.successor.ends, expected);
+	ASSERT_EQ(chime_run(turn.pool, 0, 0), 1 - expected);
+	ASSERT_ENDED(&turn.successor, CHIME_COMPLETED, 1);
+	finish_groups(turn.pool);
+}
+
+Test(reentry, a_run_that_has_only_ended_cancelled_members_goes_on_waiting_for_a_task)
+{
+	run_during_a_cancel(0, 0);
+	run_during_a_cancel(PATIENCE, 1);
+}

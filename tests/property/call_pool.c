@@ -134,6 +134,18 @@ static bool run_is_in_doubt(void)
 	return false;
 }
 
+/*
+ * Whether the first turn of a chime_run() will find a task to run. The .done of one that it ends
+ * unrun could take the others away, and a call that waits would then go on to another turn.
+ */
+static bool run_may_wait(void)
+{
+	for_each_task(task)
+		if (task->stage == PENDING && (is_doomed(task) || task->fate != SAFE))
+			return false;
+	return pool_is_needed();
+}
+
 static void check_rest(void)
 {
 	for_each_node(node)
@@ -149,7 +161,7 @@ void call_run(void)
 	struct frame call = { .kind = IN_CHIME_RUN };
 	int limit = (int)script_below(4);
 	bool finished = model_finished();
-	int64_t timeout = pool_is_needed() ? CHIME_FOREVER : 0;
+	int64_t timeout = run_may_wait() ? CHIME_FOREVER : 0;
 	int got;
 
 	trace("run, limit %d", limit);
