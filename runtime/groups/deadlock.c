@@ -4,6 +4,8 @@
 #include "core/stop_hook.h"
 #include "groups/turn.h"
 
+THREAD_LOCAL const struct owed_done *owed_done_innermost;
+
 static bool is_inside(struct slot *member, struct slot *slot, chime_id id)
 {
 	for (struct slot *group = group_of(member); group; group = group_of(group))
@@ -62,6 +64,9 @@ bool wait_would_deadlock(struct chime_pool *pool, struct slot *slot, chime_id id
 {
 	for (const struct stop_visit *visit = stop_visit_innermost; visit; visit = visit->outer)
 		if (is_held_up_by(pool, visit->run, slot, id))
+			return true;
+	for (const struct owed_done *owed = owed_done_innermost; owed; owed = owed->outer)
+		if (owed->callback.slot && is_held_up_by(pool, &owed->callback, slot, id))
 			return true;
 	return is_held_up_by(pool, callback_innermost, slot, id);
 }

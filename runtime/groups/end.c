@@ -3,6 +3,7 @@
 
 #include "core/cancel.h"
 #include "groups/cancel.h"
+#include "groups/deadlock.h"
 #include "groups/list.h"
 #include "groups/outcome.h"
 #include "groups/start.h"
@@ -139,6 +140,20 @@ static void end_group(struct chime_pool *pool, struct seized_group *seized,
 	end_return_slot(pool, task, NULL);
 }
 
+static void end_or_sweep_group(struct chime_pool *pool, struct aftermath *after,
+			       struct worker_slot *worker)
+{
+	struct slot *deferred = after->handoff.deferred;
+	struct owed_done owed;
+
+	owed_done_push(&owed, pool, deferred);
+	if (after->ended.task.slot)
+		end_group(pool, &after->ended, deferred ? NULL : worker);
+	else
+		group_sweep(pool, after->group, slot_id(after->group, after->group_state));
+	owed_done_pop(&owed);
+}
+
 /* Returns the next holder, whose .done this thread must call; then the worker is not yet free. */
 static struct slot *conclude(struct chime_pool *pool, struct held_task *task, struct ending *ending)
 {
@@ -155,13 +170,9 @@ static struct slot *conclude(struct chime_pool *pool, struct held_task *task, st
 	if (after.is_listed && after.group_state & TASK_WAITED)
 		channel_signal(pool_task_channel(pool, slot_id(after.group, after.group_state)));
 	end_return_slot(pool, task, ending->out);
-	if (after.ended.task.slot) {
-		end_group(pool, &after.ended, deferred ? NULL : ending->worker);
-		return deferred;
-	}
-	if (after.sweeps)
-		group_sweep(pool, after.group, slot_id(after.group, after.group_state));
-	if (!deferred)
+	if (after.ended.task.slot || after.sweeps)
+		end_or_sweep_group(pool, &after, ending->worker);
+	if (!deferred && !after.ended.task.slot)
 		worker_become_free(pool, ending->worker);
 	return deferred;
 }

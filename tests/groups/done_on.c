@@ -103,3 +103,57 @@ Test(done_on, a_call_that_is_handed_over_needs_no_turn)
 	finish_groups(loop);
 	ASSERT_EQ(group.ends, 1);
 }
+
+static int have_another_thread_cancel(struct record *record)
+{
+	start_call(record->context);
+	ASSERT_EQ(finish_call(record->context), -EBUSY);
+	return -EIO;
+}
+
+static void make_the_call(struct record *record)
+{
+	make_call(record->context);
+}
+
+/*
+ * The end of the first member leaves its thread with the cancelled one's .done to call. Before
+ * that comes a .done that the stopped loop cannot take: an inner group's, or a swept member's.
+ */
+static void wait_for_an_owed_done(enum verb verb, bool fails_fast)
+{
+	struct chime_pool *pool = bare_pool(), *loop = bare_pool();
+	struct call cancel, wait;
+	struct record first = { .action = have_another_thread_cancel, .context = &cancel };
+	struct record waiter = { .on_end = make_the_call, .context = &wait };
+	struct record group = { 0 }, owed = { 0 };
+	const chime_id serial = GROUP(pool, WATCHED(&group), .done_on = loop, .max_running = 1,
+				      .flags = fails_fast ? CHIME_FAIL_FAST : 0);
+	const chime_id joined =
+		fails_fast ? serial
+			   : GROUP(pool, WATCHED(&waiter), .done_on = loop, .group = serial);
+	const chime_id id = SCHEDULE(pool, RECORDED(&owed), .delay = HOUR, .group = serial,
+				     .flags = CHIME_KEEP);
+
+	SCHEDULE(pool, RECORDED(&first), .group = joined);
+	if (fails_fast)
+		SCHEDULE(pool, RECORDED(&waiter), .done_on = loop, .delay = HOUR, .group = serial);
+	close_group(pool, joined);
+	cancel = CALL(CALL_CANCEL, .pool = pool, .id = id);
+	wait = CALL(verb, .pool = pool, .id = id, .time = PATIENCE);
+	ASSERT_THAT(chime_shutdown_now(loop, NULL, NULL), >=, 0);
+	ASSERT_EQ(chime_run(pool, 0, 0), 1);
+	ASSERT_EQ(wait.result, -EDEADLK);
+	ASSERT_ENDED(&owed, CHIME_CANCELLED, 0);
+	ASSERT_EQ(chime_release(pool, id), 0);
+	finish_groups(pool);
+	finish_groups(loop);
+}
+
+Test(done_on, a_call_made_in_place_cannot_wait_for_a_done_that_its_thread_owes)
+{
+	for (int fails_fast = 0; fails_fast <= 1; fails_fast++) {
+		wait_for_an_owed_done(CALL_WAIT, fails_fast);
+		wait_for_an_owed_done(CALL_CANCEL_SYNC, fails_fast);
+	}
+}

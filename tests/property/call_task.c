@@ -81,7 +81,7 @@ void cancel_and_check(struct task *task, bool sync)
 void call_cancel(void)
 {
 	struct task *task = pick_task();
-	bool would_block = is_busy(task) ? !would_deadlock(task) : done_must_wait(task);
+	bool would_block = (is_busy(task) || done_must_wait(task)) && !would_deadlock(task);
 
 	/* A task that is busy on another thread is waiting for this one. */
 	cancel_and_check(task, script_one_in(2) && !would_block);

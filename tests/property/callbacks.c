@@ -170,9 +170,7 @@ static struct task *begin_closing(void *arg, chime_id id, bool taken_back)
 	observe(NULL);
 	require(task->stage == CLOSING, "it is not about to end");
 	require_equal(taken_back, task->taken_back);
-	require(!done_must_wait(task), "another thread has the turn");
-	if (done_needs_turn(task))
-		turn_hold(task);
+	turn_hold_for_done(task);
 	task->stage = IN_DONE;
 	require_equal(chime_now(pool), model.now);
 	return task;

@@ -60,6 +60,7 @@ struct group {
 	bool lost_a_member;
 
 	struct task *holder; /* in the outermost serial group: whose callbacks are being called */
+	bool holder_is_owed; /* it stands for the .done calls left to its thread, yet to begin */
 	bool turns_in_doubt; /* in the outermost group with a limit */
 };
 
@@ -203,6 +204,7 @@ bool turn_is_known(const struct task *task);
 bool turn_is_granted(const struct task *task);
 void turn_request(struct task *task);
 void turn_hold(struct task *node);
+void turn_hold_for_done(struct task *node);
 void turn_begin(struct task *task);
 void turn_release(struct task *node);
 void turn_lose_track(const struct task *task);

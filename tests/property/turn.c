@@ -53,7 +53,8 @@ bool done_must_wait(const struct task *node)
 {
 	const struct task *holder = turn_holder(node);
 
-	return done_needs_turn(node) && holder && holder->held_by != this_thread;
+	return done_needs_turn(node) && holder &&
+	       (holder->held_by != this_thread || outermost_serial(node)->as_group.holder_is_owed);
 }
 
 void turn_hold(struct task *node)
@@ -64,6 +65,31 @@ void turn_hold(struct task *node)
 		return;
 	serial->as_group.holder = node;
 	node->held_by = this_thread;
+}
+
+void turn_hold_for_done(struct task *node)
+{
+	struct group *serial;
+
+	if (!done_needs_turn(node))
+		return;
+	serial = &outermost_serial(node)->as_group;
+	if (serial->holder_is_owed && serial->holder->held_by == this_thread) {
+		serial->holder = NULL;
+		serial->holder_is_owed = false;
+	}
+	require(!done_must_wait(node), "another thread has the turn");
+	turn_hold(node);
+}
+
+/* The thread stays the holder's if a .done has been left to it. */
+static void stop_holding(struct task *serial)
+{
+	serial->as_group.holder = NULL;
+	for_each_node(node)
+		if (node->stage == CLOSING && done_needs_turn(node) && is_inside(node, serial))
+			turn_hold(node);
+	serial->as_group.holder_is_owed = serial->as_group.holder;
 }
 
 /* ---- Waiting ------------------------------------------------------------- */
@@ -145,7 +171,7 @@ void turn_release(struct task *node)
 	node->turn_asked_at = 0;
 	node->waits_in = NULL;
 	if (turn_holder(node) == node)
-		outermost_serial(node)->as_group.holder = NULL;
+		stop_holding(outermost_serial(node));
 	pass_turns(NULL);
 	for_each_task(task)
 		if (is_inside(task, root) && is_in_line(task))
