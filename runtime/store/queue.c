@@ -159,6 +159,9 @@ struct slot *queue_peek(struct shard *shard, uint32_t skip)
 	if (skip)
 		queue_take_arrivals(shard);
 	found = pending_head(shard, &state);
+	/* A member that has waited for its turn can be older than the last head that was seen. */
+	if (found && !skip)
+		publish_head(shard, found);
 	for (struct slot *slot = found;
 	     slot && skip && slot_field(slot, queue_next) != SLOT_NONE;) {
 		slot = index_slot(shard->index, slot_field(slot, queue_next));

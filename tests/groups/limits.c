@@ -327,3 +327,46 @@ Test(limits, those_that_wait_do_not_grow_the_pool)
 		open_and_finish(&gate, pool);
 	}
 }
+
+struct stale_head {
+	struct chime_pool *pool;
+	struct record newcomer;
+	chime_id head;
+};
+
+static int schedule_two(void *arg)
+{
+	struct stale_head *stale = arg;
+
+	SCHEDULE(stale->pool, RECORDED(&stale->newcomer), .priority = 1);
+	stale->head = SCHEDULE(stale->pool, .run = do_nothing);
+	return 0;
+}
+
+static int cancel_the_head(void *arg)
+{
+	struct stale_head *stale = arg;
+
+	ASSERT_EQ(chime_cancel(stale->pool, stale->head), 0);
+	return 0;
+}
+
+/* Its turn puts the member behind a newer task, which is cancelled. The timer must wait for it. */
+Test(limits, a_member_that_gets_its_turn_lets_no_newer_task_into_a_chime_run)
+{
+	struct chime_pool *pool = bare_pool();
+	struct stale_head stale = { .pool = pool };
+	struct record member = { 0 }, timer = { 0 };
+	const chime_id group = GROUP(pool, .max_running = 1);
+
+	SCHEDULE(pool, schedule_two, &stale, .group = group);
+	SCHEDULE(pool, RECORDED(&member), .group = group);
+	SCHEDULE(pool, .run = cancel_the_head, .arg = &stale);
+	SCHEDULE(pool, RECORDED(&timer), .flags = CHIME_TIMER);
+	ASSERT_EQ(chime_run(pool, 0, 0), 4);
+	ASSERT_THAT(member.order, <, timer.order);
+	ASSERT_EQ(stale.newcomer.runs, 0);
+	ASSERT_EQ(chime_run(pool, 0, 0), 1);
+	ASSERT_ENDED(&stale.newcomer, CHIME_COMPLETED, 1);
+	finish_groups(pool);
+}
