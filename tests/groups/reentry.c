@@ -170,3 +170,27 @@ Test(reentry, a_run_that_has_only_ended_cancelled_members_goes_on_waiting_for_a_
 	run_during_a_cancel(0, 0);
 	run_during_a_cancel(PATIENCE, 1);
 }
+
+static void call_on_another_thread(struct record *record)
+{
+	start_call(record->context);
+	finish_call(record->context);
+}
+
+Test(reentry, a_cancel_during_a_displaced_members_done_reaches_the_newcomer)
+{
+	struct chime_pool *pool = POOL(.max_workers = CHIME_ZERO, .queue_capacity = 1,
+				       .on_full = CHIME_FULL_DROP_OLDEST);
+	struct record group = { 0 }, newcomer = { 0 };
+	const chime_id id = GROUP(pool, WATCHED(&group), .max_running = 1);
+	struct call cancel = CALL(CALL_CANCEL, .pool = pool, .id = id);
+	struct record displaced = { .on_end = call_on_another_thread, .context = &cancel };
+
+	SCHEDULE(pool, RECORDED(&displaced), .group = id);
+	SCHEDULE(pool, RECORDED(&newcomer), .group = id);
+	ASSERT_EQ(cancel.result, -EBUSY);
+	ASSERT_ENDED(&displaced, CHIME_DROPPED, 0);
+	ASSERT_ENDED(&newcomer, CHIME_CANCELLED, 0);
+	ASSERT_OUTCOME(&group, CHIME_CANCELLED, 0);
+	finish_groups(pool);
+}

@@ -155,11 +155,15 @@ static void call_elsewhere(void)
 	require_equal(pthread_join(thread, NULL), 0);
 }
 
-/* In the .done of a displaced task, the newcomer has no id yet. It could be dropped unseen. */
+/*
+ * In the .done of a displaced task, the newcomer has no id yet. It could end unseen, unless it has
+ * a .done that is sure to be called at once.
+ */
 static bool some_task_is_unobservable(void)
 {
 	for_each_task(task)
-		if (task->stage == PENDING && !task->id && (!task->spec.done || task->spec.done_on))
+		if (task->stage == PENDING && !task->id &&
+		    (!task->spec.done || task->spec.done_on || done_needs_turn(task)))
 			return true;
 	return false;
 }
