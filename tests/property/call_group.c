@@ -60,7 +60,7 @@ static bool is_in_a_race(const struct task *group)
 /* Nothing shows when such a group ends, so it is given no timeout, and decides no race. */
 static bool ends_unseen(const struct task *group)
 {
-	return group->group && (!group->spec.done || group->had_done_on);
+	return group->group && (!group->spec.done || group->given_done_on);
 }
 
 static void pick_group_spec(struct task *group)
@@ -78,7 +78,7 @@ static void pick_group_spec(struct task *group)
 	spec->done = !is_in_a_race(group) && script_one_in(4) ? NULL : on_done;
 	if (!is_in_a_race(group))
 		spec->done_on = pick_done_on(group->group);
-	group->had_done_on = spec->done_on;
+	group->given_done_on = spec->done_on;
 	if (!ends_unseen(group) && script_one_in(3))
 		spec->delay = pick_time(false);
 	group->base = spec->delay ? model_deadline(spec->delay, false) : CHIME_FOREVER;

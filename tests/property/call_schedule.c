@@ -123,7 +123,7 @@ static struct task *add_task(enum form form, struct chime_task *spec, struct tas
 	spec->arg = &task->given;
 	task->spec = *spec;
 	task->group = group;
-	task->had_done_on = spec->done_on;
+	task->given_done_on = spec->done_on;
 	task->timer = spec->delay || spec->period || spec->jitter ||
 		      (spec->flags & (CHIME_TIMER | CHIME_ABSOLUTE | CHIME_REUSABLE));
 	trace("%s task %d: delay %" PRId64 ", period %" PRId64 ", slack %" PRId64

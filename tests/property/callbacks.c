@@ -243,7 +243,7 @@ void on_decorate(void *context, chime_id id, struct chime_task *spec)
 	require(context == &model, "decorate was given the wrong context");
 	require(top->task == task && task->stage == ACCEPTED, "task %d was not just accepted",
 		task->number);
-	require(spec->done_on == task->spec.done_on, "decorate was given the wrong .done_on");
+	require(spec->done_on == task->given_done_on, "decorate was given the wrong .done_on");
 	observe_id(task, id);
 	observe(NULL);
 	if (script_one_in(2))

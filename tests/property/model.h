@@ -74,7 +74,7 @@ struct task {
 	enum route route;
 	enum fate fate;
 	bool timer, kept;
-	bool had_done_on; /* .spec loses it when the loop stops */
+	struct chime_pool *given_done_on; /* .spec loses it when the loop stops */
 
 	bool is_group;
 	struct group as_group;

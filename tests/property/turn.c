@@ -46,7 +46,8 @@ struct task *turn_holder(const struct task *node)
 
 bool done_needs_turn(const struct task *node)
 {
-	return node->spec.done && !node->had_done_on && !node->taken_back && outermost_serial(node);
+	return node->spec.done && !node->given_done_on && !node->taken_back &&
+	       outermost_serial(node);
 }
 
 bool done_must_wait(const struct task *node)
