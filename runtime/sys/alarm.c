@@ -10,11 +10,21 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "sys/cancellation.h"
+
+/* Through the C library, as it was opened, or ThreadSanitizer would think it still open. */
+void alarm_close_descriptor(int fd)
+{
+	cancellation_hold();
+	close(fd);
+	cancellation_release();
+}
+
 static int close_after_failure(int fd)
 {
 	int err = -errno;
 
-	syscall(SYS_close, fd);
+	alarm_close_descriptor(fd);
 	return err;
 }
 
@@ -29,8 +39,8 @@ int alarm_open(struct alarm *alarm, clockid_t clock)
 
 void alarm_close(struct alarm *alarm)
 {
-	syscall(SYS_close, alarm->event);
-	syscall(SYS_close, alarm->timer);
+	alarm_close_descriptor(alarm->event);
+	alarm_close_descriptor(alarm->timer);
 }
 
 void alarm_signal(struct alarm *alarm)

@@ -28,6 +28,7 @@ void alarm_wait(struct alarm *alarm, int64_t limit);
 
 /* One new descriptor that is readable while either is, or a negative errno. */
 int alarm_join(struct alarm *alarm);
+void alarm_close_descriptor(int fd);
 
 #pragma GCC visibility pop
 

@@ -3,9 +3,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
-
-#include "sys/cancellation.h"
 
 int poll_fd_make(clockid_t clock, struct poll_fd **poll_fd)
 {
@@ -34,9 +31,7 @@ undo_malloc:
 
 void poll_fd_free(struct poll_fd *poll_fd)
 {
-	cancellation_hold();
-	close(poll_fd->fd);
-	cancellation_release();
+	alarm_close_descriptor(poll_fd->fd);
 	alarm_close(&poll_fd->alarm);
 	free(poll_fd);
 }

@@ -366,6 +366,32 @@ static void going_idle(void)
 	}
 }
 
+static void *open_and_close_descriptors(void *unused)
+{
+	struct chime_pool *own;
+
+	CHECK(!chime_create(&(struct chime_config){ .max_workers = CHIME_ZERO }, &own));
+	CHECK(chime_fd(own) >= 0 && !chime_destroy(own));
+	step();
+	return unused;
+}
+
+static void take_their_numbers(void)
+{
+	int ends[2][2];
+
+	await_steps(1);
+	CHECK(!pipe(ends[0]) && !pipe(ends[1]));
+	for (int i = 0; i < 4; i++)
+		CHECK(!close(ends[i / 2][i % 2]));
+}
+
+/* A descriptor that was not seen to be closed would seem to race with the next of its number. */
+static void reusing_descriptors(void)
+{
+	on_another_thread(open_and_close_descriptors, take_their_numbers);
+}
+
 /* ---- Racy ---------------------------------------------------------------- */
 
 static int touch_second(void *arg)
@@ -484,6 +510,7 @@ int main(int argc, char **argv)
 		stopping_a_group,
 		interrupting,
 		going_idle,
+		reusing_descriptors,
 	};
 	static const struct {
 		const char *name;
