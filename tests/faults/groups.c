@@ -2,7 +2,7 @@
 /* As scenarios.c, for groups and for starting, measuring and looking at a pool. */
 #include "tally.h"
 
-TestSuite(faults_in_groups, .timeout = 60, .fini = name_the_fault);
+TestSuite(faults_in_groups, .timeout = TEST_SECONDS, .fini = name_the_fault);
 
 struct outcome {
 	chime_id id;		      /* [test] zero if it was refused */

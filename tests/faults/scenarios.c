@@ -8,7 +8,7 @@
 #include <poll.h>
 #include <stdlib.h>
 
-TestSuite(faults, .timeout = 60, .fini = name_the_fault);
+TestSuite(faults, .timeout = TEST_SECONDS, .fini = name_the_fault);
 
 static void use_each_kind_of_task(struct chime_pool *pool)
 {

@@ -8,7 +8,7 @@
 #define BURST 500000
 #define SMALL_STACK (256 * KIB)
 
-TestSuite(memory, .timeout = 60, .init = skip_if_sanitized);
+TestSuite(memory, .timeout = TEST_SECONDS, .init = skip_if_sanitized);
 
 static chime_id ids[BURST];
 

@@ -35,7 +35,7 @@ static void remove_root(void)
 	nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
-TestSuite(quota, .timeout = 60, .init = make_root, .fini = remove_root);
+TestSuite(quota, .timeout = TEST_SECONDS, .init = make_root, .fini = remove_root);
 
 static void put(const char *name, const char *text)
 {

@@ -7,7 +7,7 @@
 #define TIMERS 200000
 #define MADVISE_DONTNEED_LOCKED 24 /* Linux 5.18 */
 
-TestSuite(locked_memory, .timeout = 60, .init = skip_if_sanitized);
+TestSuite(locked_memory, .timeout = TEST_SECONDS, .init = skip_if_sanitized);
 
 static chime_id ids[TIMERS];
 

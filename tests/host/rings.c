@@ -12,7 +12,7 @@
 #define FUTEX_WAKE_PRIVATE 129
 #endif
 
-TestSuite(rings, .timeout = 60, .init = skip_unless_uring);
+TestSuite(rings, .timeout = TEST_SECONDS, .init = skip_unless_uring);
 
 __typeof__(io_uring_enter) __real_io_uring_enter, __wrap_io_uring_enter;
 

@@ -12,8 +12,14 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+/* The limits on waiting are there to catch hangs, so a build that runs slowly stretches them. */
+#ifndef SLOWDOWN
+#define SLOWDOWN 1
+#endif
+
 /* One limit for all: Criterion 2.4 loses track of tests whose limits differ. */
-#define SUITE(name) TestSuite(name, .timeout = 60)
+#define TEST_SECONDS (60 * SLOWDOWN)
+#define SUITE(name) TestSuite(name, .timeout = TEST_SECONDS)
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
 
@@ -32,7 +38,7 @@ void assert_compared(bool holds, long long left, long long right, const char *te
 /* ---- Waiting (wait.c) ---------------------------------------------------- */
 
 /* How long a test waits for what must happen, and a delay that no test outlives. */
-#define PATIENCE (20 * CHIME_SEC)
+#define PATIENCE (20 * CHIME_SEC * SLOWDOWN)
 #define HOUR (3600 * CHIME_SEC)
 
 /* Waits until @condition holds, and fails the test after PATIENCE. */
