@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /* The heap against a sorted array, with removal by the index that is kept for each slot. */
-#include "store/heap.h"
+#include "shards/heap.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "fuzz.h"
-#include "store/index.h"
+#include "slots/index.h"
 
 /* Enough to reach the third segment, and to give its memory back. */
 #define CHUNKS 6

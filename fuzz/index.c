@@ -3,7 +3,7 @@
  * The index against a list of its chunks: any id leads to the right slot or to none, while the
  * directory grows. There are two, made and destroyed at will, to test the cache of recent lookups.
  */
-#include "store/index.h"
+#include "slots/index.h"
 
 #include "fuzz.h"
 

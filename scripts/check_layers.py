@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 RUNTIME = Path(__file__).resolve().parent.parent / "runtime"
-LAYERS = ["api", "groups", "core", "workers", "store", "sys"]  # from the top down
+# From the top down.
+LAYERS = ["api", "groups", "runners", "tasks", "workers", "shards", "slots", "sys"]
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-#include "api/config.h"
-
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "api/api.h"
 
 #define POOL_FLAGS                                                                                 \
 	(CHIME_PRESTART | CHIME_CORE_TIMEOUT | CHIME_QUEUE_FIRST | CHIME_KEEP_SIGMASK |            \
@@ -29,7 +29,8 @@ static bool equals_in_any_case(const char *text, const char *lower, size_t lengt
 	return !lower[length];
 }
 
-int config_parse_backend(const char *text)
+/* The value of $CHIME_BACKEND, in any case and with any spaces around it; or -EINVAL. */
+static int config_parse_backend(const char *text)
 {
 	static const char *const names[] = {
 		[CHIME_BACKEND_AUTO] = "auto",

@@ -1,12 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* chime_group_open(), chime_group_close() and chime_group_next(). */
-#include "api/find.h"
-#include "api/sized.h"
-#include "groups/deadlock.h"
+#include "groups/group.h"
+#include "api/api.h"
 #include "groups/end.h"
-#include "groups/help.h"
-#include "groups/join.h"
-#include "groups/results.h"
+#include "groups/wait.h"
 
 #define GROUP_FLAGS (CHIME_KEEP | CHIME_FAIL_FAST | CHIME_FIRST_WINS)
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* chime_reset(), chime_reset_at(), chime_expedite() and chime_set_period(). */
-#include "core/submit.h"
-#include "groups/help.h"
-#include "groups/start.h"
+#include "groups/limit.h"
+#include "groups/wait.h"
+#include "tasks/submit.h"
 
 /* Says that the snapshot was out of date. No call returns it. */
 #define AGAIN 1

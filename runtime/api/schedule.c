@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* chime_schedule() and its short forms. */
-#include "api/find.h"
-#include "api/sized.h"
-#include "core/submit_limited.h"
-#include "groups/join.h"
+#include "api/api.h"
+#include "groups/group.h"
+#include "tasks/submit.h"
 
 #define TASK_FLAGS (2 * CHIME_KEEP - 1)
 

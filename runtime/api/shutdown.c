@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* Both shutdowns, and waiting for them. */
-#include "api/describe.h"
-#include "core/callback.h"
-#include "core/shutdown_policy.h"
-#include "core/stop_hook.h"
+#include "tasks/shutdown.h"
+#include "api/api.h"
 #include "groups/end.h"
-#include "groups/start.h"
+#include "groups/limit.h"
+#include "tasks/stop.h"
+#include "workers/callback.h"
 
 #define SHUTDOWN_FLAGS (CHIME_DROP_DELAYED | CHIME_KEEP_PERIODIC)
 

@@ -1,12 +1,58 @@
 /* SPDX-License-Identifier: MIT */
 #include "groups/end.h"
 
-#include "core/cancel.h"
-#include "groups/cancel.h"
-#include "groups/deadlock.h"
-#include "groups/list.h"
-#include "groups/outcome.h"
-#include "groups/start.h"
+#include "groups/group.h"
+#include "groups/limit.h"
+#include "groups/wait.h"
+#include "tasks/end.h"
+
+static bool is_failure(uint64_t state, struct outcome outcome)
+{
+	return outcome.end == CHIME_FAILED ||
+	       (state & TASK_GROUP && outcome.end == CHIME_CANCELLED && outcome.result);
+}
+
+/* For a member in this @state. Returns whether the caller must cancel the others. */
+static bool group_note_outcome(struct slot *group, uint64_t state, struct outcome outcome)
+{
+	uint32_t flags = group_flags(group), set = 0;
+	const uint32_t cancels = GROUP_CANCELLING | GROUP_SWEEPING;
+
+	if (flags & GROUP_WON)
+		return false;
+	if (outcome.end == CHIME_COMPLETED && flags & GROUP_FIRST_WINS) {
+		as_group(group)->result = outcome.result;
+		set = GROUP_WON | cancels;
+	} else if (is_failure(state, outcome) && !as_group(group)->result) {
+		as_group(group)->result = outcome.result;
+		set = flags & GROUP_FAILS_FAST ? cancels : 0;
+	} else if (outcome.end == CHIME_DROPPED) {
+		set = GROUP_DROPPED;
+	}
+	if (set)
+		group_set_flags(group, set);
+	return set & ~flags & GROUP_SWEEPING;
+}
+
+/* An outer group's sweep may have yet to come here. */
+static struct outcome group_outcome(struct chime_pool *pool, struct slot *group)
+{
+	uint32_t flags = group_flags(group);
+	int32_t result = as_group(group)->result;
+
+	if (flags & GROUP_WON)
+		return (struct outcome){ result, CHIME_COMPLETED, false };
+	if (flags & GROUP_CANCELLED || is_in_group_with(group, GROUP_CANCELLING))
+		return (struct outcome){ flags & GROUP_TIMED_OUT ? -ETIMEDOUT : 0, CHIME_CANCELLED,
+					 false };
+	if (result)
+		return (struct outcome){ result, CHIME_FAILED, false };
+	if (flags & GROUP_DROPPED || pool_mode(pool) & MODE_STOP)
+		return (struct outcome){ 0, CHIME_DROPPED, false };
+	if (flags & GROUP_FIRST_WINS)
+		return (struct outcome){ -ENOENT, CHIME_FAILED, false };
+	return (struct outcome){ 0, CHIME_COMPLETED, false };
+}
 
 /* A group that has been seized, under its lock, from the state in its .task. */
 struct seized_group {
@@ -118,6 +164,7 @@ static void call_done(struct chime_pool *pool, struct held_task *task, struct en
 }
 
 static bool end_counted(struct chime_pool *pool, struct held_task *task, struct ending ending);
+static void group_sweep(struct chime_pool *pool, struct slot *group, chime_id id);
 
 static void end_group(struct chime_pool *pool, struct seized_group *seized,
 		      struct worker_slot *worker)
@@ -312,4 +359,256 @@ void group_disarm(struct chime_pool *pool, struct slot *slot)
 	if (seen.state & TASK_GROUP && stage_of(seen.state) == STAGE_PENDING &&
 	    task_steal(slot, &seen))
 		end_note_taken(pool, &task, seen.state, false);
+}
+
+/* How many members a sweep takes in one hold of the lock. */
+#define SWEEP_BATCH 8
+
+struct sweep {
+	uint32_t count;
+	bool has_more;
+	struct slot *slots[SWEEP_BATCH];
+	chime_id ids[SWEEP_BATCH];
+};
+
+/* With the lock. Fails if its timeout is later than @due_by. */
+static bool mark_cancelled(struct slot *group, uint32_t flags, int64_t due_by)
+{
+	struct snapshot seen;
+
+	if (group_flags(group) & GROUP_CANCELLED)
+		return true;
+	do {
+		seen = task_read(group);
+		if (seen.deadline > due_by)
+			return false;
+	} while (!task_stop_group(group, seen));
+	racy_point();
+	group_set_flags(group, flags | GROUP_CANCELLED | GROUP_CANCELLING | GROUP_CLOSED);
+	return true;
+}
+
+/* With the lock. A far timer that nobody hears from needs no callback, and so ends here. */
+static bool end_quietly(struct chime_pool *pool, struct slot *group, struct slot *member,
+			uint64_t state)
+{
+	const uint64_t loud = TASK_LINKS | TASK_DONE | TASK_KEEP | TASK_GROUP | TASK_TURN;
+	const struct ending ending = { .outcome.end = CHIME_CANCELLED };
+	struct held_task task = held_task(member, state & ~loud);
+
+	if ((state & (TASK_STAGE | loud)) != STAGE_PENDING || sanitizer_finds_leaks() ||
+	    !end_try_finish(pool, &task, ending.outcome))
+		return false;
+	list_remove(pool, &as_group(group)->members, member);
+	set_group_of(member, NULL);
+	end_count_removal(pool, &task, false);
+	end_task(pool, &task, ending);
+	return true;
+}
+
+/*
+ * With the lock. Each member goes to the back of the list as it is taken, and nothing else moves
+ * one any more. One that is not yet published will see the mark for itself.
+ */
+static void take_batch(struct chime_pool *pool, struct slot *group, struct sweep *sweep)
+{
+	slot_ref *first = &as_group(group)->members;
+
+	sweep->count = 0;
+	for (uint32_t steps = 0; (sweep->has_more = *first); steps++) {
+		struct slot *member = slot_at(pool, *first);
+		struct node *node = node_of(member);
+		uint64_t state = task_state(member);
+
+		sweep->has_more = !(node->marks & MARK_SWEPT);
+		if (!sweep->has_more || steps == SWEEP_BATCH)
+			return;
+		if (end_quietly(pool, group, member, state))
+			continue;
+		node->marks |= MARK_SWEPT;
+		*first = node->next;
+		sweep->slots[sweep->count] = member;
+		sweep->ids[sweep->count] = slot_id(member, state);
+		sweep->count += stage_of(state) >= STAGE_PREPARING;
+	}
+}
+
+/* NULL if it has ended. */
+static struct node *lock_if_alive(struct slot *group, chime_id id)
+{
+	struct node *lock = group_lock(group, id);
+
+	if (!lock || !(group_flags(group) & GROUP_ENDED))
+		return lock;
+	group_unlock(lock);
+	return NULL;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): as deep as groups nest */
+
+static void sweep_locked(struct chime_pool *pool, struct slot *group, chime_id id,
+			 struct node *lock)
+{
+	struct sweep sweep;
+
+	while (lock) {
+		take_batch(pool, group, &sweep);
+		group_unlock_and_end(pool, group, lock);
+		for (uint32_t i = 0; i < sweep.count && !pool_is_inherited(pool); i++)
+			cancel_task_or_group(pool, sweep.slots[i], sweep.ids[i]);
+		lock = sweep.has_more && !pool_is_inherited(pool) ? lock_if_alive(group, id) : NULL;
+	}
+}
+
+/* For whoever has set GROUP_SWEEPING. Several threads may share a sweep. */
+static void group_sweep(struct chime_pool *pool, struct slot *group, chime_id id)
+{
+	sweep_locked(pool, group, id, lock_if_alive(group, id));
+}
+
+/* Returns false if it had ended. */
+static bool cancel_group(struct chime_pool *pool, struct slot *group, chime_id id, uint32_t flags)
+{
+	struct node *lock = lock_if_alive(group, id);
+
+	if (!lock)
+		return false;
+	mark_cancelled(group, flags, CHIME_FOREVER);
+	/* If each member's .done cancelled the group and joined its sweep, they would all nest. */
+	if (group_flags(group) & GROUP_SWEEPING && is_in_member_of(pool, group, id)) {
+		group_unlock(lock);
+		return true;
+	}
+	group_change_flags(group, GROUP_SWEEPING, 0);
+	sweep_locked(pool, group, id, lock);
+	return true;
+}
+
+int cancel_task_or_group(struct chime_pool *pool, struct slot *slot, chime_id id)
+{
+	uint64_t state = task_state(slot);
+	bool was_alive;
+
+	if (!state_holds(state, id))
+		return -ENOENT;
+	if (!(state & TASK_GROUP))
+		return cancel_task(pool, slot, id, true);
+	was_alive = cancel_group(pool, slot, id, 0);
+	racy_point();
+	state = task_state(slot);
+	if (state_holds(state, id) && stage_of(state) != STAGE_ENDED)
+		return -EBUSY;
+	return was_alive ? 0 : -ENOENT;
+}
+
+/* NOLINTEND(misc-no-recursion) */
+
+void group_expire(struct chime_pool *pool, struct slot *group, chime_id id)
+{
+	cancel_group(pool, group, id, GROUP_TIMED_OUT);
+}
+
+bool member_is_cancelled(struct slot *member)
+{
+	return is_in_group_with(member, GROUP_CANCELLING);
+}
+
+/* So that a later reset cannot take back what the member has been told. */
+static bool time_out(struct slot *group, int64_t now)
+{
+	struct node *lock = group_lock_any(group);
+	bool has_passed = mark_cancelled(group, GROUP_TIMED_OUT, now);
+
+	group_unlock(lock);
+	return has_passed;
+}
+
+bool member_should_stop(struct chime_pool *pool, struct slot *member, int64_t *timeout)
+{
+	int64_t now = TIME_NONE;
+
+	if (member_is_cancelled(member))
+		return true;
+	for (struct slot *group = group_of(member); group; group = group_of(group)) {
+		int64_t deadline = task_read(group).deadline;
+
+		if (deadline != CHIME_FOREVER && now == TIME_NONE)
+			now = pool_now(pool);
+		if (time_has_come(deadline, now) && time_out(group, now))
+			return true;
+		*timeout = time_min(*timeout, deadline);
+	}
+	return false;
+}
+
+static void unlist(struct chime_pool *pool, struct slot *group, struct slot *member)
+{
+	list_remove(pool, &as_group(group)->ended, member);
+	set_group_of(member, NULL);
+}
+
+static chime_id take_first(struct chime_pool *pool, struct slot *group)
+{
+	struct slot *member = slot_at(pool, as_group(group)->ended);
+	chime_id id = slot_id(member, task_state(member));
+
+	as_group(group)->kept--;
+	unlist(pool, group, member);
+	return id;
+}
+
+chime_id group_take_ended(struct chime_pool *pool, struct slot *group, chime_id id)
+{
+	struct node *lock = group_lock(group, id);
+	chime_id member = 0;
+
+	if (!lock)
+		return -ENOENT;
+	if (!(group_flags(group) & GROUP_KEEPS) || !as_group(group)->kept)
+		member = -ENOENT;
+	else if (as_group(group)->ended)
+		member = take_first(pool, group);
+	else
+		task_mark_held(group, TASK_WAITED);
+	group_unlock(lock);
+	return member;
+}
+
+bool group_release(struct chime_pool *pool, struct slot *group, chime_id id)
+{
+	struct node *lock = group_lock(group, id);
+	bool keeps;
+
+	if (!lock)
+		return false;
+	keeps = group_flags(group) & GROUP_KEEPS;
+	while (as_group(group)->ended)
+		take_first(pool, group);
+	group_change_flags(group, 0, GROUP_KEEPS);
+	group_unlock(lock);
+	return keeps;
+}
+
+bool member_release(struct chime_pool *pool, struct slot *member, chime_id id, uint64_t *state)
+{
+	struct node *lock = member_lock(member, id);
+	uint64_t group_state;
+	struct slot *group;
+	bool is_kept;
+
+	if (!lock)
+		return task_release(member, id, state);
+	group = group_of(member);
+	group_state = task_state(group);
+	is_kept = task_state(member) & TASK_KEEP;
+	as_group(group)->kept -= is_kept;
+	/* Last, as the slot may be free afterwards. */
+	if (stage_of(task_state(member)) == STAGE_ENDED)
+		unlist(pool, group, member);
+	racy_point();
+	is_kept = task_release(member, id, state);
+	group_unlock(lock);
+	if (group_state & TASK_WAITED)
+		channel_signal(pool_task_channel(pool, slot_id(group, group_state)));
+	return is_kept;
 }

@@ -79,6 +79,71 @@ static inline struct timespec to_timespec(int64_t time)
 	return (struct timespec){ .tv_sec = time / CHIME_SEC, .tv_nsec = time % CHIME_SEC };
 }
 
+/*
+ * Bounds on the monotonic clock, for less than a reading costs. A thread keeps its last true
+ * reading, and goes on using it while the processor's counter says that it is recent.
+ */
+
+/* How long a reading is used for, by the counter. */
+#define CHEAP_CLOCK_WINDOW (32 * CHIME_US)
+
+/*
+ * The most that the clock can have moved meanwhile. Steering can make the window 1.6 times as long
+ * as it was measured. The rest is for a counter that is read ahead of earlier instructions.
+ */
+#define CHEAP_CLOCK_ERROR (100 * CHIME_US)
+
+struct clock_reading {
+	uint64_t window;  /* in ticks; zero while the counter is not trusted */
+	uint64_t counter; /* these two were read just before .time */
+	int64_t coarse;
+	int64_t time;
+	uint64_t used; /* how many ticks after .counter it was last used */
+};
+
+extern THREAD_LOCAL struct clock_reading cheap_clock_last;
+
+/* Tests put a counter of their own in its place. */
+static inline uint64_t counter_read(void)
+{
+	uint64_t ticks = 0;
+
+#if defined(CHIME_COUNTER)
+	ticks = CHIME_COUNTER;
+#elif defined(__x86_64__)
+	ticks = __builtin_ia32_rdtsc();
+#elif defined(__aarch64__)
+	__asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+#endif
+	return ticks;
+}
+
+/* Reads the clock, and keeps the reading. Once a second, it also asks if the counter is sound. */
+int64_t cheap_clock_renew(void);
+
+/* A time that has passed. A thread's results never go backward. */
+static inline int64_t cheap_clock_at_least(void)
+{
+	struct clock_reading *last = &cheap_clock_last;
+	uint64_t ticks;
+
+	if (unlikely(!last->window))
+		return cheap_clock_renew();
+	ticks = counter_read() - last->counter;
+	/* The coarse clock gives no bound, but it moves on while a counter restarts. */
+	if (unlikely(ticks <= last->used || ticks >= last->window ||
+		     clock_read(CLOCK_MONOTONIC_COARSE) != last->coarse))
+		return cheap_clock_renew();
+	last->used = ticks;
+	return last->time;
+}
+
+/* A time that has not passed. Nor do these go backward. */
+static inline int64_t cheap_clock_at_most(void)
+{
+	return cheap_clock_at_least() + CHEAP_CLOCK_ERROR;
+}
+
 #pragma GCC visibility pop
 
 #endif /* CHIME_SYS_CLOCK_H */

@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
-#include "cpus.h"
+#include "sys/cpus.h"
 
 #include <errno.h>
 #include <sched.h>
@@ -11,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "cpus.h"
 
 /* Room for two 64-bit numbers, each with a separator. */
 #define QUOTA_TEXT_SIZE 64

@@ -4,8 +4,11 @@
 #define CHIME_SYS_FUTEX_H
 
 #include <limits.h>
+#include <pthread.h>
 
 #include "sys/base.h"
+#include "sys/clock.h"
+#include "sys/sanitizer.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -48,6 +51,61 @@ static inline void eventcount_signal(struct eventcount *eventcount)
 {
 	channel_signal((struct channel){ eventcount, UINT32_MAX });
 }
+
+/* A count of the threads that are in an object, which must be waited for before it is freed. */
+
+#define VISITORS_AWAITED (UINT32_C(1) << 31)
+
+struct visitors {
+	_Atomic uint32_t word; /* [any] */
+};
+
+static inline void visitors_enter(struct visitors *visitors)
+{
+	atomic_fetch_add(&visitors->word, 1);
+}
+
+/* Waking reads nothing at the address, which may be freed by then. */
+static inline void visitors_leave(struct visitors *visitors)
+{
+	sanitizer_release(visitors);
+	if (unlikely(atomic_fetch_sub(&visitors->word, 1) == VISITORS_AWAITED + 1))
+		futex_wake(&visitors->word, INT_MAX);
+}
+
+static inline void visitors_await(struct visitors *visitors)
+{
+	uint32_t seen;
+
+	atomic_fetch_or(&visitors->word, VISITORS_AWAITED);
+	while ((seen = atomic_load(&visitors->word)) != VISITORS_AWAITED)
+		futex_wait(&visitors->word, seen, CHIME_FOREVER);
+	sanitizer_acquire(visitors);
+}
+
+/* A line of threads, of which only the first is let through. Any of them can give up its place. */
+
+/* On its thread's stack. */
+struct waiter {
+	struct waiter *prev, *next; /* [lock] */
+	_Atomic uint32_t is_first;  /* [any] reads; [lock] sets. A futex. */
+};
+
+struct wait_queue {
+	_Atomic(struct waiter *) last; /* [any] reads; [lock] writes */
+	pthread_mutex_t lock;
+};
+
+void wait_queue_init(struct wait_queue *queue);
+
+static inline bool wait_queue_is_empty(struct wait_queue *queue)
+{
+	return !atomic_load(&queue->last);
+}
+
+/* Returns true once @waiter is first, or false at @limit. Either way it must then leave. */
+bool wait_queue_enter(struct wait_queue *queue, struct waiter *waiter, int64_t limit);
+void wait_queue_leave(struct wait_queue *queue, struct waiter *waiter);
 
 #pragma GCC visibility pop
 

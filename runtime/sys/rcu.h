@@ -3,10 +3,11 @@
 #ifndef CHIME_SYS_RCU_H
 #define CHIME_SYS_RCU_H
 
-#include "sys/cancellation.h"
-#include "sys/sanitizer.h"
-
 #include <urcu/urcu-bp.h>
+
+#include "sys/base.h"
+#include "sys/sanitizer.h"
+#include "sys/thread.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -38,6 +39,14 @@ static inline void rcu_wait(void *domain)
 #endif
 	(void)domain;
 }
+
+/* Telling a forked child from its parent. */
+
+/* How many fork()s lie between the first pool and this process. Written only in a new child. */
+extern unsigned int fork_depth;
+
+/* Installs the handlers, unless an earlier call has. */
+int fork_watch(void);
 
 #pragma GCC visibility pop
 

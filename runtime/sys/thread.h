@@ -4,6 +4,7 @@
 #define CHIME_SYS_THREAD_H
 
 #include <pthread.h>
+#include <sched.h>
 #include <sys/select.h> /* sigset_t, without all the names that <signal.h> brings */
 
 #include "sys/base.h"
@@ -24,9 +25,6 @@ static inline uint32_t thread_number(void)
 	return likely(thread_number_if_any) ? thread_number_if_any : thread_take_number();
 }
 
-/* Every signal but those of faults, for which the program's crash handler must get through. */
-void thread_fill_asynchronous(sigset_t *signals);
-
 /*
  * With asynchronous signals blocked. A @stack_size of zero means the default. The program's
  * thread-local data comes on top, unless it is a small part of the default.
@@ -35,6 +33,68 @@ int thread_start(pthread_t *thread, size_t stack_size, void *(*body)(void *arg),
 
 /* No cancellation point. */
 void thread_join(pthread_t thread);
+
+/*
+ * A new thread inherits from whichever thread starts it. These are the attributes of the thread
+ * that made a pool, for its workers to have instead.
+ */
+
+/* As wide as Linux can be built for. Empty if it could not be read. */
+struct affinity {
+	cpu_set_t sets[8192 / CPU_SETSIZE];
+};
+
+/* Each is negative if it could not be read. */
+struct scheduling {
+	int policy;
+	int priority;
+	int weight; /* 20 less the nice value, as the kernel returns it */
+};
+
+/* Every field is [fixed]. */
+struct thread_attrs {
+	struct affinity affinity;
+	struct scheduling scheduling;
+	sigset_t blocked;
+};
+
+/* The calling thread's. Without @keep_sigmask, of its mask only the profiling signals count. */
+void thread_attrs_capture(struct thread_attrs *attrs, bool keep_sigmask);
+
+/*
+ * The starter calls the first, and then the new thread the second. They change only what differs,
+ * since sandboxes often forbid the calls that do, and what the kernel refuses stays as inherited.
+ */
+void thread_attrs_give(const struct thread_attrs *attrs, pthread_t thread);
+void thread_attrs_adopt(const struct thread_attrs *attrs);
+
+/* Putting off pthread_cancel() while one of our calls runs a callback or a cancellation point. */
+
+/* Holds nest, and only the outermost costs a locked instruction each way. */
+extern THREAD_LOCAL struct cancellation {
+	int holds;
+	int state; /* before the first */
+} cancellation;
+
+static inline void cancellation_hold(void)
+{
+	if (!cancellation.holds++)
+		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation.state);
+}
+
+static inline void cancellation_release(void)
+{
+	if (!--cancellation.holds)
+		pthread_setcancelstate(cancellation.state, NULL);
+}
+
+/* How much of a worker's stack is in use. */
+
+/* Near the top of a thread that thread_start() gave this @size. */
+void stack_note_top(size_t size);
+
+/* False on any other thread, and on a stack that the program has switched to. */
+bool stack_is_half_free(void);
 
 #pragma GCC visibility pop
 

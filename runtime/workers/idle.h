@@ -11,7 +11,7 @@
 #ifndef CHIME_WORKERS_IDLE_H
 #define CHIME_WORKERS_IDLE_H
 
-#include "workers/worker_slot.h"
+#include "workers/threads.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -77,9 +77,6 @@ static inline bool idle_has_sleepers(struct idle *idle)
 			return true;
 	return atomic_load(&idle->timed[0]) || atomic_load(&idle->timed[1]);
 }
-
-/* Wakes one sleeper, if there is any: for a timer a timed waiter, if there is a choice. */
-bool idle_unpark_one(struct idle *idle, bool for_timer);
 
 void idle_unpark_all(struct idle *idle);
 

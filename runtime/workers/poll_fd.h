@@ -6,7 +6,7 @@
 #ifndef CHIME_WORKERS_POLL_FD_H
 #define CHIME_WORKERS_POLL_FD_H
 
-#include "sys/alarm.h"
+#include "sys/parker.h"
 
 #pragma GCC visibility push(hidden)
 

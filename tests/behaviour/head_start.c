@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What a worker does just before a deadline: waking ahead of it, and warming up for a spin. */
-#include "core/head_start.h"
+#include "runners/sleep.h"
 #include "behaviour.h"
 #include "sys/parker.h"
 

@@ -1,5 +1,5 @@
 /*
- * An empty chunk changes shard: detach() and adopt() in store/slab_grow.c, and store/bounds.c.
+ * An empty chunk changes shard: detach() and adopt() in shards/slab.c, and shards/far.c.
  *
  * A mover, which has all the chunk's slots, takes it from the old shard's group to the new one's,
  * or gives up. A timer is then armed in it. Each shard's holder refills all the while, and

@@ -1,5 +1,5 @@
 /*
- * chime_fd(): workers/poll_fd.c, its callers in core/wake.c, and chime_run() in api/loop.c.
+ * chime_fd(): workers/poll_fd.c, its callers in workers/wake.c, and chime_run() in runners/loop.c.
  *
  * Producers add tasks while a loop polls the descriptor, and runs one task a turn. The clock may
  * stop at any time. Once nothing more can happen, no task that is due may be waiting if its call

@@ -1,6 +1,6 @@
 /*
- * Workers that wait for a group, and run its members: groups/help.c, unlock_and_notify() in
- * groups/join.c, turn_hand_off_slowly() in groups/start.c, and channel_wait() in sys/futex.c.
+ * Workers that wait for a group, and run its members: groups/wait.c, unlock_and_notify() in
+ * groups/group.c, turn_hand_off_slowly() in groups/limit.c, and channel_wait() in sys/futex.c.
  *
  * The awaited group holds an inner one, which two members join. Each is runnable at once, or waits
  * until another thread gives it its turn. Only the helpers run them, so a lost wake-up is a hang.

@@ -1,5 +1,5 @@
 /*
- * .done_on, to the target's destruction: store/mailbox.c, core/{done_on,terminate}.c, and
+ * .done_on, to the target's destruction: shards/mailbox.c, core/{done_on,terminate}.c, and
  * api/{shutdown,create}.c.
  *
  * Tasks of another pool take room in a loop's mailbox, and later hand their .done over or give the

@@ -1,5 +1,5 @@
 /*
- * A loop with no descriptor: chime_before_wait() in api/loop.c, and call_wake() in core/wake.c.
+ * A loop with no descriptor: chime_before_wait() in runners/loop.c, and call_wake() in workers/wake.c.
  *
  * Three threads queue a task, arm timers, and end the pool; any of them may stay away. The
  * clock may stop at any time. Once nothing more can happen, the loop may not be asleep on a task
@@ -137,7 +137,7 @@ active proctype armer() {
 	od
 }
 
-/* finish() in core/terminate.c, after a shutdown that has dropped the timers */
+/* finish() in tasks/shutdown.c, after a shutdown that has dropped the timers */
 active proctype terminator() {
 	byte until;
 	bool has_swapped;

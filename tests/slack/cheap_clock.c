@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The cheap clock's two bounds, on a machine whose counter and kernel misbehave. */
-#include "sys/cheap_clock.h"
+#include "sys/clock.h"
 
 #include "machine.h"
 #include "support/support.h"

@@ -1,0 +1,265 @@
+/* SPDX-License-Identifier: MIT */
+#include <stdio.h>
+#include <sys/prctl.h>
+
+#include "runners/runner.h"
+#include "runners/sleep.h"
+#include "sys/ring.h"
+#include "sys/thread.h"
+#include "tasks/shutdown.h"
+#include "workers/callback.h"
+#include "workers/pool.h"
+
+/* Whether a worker retires, and how long it may sleep before that is asked again. */
+
+/* Private to its worker. */
+struct keep_alive {
+	struct chime_pool *pool;
+	struct worker_slot *slot;
+	int64_t idle_since; /* TIME_NONE while it has work */
+	int64_t duration;   /* what it sleeps by; CHIME_FOREVER if it cannot retire */
+	bool stays;	    /* it sleeps with no keep-alive, because it is needed */
+	bool in_grace;	    /* a task has ended since it did, so it sleeps out one keep-alive */
+};
+
+/* Whether some worker is to leave at once, idle or not. */
+static inline bool keep_alive_is_cut(struct chime_pool *pool)
+{
+	return unlikely(pool_mode(pool) & MODE_CLOSING || worker_set_has_surplus(&pool->workers));
+}
+
+/* Returns whether it has left the set. */
+bool keep_alive_leave(struct keep_alive *keep_alive, bool idle_too_long);
+
+/* For an idle worker: until when it may sleep, or TIME_NONE if it has retired instead. */
+int64_t keep_alive_limit(struct keep_alive *keep_alive);
+
+/* Whether that limit is out of date. */
+bool keep_alive_has_changed(void *keep_alive);
+
+/* One free worker stays for the timers, and a spare too once they have needed one. */
+static bool is_needed_for_timers(struct chime_pool *pool)
+{
+	bool keeps_spare = atomic_load_explicit(&pool->keeps_spare, memory_order_relaxed);
+
+	if (worker_slots_count_free(&pool->idle.slots, 3) > 1U + keeps_spare)
+		return false;
+	if (scan_has_pending(&pool->store, KIND_TIMER))
+		return true;
+	atomic_store_explicit(&pool->keeps_spare, false, memory_order_relaxed);
+	return false;
+}
+
+/* The last worker stays for anything pending. */
+static bool is_needed_with(struct chime_pool *pool, uint32_t others)
+{
+	return others ? is_needed_for_timers(pool)
+		      : !store_is_empty(&pool->store, &(uint32_t){ 0 });
+}
+
+/* Once the worker has been uncounted. Pairs with submit_count_in(). */
+static bool is_needed(struct worker_set *set)
+{
+	return is_needed_with(pool_of_workers(set), atomic_load(&set->count));
+}
+
+static int64_t duration_now(struct worker_set *set)
+{
+	return worker_set_can_shrink(set) ? atomic_load(&set->keep_alive) : CHIME_FOREVER;
+}
+
+/* Pairs with wake_everyone() and terminate_note_slowly(): they wake us, or we see their change. */
+bool keep_alive_has_changed(void *keep_alive)
+{
+	struct keep_alive *own = keep_alive;
+	struct chime_pool *pool = own->pool;
+
+	return keep_alive_is_cut(pool) || duration_now(&pool->workers) < own->duration ||
+	       (own->stays && !(pool_mode(pool) & MODE_STAYING));
+}
+
+/* Caching a slot clears the bit, so the caches need revoking only as it is set. */
+static void ask_to_be_woken(struct chime_pool *pool)
+{
+	/* Pairs with terminate_note_leaving() and terminate_note_caching(). */
+	if (!(atomic_fetch_or(&pool->mode, MODE_STAYING) & MODE_STAYING) &&
+	    store_revoke_caches(&pool->store) && pool_mode(pool) & MODE_SHUT)
+		terminate_if_empty(pool);
+}
+
+/*
+ * A worker that is needed sleeps with no keep-alive, so that an idle pool does not wake. The next
+ * task to end wakes it, and starts its keep-alive afresh; so that costs one wake-up a keep-alive.
+ */
+static bool must_stay(struct chime_pool *pool)
+{
+	uint32_t others = atomic_load(&pool->workers.count) - 1;
+
+	if (!is_needed_with(pool, others))
+		return false;
+	ask_to_be_woken(pool);
+	return is_needed_with(pool, others);
+}
+
+bool keep_alive_leave(struct keep_alive *keep_alive, bool idle_too_long)
+{
+	return worker_set_leave(&keep_alive->pool->workers, keep_alive->slot, idle_too_long,
+				is_needed);
+}
+
+int64_t keep_alive_limit(struct keep_alive *keep_alive)
+{
+	struct chime_pool *pool = keep_alive->pool;
+	bool was_released = keep_alive->stays && !(pool_mode(pool) & MODE_STAYING);
+	int64_t now, limit;
+
+	keep_alive->stays = false;
+	keep_alive->duration = duration_now(&pool->workers);
+	if (keep_alive->duration == CHIME_FOREVER)
+		return CHIME_FOREVER;
+	now = clock_read(CLOCK_MONOTONIC);
+	if (was_released || keep_alive->idle_since == TIME_NONE)
+		keep_alive->idle_since = now;
+	limit = time_add(keep_alive->idle_since, keep_alive->duration);
+	if (now >= limit && keep_alive_leave(keep_alive, true))
+		return TIME_NONE;
+	keep_alive->in_grace = (keep_alive->in_grace || was_released) && now < limit;
+	/* With no timer in sight the question can wait, as it may read every shard. */
+	keep_alive->stays = !keep_alive->in_grace &&
+			    (now >= limit || scan_has_pending(&pool->store, KIND_TIMER)) &&
+			    must_stay(pool);
+	return keep_alive->stays ? CHIME_FOREVER : limit;
+}
+
+/* Private to its thread. */
+struct worker {
+	struct runner runner;
+	struct round_robin round_robin;
+	struct batch batch;
+	struct ring ring;
+	struct keep_alive keep_alive;
+};
+
+/* "PREFIX-N". The kernel keeps 15 bytes, and it is the prefix that gives way. */
+static void name_thread(const char *prefix, uint32_t number)
+{
+	char suffix[NAME_SIZE], name[2 * NAME_SIZE];
+	int room = NAME_SIZE - 1 - snprintf(suffix, sizeof(suffix), "-%u", number);
+
+	snprintf(name, sizeof(name), "%.*s%s", room, prefix, suffix);
+	prctl(PR_SET_NAME, name);
+}
+
+/* Returns false if the worker has retired. */
+static bool sleep_or_retire(struct worker *worker)
+{
+	int64_t limit = keep_alive_limit(&worker->keep_alive);
+
+	if (limit == TIME_NONE)
+		return false;
+	if (worker->batch.trim_at)
+		limit = time_min(limit, worker->batch.trim_at);
+	idle_policy_sleep(&worker->runner, limit,
+			  (struct recheck){ keep_alive_has_changed, &worker->keep_alive });
+	return true;
+}
+
+/* Returns when there is nothing to run, or a reason to stop for now. */
+static void run_tasks(struct worker *worker)
+{
+	struct runner *runner = &worker->runner;
+	struct chime_pool *pool = runner->pool;
+
+	activity_begin_spell(runner->slot);
+	while (runner_run_one(runner)) {
+		worker->keep_alive.idle_since = TIME_NONE;
+		if (pool_is_inherited(pool) || keep_alive_is_cut(pool) ||
+		    idle_policy_is_contended(runner))
+			break;
+		if (unlikely(worker->batch.trim_at))
+			batch_trim(runner, false);
+	}
+	activity_end_spell(pool, runner->slot);
+}
+
+static void work(struct worker *worker)
+{
+	struct runner *runner = &worker->runner;
+	struct chime_pool *pool = runner->pool;
+
+	while (!keep_alive_is_cut(pool) || !keep_alive_leave(&worker->keep_alive, false)) {
+		if (unlikely(worker->batch.trim_at))
+			batch_trim(runner, false);
+		if (!idle_policy_is_contended(runner))
+			run_tasks(worker);
+		if (pool_is_inherited(pool))
+			return;
+		runner_start_searching(runner);
+		if (keep_alive_is_cut(pool))
+			continue;
+		if (idle_policy_is_contended(runner))
+			idle_policy_back_off(runner);
+		else if (!idle_policy_linger(runner) && !sleep_or_retire(worker))
+			return;
+	}
+}
+
+static void call_hook(struct chime_pool *pool, void (*hook)(void *context))
+{
+	if (hook)
+		hook(pool->config.context);
+}
+
+static bool wants_ring(struct chime_pool *pool)
+{
+	return pool->config.backend == CHIME_BACKEND_URING &&
+	       (pool->workers.uring_by_name || !ring_is_risky());
+}
+
+void worker_main(struct worker_set *set, struct worker_slot *slot)
+{
+	struct chime_pool *pool = pool_of_workers(set);
+	struct callback callback = { .pool = pool, .is_worker = true };
+	struct worker worker = {
+		.runner = { .pool = pool,
+			    .slot = slot,
+			    .round_robin = &worker.round_robin,
+			    .is_worker = true },
+		.batch = { .window = 1 },
+		.keep_alive = { .pool = pool, .slot = slot, .idle_since = TIME_NONE },
+	};
+
+	if (!pool->is_bounded && !pool->limits_tasks && !pool->is_manual)
+		worker.runner.batch = &worker.batch;
+	name_thread(pool->name, slot->number);
+	/* The futex back end's timeouts would otherwise be 50 us late. */
+	prctl(PR_SET_TIMERSLACK, 1UL);
+	callback_worker_pool = pool;
+	callback_push(&callback);
+	call_hook(pool, pool->config.worker_start);
+	/* After the hook, which may give this thread a seccomp filter. */
+	if (wants_ring(pool) && !ring_open(&worker.ring))
+		worker.runner.ring = &worker.ring;
+
+	stack_note_top(set->stack_size);
+	if (!pool_is_inherited(pool))
+		work(&worker);
+	/* A callback forked, and returned in the child, which has neither the pool nor the ring. */
+	if (pool_is_inherited(pool)) {
+		callback_pop(&callback);
+		return;
+	}
+
+	runner_stop_searching(&worker.runner);
+	wake_for_all_work(pool);
+	if (worker.batch.trim_at)
+		batch_trim(&worker.runner, true);
+	if (worker.runner.ring)
+		ring_close(&worker.ring);
+	call_hook(pool, pool->config.worker_stop);
+	callback_pop(&callback);
+	callback_worker_pool = NULL;
+	index_reclaim(&pool->store.index);
+	worker_set_reap(set);
+	terminate_put(pool);
+}

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A tree of lower bounds over the shards of one priority: no shard under a node needs a runner
+ * before the node's time. tests/model/events.pml is the model.
+ *
+ * Any thread may read a node while another raises it, so a node is two words, and time flows one
+ * way between them. Producers lower .incoming. A raiser copies it to .settled before it clears it,
+ * and then stores there what it finds beneath. Readers read .incoming first.
+ */
+#ifndef CHIME_SHARDS_EVENT_TREE_H
+#define CHIME_SHARDS_EVENT_TREE_H
+
+#include "sys/clock.h"
+
+#pragma GCC visibility push(hidden)
+
+#define EVENT_FAN_BITS 3
+#define EVENT_FAN (1U << EVENT_FAN_BITS)
+#define EVENT_ROWS 4
+
+_Static_assert(CHIME_SHARDS_MAX <= 1 << EVENT_FAN_BITS * EVENT_ROWS, "the tree covers every shard");
+
+struct event_node {
+	alignas(CACHE_LINE / 2) _Atomic int64_t incoming; /* [any] lowers; [raiser] clears */
+	_Atomic int64_t settled;			  /* [any] reads; [raiser] writes */
+	_Atomic bool is_raising;			  /* [any] the raiser's trylock */
+	struct event_node *parent;			  /* [fixed] */
+};
+
+/* [fixed] Row zero is just above the shards. */
+struct event_tree {
+	struct event_node *rows[EVENT_ROWS];
+	uint32_t top; /* the root's row */
+};
+
+static inline struct event_node *event_tree_root(struct event_tree *tree)
+{
+	return tree->rows[tree->top];
+}
+
+static inline int64_t earliest_read(_Atomic int64_t *incoming, _Atomic int64_t *settled)
+{
+	/* In this order. Pairs with earliest_fold(), which moves the time from one to the other. */
+	int64_t time = atomic_load(incoming);
+
+	racy_point();
+	return time_min(time, atomic_load(settled));
+}
+
+/* Pairs with the producers: what is read beneath from here on has their times, or .incoming has. */
+static inline void earliest_fold(_Atomic int64_t *incoming, _Atomic int64_t *settled)
+{
+	int64_t seen = atomic_load(incoming);
+
+	while (seen != CHIME_FOREVER) {
+		if (seen < atomic_load_explicit(settled, memory_order_relaxed))
+			atomic_store_explicit(settled, seen, memory_order_release);
+		racy_point();
+		if (atomic_compare_exchange_weak(incoming, &seen, CHIME_FOREVER))
+			break;
+	}
+}
+
+static inline int64_t event_node_time(struct event_node *node)
+{
+	return earliest_read(&node->incoming, &node->settled);
+}
+
+/* Follows the change to the shard under @node. Like bounds_lower(), it looks at every row. */
+static inline void event_tree_lower(struct event_node *node, int64_t time)
+{
+	do {
+		racy_point();
+		lower_to(&node->incoming, time);
+	} while ((node = node->parent));
+}
+
+/* If it returns true, the caller reads the children and then calls event_node_end_raise(). */
+static inline bool event_node_begin_raise(struct event_node *node)
+{
+	if (atomic_exchange(&node->is_raising, true))
+		return false;
+	earliest_fold(&node->incoming, &node->settled);
+	return true;
+}
+
+static inline void event_node_end_raise(struct event_node *node, int64_t time)
+{
+	racy_point();
+	atomic_store_explicit(&node->settled, time, memory_order_release);
+	atomic_store_explicit(&node->is_raising, false, memory_order_release);
+}
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_SHARDS_EVENT_TREE_H */

@@ -1,0 +1,98 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Where other pools hand a pool the .done calls of their tasks with .done_on. Each such task has a
+ * completion from when it is accepted, which holds a reference. So the mailbox outlives its pool,
+ * and a task that ends later finds it closed.
+ */
+#ifndef CHIME_SHARDS_MAILBOX_H
+#define CHIME_SHARDS_MAILBOX_H
+
+#include <pthread.h>
+
+#include "slots/transitions.h"
+#include "sys/futex.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Its task's, until it is pushed; then the taker's. */
+struct completion {
+	struct completion *next;
+	struct mailbox *mailbox;
+	chime_done_fn done; /* may be NULL */
+	void *arg;
+	chime_id id;
+	struct outcome outcome;
+
+	/* A group's call waits for its members', whichever threads make them. */
+	struct completion *group;
+	_Atomic uint32_t holds; /* [any] its own, and one for each of those */
+};
+
+/* [lock]: under .lock, which is never held across a callback. */
+struct mailbox {
+	/*
+	 * [any] pushes, and takes all under the lock. Newest first; the mailbox itself once closed.
+	 */
+	alignas(CACHE_LINE) _Atomic(void *) stack;
+	struct visitors visitors; /* [any] the threads that found it open, and may be in .pool */
+	struct chime_pool *pool;  /* [fixed] */
+
+	alignas(CACHE_LINE) _Atomic uint64_t
+		references;		    /* [any] the pool's, and the completions' */
+	_Atomic uint64_t collected;	    /* [any] from the stack, and not yet done */
+	_Atomic(struct completion *) first; /* [any] reads; [lock] writes. Oldest first. */
+	struct completion *last;	    /* [lock] */
+	pthread_mutex_t lock;
+};
+
+/* With the pool's reference. NULL if there is no memory. */
+struct mailbox *mailbox_make(struct chime_pool *pool);
+void mailbox_put(struct mailbox *mailbox);
+
+/* A completion, with its reference; or NULL. */
+struct completion *mailbox_reserve(struct mailbox *mailbox);
+
+static inline bool mailbox_is_closed(struct mailbox *mailbox)
+{
+	return atomic_load(&mailbox->stack) == mailbox;
+}
+
+/* May miss those that mailbox_collect() is moving, whose caller goes on to take them. */
+static inline bool mailbox_has_work(struct mailbox *mailbox)
+{
+	void *newest = atomic_load(&mailbox->stack);
+
+	return (newest && newest != mailbox) || atomic_load(&mailbox->first);
+}
+
+/* Whether its pool has no call left to make or to wait for. */
+static inline bool mailbox_is_empty(struct mailbox *mailbox)
+{
+	if (mailbox_is_closed(mailbox))
+		return !atomic_load(&mailbox->collected);
+	return atomic_load(&mailbox->references) == 1;
+}
+
+/* Fails if it is closed. Once pushed its reference may go, so the caller enters as a visitor. */
+bool mailbox_push(struct completion *completion);
+
+/* Makes those that have been pushed ready to be taken. */
+void mailbox_collect(struct mailbox *mailbox);
+
+/* The same, and no more can be pushed. */
+void mailbox_close(struct mailbox *mailbox);
+
+/* The oldest that is ready, or NULL. mailbox_finish() must follow its call. */
+struct completion *mailbox_take(struct mailbox *mailbox, bool may_collect);
+
+static inline void mailbox_finish(struct mailbox *mailbox)
+{
+	atomic_fetch_sub(&mailbox->collected, 1);
+}
+
+/* Frees it, and drops its reference. */
+void mailbox_discard(struct completion *completion);
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_SHARDS_MAILBOX_H */

@@ -1,0 +1,283 @@
+/* SPDX-License-Identifier: MIT */
+#include "shards/search.h"
+
+/* A node of a tree, by its row and its place in the row. */
+struct position {
+	struct level *level;
+	enum kind kind;
+	uint32_t count; /* of the level's shards */
+	uint32_t row, at;
+};
+
+static struct position root_of(struct level *level, enum kind kind)
+{
+	return (struct position){ level, kind, atomic_load(&level->count), level->trees[kind].top,
+				  0 };
+}
+
+static struct event_node *node_at(struct position position)
+{
+	return &position.level->trees[position.kind].rows[position.row][position.at];
+}
+
+static struct position child_of(struct position position, uint32_t child)
+{
+	position.row--;
+	position.at = position.at * EVENT_FAN + child;
+	return position;
+}
+
+/* The first shard under the node's @child. */
+static uint32_t first_shard_of(struct position position, uint32_t child)
+{
+	return (position.at * EVENT_FAN + child) << position.row * EVENT_FAN_BITS;
+}
+
+static bool has_child(struct position position, uint32_t child)
+{
+	return child < EVENT_FAN && first_shard_of(position, child) < position.count;
+}
+
+static int64_t child_time(struct position position, uint32_t child)
+{
+	if (position.row)
+		return event_node_time(node_at(child_of(position, child)));
+	return shard_next_event(position.level->shards[first_shard_of(position, child)],
+				position.kind);
+}
+
+static void raise_node(struct position position)
+{
+	int64_t time = CHIME_FOREVER;
+
+	if (!event_node_begin_raise(node_at(position)))
+		return;
+	/* Again, as a shard that was made since may have had its time in the word just cleared. */
+	position.count = atomic_load(&position.level->count);
+	for (uint32_t child = 0; has_child(position, child); child++)
+		time = time_min(time, child_time(position, child));
+	event_node_end_raise(node_at(position), time);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): EVENT_ROWS deep at most */
+static uint32_t search(struct position position, uint32_t from, int64_t limit)
+{
+	for (uint32_t child = 0; has_child(position, child); child++) {
+		uint32_t found = first_shard_of(position, child);
+
+		if (first_shard_of(position, child + 1) <= from ||
+		    child_time(position, child) > limit)
+			continue;
+		if (position.row)
+			found = search(child_of(position, child), from, limit);
+		if (found != UINT32_MAX)
+			return found;
+	}
+	if (from <= first_shard_of(position, 0))
+		raise_node(position);
+	return UINT32_MAX;
+}
+
+uint32_t level_search_tree(struct level_iterator iterator)
+{
+	struct position root = root_of(iterator.level, iterator.kind);
+
+	if (event_node_time(node_at(root)) > iterator.limit)
+		return UINT32_MAX;
+	return search(root, iterator.next, iterator.limit);
+}
+
+/* ---- The earliest two deadlines ---- */
+
+/*
+ * A time before @floor, the nodes' above, is a producer's that is still on its way up. It is left
+ * to that producer, since a runner that saw it here and not in a search would spin.
+ */
+static int64_t rank_shard(struct shard *shard, int64_t floor, struct ranking *ranking)
+{
+	int64_t earliest = time_max(shard_earliest(shard), floor);
+	int64_t refill_at = time_max(atomic_load(&shard->refill_at), floor);
+
+	if (ranking->skips_missed && shard_was_missed(shard))
+		return time_min(earliest, refill_at);
+	if (earliest < ranking->first) {
+		ranking->second = ranking->first;
+		ranking->first = earliest;
+		ranking->earliest = shard;
+	} else {
+		ranking->second = time_min(ranking->second, earliest);
+	}
+	if (refill_at < ranking->refill_at) {
+		ranking->refill_at = refill_at;
+		ranking->to_refill = shard;
+	}
+	return time_min(earliest, refill_at);
+}
+
+static int64_t rank_shards(struct position position, int64_t floor, struct ranking *ranking)
+{
+	int64_t time = CHIME_FOREVER;
+
+	for (uint32_t child = 0; has_child(position, child); child++)
+		time = time_min(time,
+				rank_shard(position.level->shards[first_shard_of(position, child)],
+					   floor, ranking));
+	return time;
+}
+
+static uint32_t earliest_of(const int64_t *times, uint32_t candidates)
+{
+	uint32_t earliest = lowest_bit(candidates);
+
+	for (; candidates; candidates &= candidates - 1)
+		if (times[lowest_bit(candidates)] < times[earliest])
+			earliest = lowest_bit(candidates);
+	return earliest;
+}
+
+/* Takes the children earliest first, while they can still matter. Returns the time beneath. */
+/* NOLINTNEXTLINE(misc-no-recursion): EVENT_ROWS deep at most */
+static int64_t rank_node(struct position position, int64_t floor, struct ranking *ranking)
+{
+	int64_t times[EVENT_FAN], time = CHIME_FOREVER;
+	uint32_t count = 0, left, stale = 0;
+
+	if (!position.row)
+		return rank_shards(position, floor, ranking);
+	for (; has_child(position, count); count++)
+		times[count] = time_max(child_time(position, count), floor);
+	for (left = (1U << count) - 1; left;) {
+		uint32_t child = earliest_of(times, left);
+		int64_t before = times[child];
+
+		if (before >= ranking->second)
+			break;
+		left ^= 1U << child;
+		times[child] = rank_node(child_of(position, child), before, ranking);
+		stale |= (uint32_t)(times[child] > before) << child;
+	}
+	/*
+	 * Raising the path to the earliest deadline would be wasted, as that timer is claimed next.
+	 */
+	for (uint32_t child = 0; child < count; child++) {
+		if (stale & 1U << child && (times[child] > ranking->first || !ranking->earliest))
+			raise_node(child_of(position, child));
+		time = time_min(time, times[child]);
+	}
+	return time;
+}
+
+void level_rank(struct store *store, struct level *level, struct ranking *ranking)
+{
+	struct position root = root_of(level, KIND_TIMER);
+	int64_t before, after;
+
+	if (likely(store_is_narrow(store))) {
+		for (uint32_t i = 0; i < root.count; i++)
+			rank_shard(level->shards[i], 0, ranking);
+		return;
+	}
+	before = event_node_time(node_at(root));
+	if (before >= ranking->second)
+		return;
+	after = rank_node(root, before, ranking);
+	if (after > before && (after > ranking->first || !ranking->earliest))
+		raise_node(root);
+}
+
+ALWAYS_INLINE bool any_shard(struct store *store, enum kind kind, int64_t limit,
+			     bool (*visit)(struct shard *shard, void *arg), void *arg)
+{
+	uint32_t count = atomic_load(&store->count);
+
+	if (likely(count <= NARROW_SHARDS)) {
+		for (uint32_t i = 0; i < count; i++)
+			if (shard_next_event(store->shards[i], kind) <= limit &&
+			    visit(store->shards[i], arg))
+				return true;
+		return false;
+	}
+	for (uint32_t levels = atomic_load(&store->in_use); levels; levels &= levels - 1) {
+		struct level_iterator shards =
+			level_iterate(store, lowest_bit(levels), kind, limit, 0);
+		struct shard *shard;
+
+		while ((shard = level_next(&shards)))
+			if (visit(shard, arg))
+				return true;
+	}
+	return false;
+}
+
+bool scan_any(struct store *store, enum kind kind, int64_t limit,
+	      bool (*visit)(struct shard *shard, void *arg), void *arg)
+{
+	return any_shard(store, kind, limit, visit, arg);
+}
+
+static bool is_another(struct shard *shard, void *own)
+{
+	return shard != own;
+}
+
+bool scan_any_other(struct store *store, enum kind kind, int64_t limit, struct shard *own)
+{
+	return any_shard(store, kind, limit, is_another, own);
+}
+
+static bool has_pending(struct shard *shard, void *kind)
+{
+	return counts_pending(&shard->counts, *(enum kind *)kind);
+}
+
+bool scan_has_pending(struct store *store, enum kind kind)
+{
+	uint64_t begun = deferred_begin_look(&store->deferred);
+
+	return any_shard(store, kind, TIME_LAST, has_pending, &kind) ||
+	       (kind == KIND_TIMER ? deferred_was_missed(&store->deferred, begun)
+				   : store_has_completions(store));
+}
+
+static bool is_in_scope(struct shard *shard, void *scope)
+{
+	return *(enum scan_scope *)scope == SCAN_ALL || !shard_was_missed(shard);
+}
+
+struct next_event scan_next_event(struct store *store, enum scan_scope scope)
+{
+	struct ranking ranking = { scope == SCAN_UNMISSED, CHIME_FOREVER, CHIME_FOREVER,
+				   .refill_at = CHIME_FOREVER };
+	uint64_t begun = deferred_begin_look(&store->deferred);
+	struct next_event next;
+
+	for (uint32_t levels = atomic_load(&store->in_use); levels; levels &= levels - 1)
+		level_rank(store, &store->levels[lowest_bit(levels)], &ranking);
+	next = (struct next_event){
+		.queued = store_has_completions(store) ||
+			  scan_any(store, KIND_QUEUED, 0, is_in_scope, &scope),
+		.first = deferred_was_missed(&store->deferred, begun) ? 0 : ranking.first,
+		.second = ranking.second,
+		.earliest = ranking.earliest,
+	};
+	if (next.earliest)
+		next.second = time_min(next.second, atomic_load(&next.earliest->second));
+	next.wake_at = time_min(next.first, ranking.refill_at);
+	if (next.wake_at < next.first)
+		next.second = next.first;
+	return next;
+}
+
+int64_t scan_next_deadline_after(struct store *store, int64_t now)
+{
+	int64_t next = CHIME_FOREVER;
+
+	for (uint32_t levels = atomic_load(&store->in_use); levels; levels &= levels - 1) {
+		struct ranking ranking = { true, next, next, .refill_at = CHIME_FOREVER };
+
+		level_rank(store, &store->levels[lowest_bit(levels)], &ranking);
+		if (ranking.first > now)
+			next = ranking.first;
+	}
+	return next;
+}

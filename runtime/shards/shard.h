@@ -1,0 +1,228 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The counts of a shard that decisions rest on. tests/model/counts.pml is the model.
+ *
+ * A task is counted in before any thread can see it, and out once it has ended. Either is followed
+ * by a look at the pool's mode, and whoever changes the mode then reads the counts. In the same way
+ * it is added before it is pending and removed afterwards, so that neither difference is too low.
+ * A member that waits for its turn is still pending.
+ */
+#ifndef CHIME_SHARDS_SHARD_H
+#define CHIME_SHARDS_SHARD_H
+
+#include "shards/event_tree.h"
+#include "shards/far.h"
+#include "shards/heap.h"
+#include "shards/slab.h"
+#include "shards/stats.h"
+#include "slots/state.h"
+#include "sys/base.h"
+#include "sys/thread.h"
+
+#pragma GCC visibility push(hidden)
+
+enum kind {
+	KIND_TIMER,
+	KIND_QUEUED,
+	KINDS
+};
+
+/* A count that the shard's owner adds to without a locked instruction. */
+struct split_count {
+	_Atomic uint64_t by_owner;  /* [any] reads; [owner] writes */
+	_Atomic uint64_t by_others; /* [any] */
+};
+
+struct counts {
+	alignas(CACHE_LINE) _Atomic uint64_t in; /* [any] */
+	struct split_count added[KINDS];
+	struct split_count reordered; /* resets that took a new sequence number */
+	struct split_count removed[KINDS];
+
+	alignas(CACHE_LINE) _Atomic uint64_t out; /* [any] */
+	_Atomic uint64_t claimed[KINDS];	  /* [any] reads; [lock] writes; not in .removed */
+	_Atomic uint64_t
+		overdue; /* [any] timers that are due, and have had to wait for their turn */
+};
+
+static inline uint64_t split_count_read(struct split_count *count)
+{
+	return atomic_load(&count->by_owner) + atomic_load(&count->by_others);
+}
+
+static inline void split_count_add(struct split_count *count, bool as_owner, uint64_t amount)
+{
+	if (likely(as_owner))
+		count_alone(&count->by_owner, amount);
+	else
+		atomic_fetch_add(&count->by_others, amount);
+}
+
+/*
+ * The sequence number of the latest task or reset. It is a sum, so that taking one costs no count
+ * of its own. Calls that race may get the same, but they have no order.
+ */
+static inline uint64_t counts_sequence(struct counts *counts)
+{
+	return split_count_read(&counts->added[KIND_TIMER]) +
+	       split_count_read(&counts->added[KIND_QUEUED]) + split_count_read(&counts->reordered);
+}
+
+/* How many have stopped being pending. */
+static inline uint64_t counts_taken(struct counts *counts, enum kind kind)
+{
+	return atomic_load(&counts->claimed[kind]) + split_count_read(&counts->removed[kind]);
+}
+
+/* No fewer than were pending at some moment during the call. */
+static inline uint64_t counts_pending(struct counts *counts, enum kind kind)
+{
+	uint64_t taken = counts_taken(counts, kind);
+
+	return split_count_read(&counts->added[kind]) - taken;
+}
+
+/* Whether all that came in had gone out, at some moment during the call. */
+static inline bool counts_match(struct counts *counts)
+{
+	uint64_t out = atomic_load(&counts->out);
+
+	return out == atomic_load(&counts->in);
+}
+
+/*
+ * A shard holds the tasks of one priority from one thread, its owner, and from guests when there
+ * are more threads than shards.
+ *
+ *   shards/timers.h  far timers under a tree of bounds, and near ones in a heap
+ *   shards/queue.h   queued tasks
+ *   shards/queue.h   requests to take a task out of the heap or the queue
+ *
+ * [lock]: the holder of the shard's lock. [owner]: the thread whose number is .owner.
+ */
+
+#define NO_OWNER UINT32_MAX
+
+/* [lock] See shards/timers.h. */
+struct timers {
+	int64_t far;	  /* with the shard's .incoming, a bound on every far timer */
+	int64_t window;	  /* how far the next refill looks */
+	int64_t scanned;  /* the horizon of the last, if that promoted all within it */
+	int64_t verified; /* a value of .far that was found to be a real timer's */
+	bool unfinished;  /* the last left timers within its horizon */
+	struct bounds bounds;
+	struct heap heap;
+};
+
+/* [lock] Slot numbers, or SLOT_NONE. */
+struct queue {
+	_Atomic uint32_t head; /* [any] reads, as a hint */
+	uint32_t tail;
+};
+
+enum has_queued {
+	QUEUED_NO,
+	QUEUED_YES,
+	QUEUED_MAYBE, /* the holder is looking again; as good as a yes to readers */
+};
+
+/* A group of fields for each kind of writer, and no two groups in one cache line. */
+struct shard {
+	struct slot_cache cache;
+
+	/* Read on every call, and seldom written. */
+	alignas(CACHE_LINE) struct index *index; /* [fixed] */
+	struct event_node *events[KINDS];	 /* [fixed] the nodes just above it */
+	uint32_t owner;				 /* [fixed] */
+	int32_t priority;			 /* [fixed] */
+	_Atomic int64_t incoming;    /* [any] lowers; [lock] clears. The bounds' root. */
+	_Atomic uint32_t has_queued; /* [any] sets; [lock] clears. enum has_queued */
+
+	/* Stacks: see slots/chunk.h. [any] pushes; [lock] takes. */
+	alignas(CACHE_LINE) _Atomic uint64_t arrivals;
+	alignas(CACHE_LINE) _Atomic uint64_t inbox;
+
+	alignas(CACHE_LINE) struct trylock lock;
+	struct queue queue;
+	_Atomic int64_t oldest; /* [any] reads; [lock] writes. The arrival of the last head seen. */
+	_Atomic int64_t settled;   /* [any] reads; [lock] writes. See shard_earliest(). */
+	_Atomic int64_t second;	   /* likewise; a guess at the deadline after that */
+	_Atomic int64_t refill_at; /* [any] lowers; [lock] writes; a hint */
+	struct timers timers;
+	struct histogram lateness; /* [lock] writes */
+
+	/*
+	 * [any] raises. For chime_run(): the last sequence number of a timer that is not too new.
+	 */
+	_Atomic uint64_t cutoff;
+
+	struct counts counts;
+	struct stats owner_stats, shared_stats;
+	alignas(CACHE_LINE) struct slab slab;
+};
+
+static inline bool shard_is_mine(struct shard *shard)
+{
+	return shard->owner == thread_number_if_any;
+}
+
+static inline bool shard_is_locked(struct shard *shard)
+{
+	return trylock_held == &shard->lock;
+}
+
+static inline struct stats *shard_stats(struct shard *shard, bool as_owner)
+{
+	return as_owner ? &shard->owner_stats : &shard->shared_stats;
+}
+
+/* No timer of the shard is due before this. Two words, as in shards/event_tree.h. */
+static inline int64_t shard_earliest(struct shard *shard)
+{
+	return earliest_read(&shard->incoming, &shard->settled);
+}
+
+/* From when the shard needs a runner, for this @kind of task. */
+static inline int64_t shard_next_event(struct shard *shard, enum kind kind)
+{
+	if (kind == KIND_QUEUED)
+		return atomic_load(&shard->has_queued) ? 0 : CHIME_FOREVER;
+	return time_min(shard_earliest(shard), atomic_load(&shard->refill_at));
+}
+
+/* Whether a timer is newer than the chime_run() call that set @cutoff. */
+static inline bool shard_is_too_new(struct shard *shard, uint64_t cutoff, uint64_t sequence)
+{
+	return sequence_distance(cutoff + 1, sequence) < counts_sequence(&shard->counts) - cutoff;
+}
+
+/* Returns true if a runner was turned away meanwhile: the caller must then wake one. */
+bool shard_unlock(struct shard *shard);
+
+/* For any thread. Revokes the owner's cached slots, and counts them out. Returns how many. */
+uint32_t shard_revoke_cache(struct shard *shard);
+
+/* For the owner. Does that too, and gives the slots back to the slab. */
+void shard_flush_cache(struct shard *shard);
+
+/* A runner's request for a task of one shard, and the answer. */
+
+struct deferred;
+
+struct claim {
+	int64_t now;
+	/* A later deadline, or number of arrival, is not due, or another shard's comes first. */
+	int64_t limit;
+	bool keeps_order;
+	/* For chime_run(), which leaves the timers that are newer than the call; otherwise NULL. */
+	struct deferred *deferred;
+
+	struct slot *slot; /* the caller's to run, once a claim has returned true */
+	uint64_t state;	   /* its new state */
+	int64_t due;	   /* if it is a timer */
+	bool queue_first;  /* why it returned false: the timer must not pass an older queued task */
+};
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_SHARDS_SHARD_H */

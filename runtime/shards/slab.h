@@ -1,0 +1,137 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A shard's free slots, as a tree of bitmaps: which chunks have any, which words of a chunk, and
+ * which slots of a word. Whoever makes a level worth a look sets the bit above it. Whoever finds a
+ * level empty clears the bit above it and then looks again. The lowest chunks are used first, so
+ * that after a burst the others drain and their memory can go back. An empty chunk goes to
+ * whichever shard next needs one, so that the pool's room is never stuck where it was first used.
+ *
+ * [slab]: any thread, through the functions here.
+ */
+#ifndef CHIME_SHARDS_SLAB_H
+#define CHIME_SHARDS_SLAB_H
+
+#include "slots/index.h"
+#include "slots/state.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Some of the 64 slots of one word. */
+struct slot_batch {
+	struct slot *base;
+	uint64_t bits;
+	bool keeps_memory; /* when it is freed: until slab_trim(), as a backlog tends to come again
+			    */
+};
+
+struct slab {
+	struct slot_batch batch; /* [owner] taken in one go, and not yet used */
+
+	alignas(CACHE_LINE) uint32_t chunks; /* [the index's lock] */
+	_Atomic uint32_t resident;	     /* [slab] how many of them take up memory */
+	_Atomic(struct chunk *) current;     /* [slab] where slots are being taken from */
+	_Atomic(struct chunk *) retained;    /* [slab] empty, but its memory is kept */
+	_Atomic uint64_t bytes;		     /* [slab] for the statistics */
+	_Atomic bool needs_trim;	     /* [slab] */
+	_Atomic bool is_scarce; /* [slab] reads; [the index's lock] no chunk could be added */
+	_Atomic uint64_t free_chunks[CHUNKS_MAX / 64]; /* [slab] */
+};
+
+/* These return -ENOMEM, or -EAGAIN when the pool has all the slots that it can. */
+int slab_refill(struct shard *shard);
+int slab_alloc_as_guest(struct shard *shard, struct slot **slot);
+
+/* For the owner, whose batch is not empty. */
+static inline struct slot *slab_alloc_as_owner(struct slab *slab)
+{
+	struct slot *slot = slab->batch.base + lowest_bit(slab->batch.bits);
+
+	slab->batch.bits &= slab->batch.bits - 1;
+	return slot;
+}
+
+void slab_free_batch(struct slot_batch *batch);
+
+/* Adds a slot in the free @state to @batch. If its generations are used up, it retires instead. */
+static inline void slab_free_soon(struct slot_batch *batch, struct slot *slot, uint64_t state)
+{
+	uint32_t bit = slot_offset(slot) % 64;
+
+	if (unlikely(generation_of(state) == GENERATION_MAX))
+		return;
+	if (batch->bits && batch->base != slot - bit)
+		slab_free_batch(batch);
+	batch->base = slot - bit;
+	batch->bits |= BIT(bit);
+}
+
+static inline void slab_free(struct slot *slot, uint64_t state)
+{
+	struct slot_batch batch = { 0 };
+
+	slab_free_soon(&batch, slot, state);
+	slab_free_batch(&batch);
+}
+
+/* Gives back the memory that batches have kept. */
+void slab_trim(struct shard *shard);
+
+/* Returns whether the part is new. */
+bool slab_count_part(struct chunk *chunk, enum chunk_part part);
+
+/* For a slot in use, whose task is about to touch @part of its chunk. */
+static inline void slab_note_part(struct slot *slot, enum chunk_part part)
+{
+	if (unlikely(!(atomic_load_explicit(&chunk_of(slot)->parts, memory_order_relaxed) & part)))
+		slab_count_part(chunk_of(slot), part);
+}
+
+bool slab_add_nodes(struct chunk *chunk);
+
+/* The same for PART_NODES. Returns false if there is no memory. */
+static inline bool slab_note_nodes(struct slot *slot)
+{
+	return likely(atomic_load(&chunk_of(slot)->parts) & PART_NODES) ||
+	       slab_add_nodes(chunk_of(slot));
+}
+
+/*
+ * The last few slots that a shard's owner freed, for its next tasks. A cached slot stays counted in
+ * (shards/shard.h), so that a cancel and the arming after it change neither count, and cost one
+ * swap each. Whoever needs exact counts revokes the cached slots, and counts them out.
+ */
+
+#define SLOT_CACHE_SIZE 8
+
+struct slot_cache {
+	uint32_t count; /* [owner] */
+	/* [any] reads all of them, since a stale one does no harm; [owner] writes */
+	_Atomic(struct slot *) slots[SLOT_CACHE_SIZE];
+};
+
+static inline bool slot_cache_has_room(struct slot_cache *cache)
+{
+	return cache->count < SLOT_CACHE_SIZE;
+}
+
+/* Comes before the swap to STAGE_CACHED, so that a revoker that follows the swap finds the slot. */
+static inline void slot_cache_offer(struct slot_cache *cache, struct slot *slot)
+{
+	atomic_store_explicit(&cache->slots[cache->count], slot, memory_order_release);
+}
+
+/* Follows that swap, with no other call on the cache in between. */
+static inline void slot_cache_keep(struct slot_cache *cache)
+{
+	cache->count++;
+}
+
+/* The slot may have been revoked. */
+static inline struct slot *slot_cache_take(struct slot_cache *cache)
+{
+	return atomic_load_explicit(&cache->slots[--cache->count], memory_order_relaxed);
+}
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_SHARDS_SLAB_H */

@@ -1,4 +1,0 @@
-/* SPDX-License-Identifier: MIT */
-#include "sys/cancellation.h"
-
-THREAD_LOCAL struct cancellation cancellation;

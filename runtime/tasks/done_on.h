@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A task's .done on another pool, the target: from taking room in its mailbox to making the call.
+ */
+#ifndef CHIME_TASKS_DONE_ON_H
+#define CHIME_TASKS_DONE_ON_H
+
+#include "workers/pool.h"
+
+#pragma GCC visibility push(hidden)
+
+/* ---- For the task's own pool ---- */
+
+/* -ESHUTDOWN, -ENOMEM, or -EAGAIN if the target has no worker and cannot start one. */
+int done_on_reserve(struct chime_pool *target, struct completion **completion);
+
+/* For a task that is refused, or taken back. */
+void done_on_release(struct completion *completion);
+
+/* Before either is handed over: the @group's call is to come after the @member's has returned. */
+void done_on_precede(struct completion *member, struct completion *group);
+
+/* In the context of the task's .done, which it calls itself if the target has stopped. */
+void done_on_hand_over(struct completion *completion, void *arg, chime_id id,
+		       struct outcome outcome);
+
+/* ---- For the target ---- */
+
+/* @worker is this thread, and is free afterwards; or NULL. */
+void done_on_call(struct chime_pool *pool, struct completion *completion,
+		  struct worker_slot *worker);
+
+/* For chime_shutdown_now(): takes no more calls, and makes those that it has. */
+void done_on_close(struct chime_pool *pool);
+
+/* Afterwards no other pool's thread touches this one. */
+void done_on_await_visitors(struct chime_pool *pool);
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_TASKS_DONE_ON_H */

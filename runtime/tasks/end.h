@@ -1,0 +1,247 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The end of a task: its counts, its .done, its waiters, and the return of its slot. Every task
+ * ends by the steps of end_task(), between which a group puts its own (groups/end.h). They are
+ * inline, so that each hot path loses what it does not need.
+ */
+#ifndef CHIME_TASKS_END_H
+#define CHIME_TASKS_END_H
+
+#include "tasks/admission.h"
+#include "tasks/done_on.h"
+#include "tasks/members.h"
+#include "tasks/shutdown.h"
+#include "workers/callback.h"
+#include "workers/pool.h"
+#include "workers/wake.h"
+
+#pragma GCC visibility push(hidden)
+
+/* A task that is in this thread's hands. */
+struct held_task {
+	struct slot *slot;
+	struct shard *shard;
+	chime_id id;
+	uint64_t state; /* as it was last seen */
+	bool as_owner;	/* of the shard */
+	struct stats *stats;
+};
+
+/* Comes before the swap that takes the task, which then proves the shard right. */
+ALWAYS_INLINE struct held_task held_task(struct slot *slot, uint64_t state)
+{
+	struct shard *shard = shard_of(slot);
+	bool as_owner = shard_is_mine(shard);
+
+	return (struct held_task){ slot,  shard,    id_from(state, slot_number(slot)),
+				   state, as_owner, shard_stats(shard, as_owner) };
+}
+
+struct ending {
+	struct outcome outcome;
+	bool skips_done; /* it has been taken back */
+	bool looks_next; /* this thread looks for work afterwards, so it need wake nobody */
+	bool has_turn;	 /* it has been claimed in its turn, and no other member overlaps it */
+	struct worker_slot *worker; /* that has run it, and is free after .done; or NULL */
+	uint64_t *out;		    /* where a batch counts it out for now; or NULL */
+};
+
+ALWAYS_INLINE void end_call_done(struct chime_pool *pool, const struct held_task *task,
+				 struct outcome outcome)
+{
+	struct callback callback = { .pool = pool, .slot = task->slot, .id = task->id };
+	union done *done = &slot_field(task->slot, done);
+	void *arg = task_get(task->slot->arg);
+
+	callback_push(&callback);
+	if (unlikely(task->state & TASK_DONE_ON))
+		done_on_hand_over(task_get(done->completion), arg, task->id, outcome);
+	else
+		task_get(done->call)(arg, task->id, outcome.end, outcome.result);
+	callback_pop(&callback);
+}
+
+/* A few cached slots could keep as many emptying chunks in memory. */
+static inline bool chunk_is_sparse(struct slot *slot)
+{
+	return atomic_load_explicit(&chunk_of(slot)->is_sparse, memory_order_relaxed);
+}
+
+/* Makes the task ended, for all to see. Fails if its state is out of date. */
+ALWAYS_INLINE bool end_try_finish(struct chime_pool *pool, struct held_task *task,
+				  struct outcome outcome)
+{
+	struct slot_cache *cache = &task->shard->cache;
+	uint64_t before = task->state;
+
+	if (likely(task->as_owner && task_leaves_slot_free(before) && slot_cache_has_room(cache) &&
+		   !chunk_is_sparse(task->slot))) {
+		slot_cache_offer(cache, task->slot);
+		if (unlikely(!task_finish(task->slot, &task->state, true)))
+			return false;
+		slot_cache_keep(cache);
+	} else if (before & TASK_KEEP ? !task_finish_kept(task->slot, &task->state, outcome)
+				      : !task_finish(task->slot, &task->state, false)) {
+		return false;
+	}
+	if (unlikely(before & TASK_WAITED))
+		channel_signal(pool_task_channel(pool, task->id));
+	return true;
+}
+
+/* The last that is done for a task. The pool may close from here on. */
+static inline void end_count_out(struct chime_pool *pool, struct shard *shard, uint64_t count)
+{
+	racy_point();
+	atomic_fetch_add(&shard->counts.out, count);
+	terminate_note_leaving(pool);
+}
+
+ALWAYS_INLINE void end_return_slot(struct chime_pool *pool, const struct held_task *task,
+				   uint64_t *out)
+{
+	if (stage_of(task->state) == STAGE_CACHED) {
+		terminate_note_caching(pool, task->shard);
+		return;
+	}
+	if (state_is_free(task->state)) {
+		if (task->as_owner && unlikely(chunk_is_sparse(task->slot)))
+			shard_flush_cache(task->shard);
+		slab_free(task->slot, task->state);
+	}
+	if (out)
+		++*out;
+	else
+		end_count_out(pool, task->shard, 1);
+}
+
+ALWAYS_INLINE void end_count(struct chime_pool *pool, const struct held_task *task,
+			     struct outcome outcome)
+{
+	admission_release_task(pool);
+	stats_add(task->stats, STAT_COMPLETED + outcome.end - CHIME_COMPLETED, 1);
+}
+
+/* After end_try_finish() has failed. Returns the new state. */
+uint64_t end_finish_again(struct chime_pool *pool, struct slot *slot, struct outcome outcome);
+
+ALWAYS_INLINE void end_finish(struct chime_pool *pool, struct held_task *task,
+			      struct outcome outcome)
+{
+	/* A stale pointer would hide a leak. */
+	if (sanitizer_finds_leaks())
+		task_set(task->slot->arg, NULL);
+	if (stage_of(task->state) >= STAGE_RUNNING &&
+	    unlikely(!end_try_finish(pool, task, outcome)))
+		task->state = end_finish_again(pool, task->slot, outcome);
+}
+
+/* For a task in no group, which has been seized, has just run and has no .done, or is finished. */
+ALWAYS_INLINE void end_task(struct chime_pool *pool, struct held_task *task, struct ending ending)
+{
+	end_count(pool, task, ending.outcome);
+	if (task->state & TASK_DONE && !ending.skips_done)
+		end_call_done(pool, task, ending.outcome);
+	worker_become_free(pool, ending.worker);
+	end_finish(pool, task, ending.outcome);
+	end_return_slot(pool, task, ending.out);
+}
+
+/* For a task that stops being pending, or never will be, and is not claimed. */
+ALWAYS_INLINE void end_count_removal(struct chime_pool *pool, const struct held_task *task,
+				     bool frees_place)
+{
+	bool is_queued = task->state & TASK_QUEUED;
+
+	split_count_add(&task->shard->counts.removed[is_queued ? KIND_QUEUED : KIND_TIMER],
+			task->as_owner, 1);
+	if (is_queued)
+		stats_add(task->stats, STAT_DEQUEUED, 1);
+	if (is_queued && frees_place)
+		admission_change_load(pool, -LOAD_QUEUED);
+}
+
+/* How a pending task ends, with the result of its last run if it has had one. */
+static inline struct outcome end_outcome(struct slot *slot, uint64_t state, enum chime_state end)
+{
+	struct outcome outcome = { .end = (uint8_t)end };
+
+	if (state & TASK_EXTRA) {
+		outcome.result = extra_get(slot_extra(slot), result);
+		outcome.ran = extra_get(slot_extra(slot), runs);
+	}
+	return outcome;
+}
+
+/* Follows a swap that took a pending task out of turn, from its .state to @state. */
+ALWAYS_INLINE void end_note_taken(struct chime_pool *pool, struct held_task *task, uint64_t state,
+				  bool frees_place)
+{
+	enqueue_removal(pool, task->shard, task->slot, task->state, state);
+	task->state = state;
+	end_count_removal(pool, task, frees_place);
+}
+
+/* Takes a pending task, for end_task(). Fails if its state is out of date. */
+ALWAYS_INLINE bool end_seize(struct chime_pool *pool, struct held_task *task, int64_t deadline,
+			     struct outcome outcome, bool frees_place)
+{
+	struct snapshot seen = { task->state, deadline };
+
+	if (unlikely(!task_seize(task->slot, &seen, outcome)))
+		return false;
+	end_note_taken(pool, task, seen.state, frees_place);
+	return true;
+}
+
+/* For one in no group. If nobody hears from it, it goes in a single swap. Fails as above. */
+ALWAYS_INLINE bool end_cancel(struct chime_pool *pool, struct held_task *task)
+{
+	struct outcome outcome = end_outcome(task->slot, task->state, CHIME_CANCELLED);
+	uint64_t before = task->state;
+
+	if (before & (TASK_DONE | TASK_KEEP) || sanitizer_finds_leaks()) {
+		if (!end_seize(pool, task, task_read(task->slot).deadline, outcome, true))
+			return false;
+	} else {
+		if (unlikely(!end_try_finish(pool, task, outcome)))
+			return false;
+		enqueue_removal(pool, task->shard, task->slot, before, task->state);
+		end_count_removal(pool, task, true);
+	}
+	end_task(pool, task, (struct ending){ .outcome = outcome });
+	return true;
+}
+
+/* For any task. Returns false if its .done has been left to the thread with its group's turn. */
+bool end_task_slowly(struct chime_pool *pool, struct held_task *task, struct ending ending);
+
+/* Cancelling a task, whatever its stage. */
+
+/* Returns as chime_cancel() does. Without @stops_runs, a task that is not pending is left alone. */
+int cancel_task(struct chime_pool *pool, struct slot *slot, chime_id id, bool stops_runs);
+
+/* Sleeping until a task's state word changes in a way that the caller cares for. */
+
+struct watch {
+	struct chime_pool *pool;
+	struct slot *slot;
+	chime_id id;
+	bool (*is_enough)(uint64_t state);
+};
+
+/*
+ * Whether the task is gone or .is_enough. If not, it has TASK_WAITED, and whoever ends, stops or
+ * releases it signals its channel.
+ */
+bool watch_is_over(void *watch);
+
+/* Returns true once it is, or false at @limit. */
+static inline bool await_task(struct watch *watch, int64_t limit)
+{
+	return channel_wait(pool_task_channel(watch->pool, watch->id), watch_is_over, watch, limit);
+}
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_TASKS_END_H */

@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: MIT */
+#include "tasks/shutdown.h"
+
+#include "tasks/end.h"
+#include "workers/callback.h"
+#include "workers/wake.h"
+
+/* A loop that sees the mode may destroy the pool at once, so this counts as a visitor. */
+static void finish(struct chime_pool *pool)
+{
+	struct callback callback = { .pool = pool };
+
+	visitors_enter(&pool->visitors);
+	sanitizer_acquire(pool);
+	if (pool->config.terminated) {
+		callback_push(&callback);
+		pool->config.terminated(pool->config.context);
+		callback_pop(&callback);
+	}
+	atomic_fetch_or(&pool->mode, MODE_TERMINATED);
+	wake_for_termination(pool);
+	eventcount_signal(&pool->terminated);
+	visitors_leave(&pool->visitors);
+}
+
+void terminate_put(struct chime_pool *pool)
+{
+	if (worker_set_put(&pool->workers))
+		finish(pool);
+}
+
+/*
+ * A call that counts in after its shard was seen empty is sure to see the mode, and to withdraw.
+ * A member need not, as its group holds the pool open.
+ */
+static bool has_drained(struct chime_pool *pool)
+{
+	uint32_t from = atomic_load(&pool->drained), drained = from;
+	bool is_empty = store_is_empty(&pool->store, &drained);
+
+	if (drained != from)
+		atomic_store(&pool->drained, drained);
+	return is_empty;
+}
+
+void terminate_if_empty(struct chime_pool *pool)
+{
+	if (pool_mode(pool) & MODE_CLOSING || !has_drained(pool))
+		return;
+	racy_point();
+	worker_set_close(&pool->workers);
+	if (atomic_fetch_or(&pool->mode, MODE_CLOSING) & MODE_CLOSING)
+		return;
+	wake_everyone(pool);
+	terminate_put(pool);
+}
+
+void terminate_note_slowly(struct chime_pool *pool, uint32_t mode)
+{
+	if (mode & MODE_STAYING &&
+	    atomic_fetch_and(&pool->mode, ~(uint32_t)MODE_STAYING) & MODE_STAYING)
+		idle_unpark_all(&pool->idle);
+	if (mode >= MODE_WATCHER)
+		eventcount_signal(&pool->activity.progress);
+	if (mode & MODE_SHUT)
+		terminate_if_empty(pool);
+}
+
+bool shutdown_drops(struct chime_pool *pool, uint32_t mode, struct slot *slot, struct snapshot seen)
+{
+	int64_t due;
+
+	if (!(mode & MODE_SHUT))
+		return false;
+	if (mode & MODE_STOP)
+		return true;
+	if (seen.state & TASK_QUEUED)
+		return false;
+	due = task_due(slot, seen);
+	if (due == CHIME_FOREVER)
+		return true;
+	if (seen.state & TASK_EXTRA && extra_get(slot_extra(slot), period))
+		return mode & MODE_DROP_PERIODIC;
+	return mode & MODE_DROP_DELAYED && due > pool_now(pool);
+}
+
+bool shutdown_seize(struct chime_pool *pool, uint32_t mode, struct slot *slot, chime_id id,
+		    struct held_task *task, struct snapshot *seen, struct outcome *outcome)
+{
+	do {
+		*seen = task_read(slot);
+		if (!state_is_pending(seen->state) || seen->state & TASK_GROUP ||
+		    (id && !state_holds(seen->state, id)) ||
+		    !shutdown_drops(pool, mode, slot, *seen))
+			return false;
+		*task = held_task(slot, seen->state);
+		*outcome = end_outcome(slot, seen->state, CHIME_DROPPED);
+	} while (!end_seize(pool, task, seen->deadline, *outcome, true));
+	return true;
+}
+
+void shutdown_apply(struct chime_pool *pool, struct slot *slot, chime_id id)
+{
+	struct ending ending = { 0 };
+	struct held_task task;
+	struct snapshot seen;
+
+	if (task_state(slot) & TASK_GROUP)
+		pool->groups->close(pool, slot, id);
+	else if (shutdown_seize(pool, pool_mode(pool), slot, id, &task, &seen, &ending.outcome))
+		end_task_slowly(pool, &task, ending);
+}

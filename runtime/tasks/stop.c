@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: MIT */
+#include "tasks/stop.h"
+
+THREAD_LOCAL const struct stop_visit *stop_visit_innermost;
+
+static void unlist(struct stop_hook *hook)
+{
+	if (!hook->link)
+		return;
+	*hook->link = hook->next;
+	if (hook->next)
+		hook->next->link = hook->link;
+	hook->link = NULL;
+}
+
+void stop_hook_remove(struct run_context *context)
+{
+	struct chime_pool *pool = context->callback.pool;
+
+	if (!context->callback.is_hooked || pool_is_inherited(pool))
+		return;
+	pthread_mutex_lock(&pool->stop_hooks.lock);
+	unlist(&context->hook);
+	pthread_mutex_unlock(&pool->stop_hooks.lock);
+	visitors_await(&context->hook.callers);
+	context->callback.is_hooked = false;
+}
+
+void stop_hook_set(struct run_context *context, void (*stop)(void *arg), void *arg)
+{
+	struct stop_hooks *hooks = &context->callback.pool->stop_hooks;
+	struct stop_hook *hook = &context->hook;
+
+	stop_hook_remove(context);
+	context->callback.is_hooked = true;
+	pthread_mutex_lock(&hooks->lock);
+	*hook = (struct stop_hook){ hooks->first, &hooks->first, stop, arg,
+				    .id = context->callback.id };
+	if (hook->next)
+		hook->next->link = &hook->next;
+	hooks->first = hook;
+	pthread_mutex_unlock(&hooks->lock);
+	/* Pairs with task_request_stop(): it sees the mark, or our caller sees the request. */
+	task_mark_held(context->callback.slot, TASK_HOOKED);
+}
+
+static void call(struct chime_pool *pool, const struct stop_hook *hook)
+{
+	struct callback callback = { .pool = pool };
+
+	racy_point();
+	callback_push(&callback);
+	hook->stop(hook->arg);
+	callback_pop(&callback);
+}
+
+static void visit(struct chime_pool *pool, struct stop_hook *hook)
+{
+	struct run_context *context = (void *)((char *)hook - offsetof(struct run_context, hook));
+	const struct stop_visit own = { stop_visit_innermost, &context->callback };
+
+	stop_visit_innermost = &own;
+	call(pool, hook);
+	stop_visit_innermost = own.outer;
+	visitors_leave(&hook->callers);
+}
+
+/* A run outlasts a call on its own thread, which it therefore never waits for. */
+static bool call_one(struct chime_pool *pool, chime_id id)
+{
+	struct stop_hook *hook;
+	bool is_visit = false;
+
+	pthread_mutex_lock(&pool->stop_hooks.lock);
+	for (hook = pool->stop_hooks.first; hook && id && hook->id != id;)
+		hook = hook->next;
+	if (hook) {
+		unlist(hook);
+		is_visit = !callback_of_task(pool, hook->id);
+	}
+	if (is_visit)
+		visitors_enter(&hook->callers);
+	pthread_mutex_unlock(&pool->stop_hooks.lock);
+	if (is_visit)
+		visit(pool, hook);
+	else if (hook)
+		call(pool, hook);
+	return hook;
+}
+
+void stop_hook_call(struct chime_pool *pool, chime_id id)
+{
+	while (call_one(pool, id) && !id && !pool_is_inherited(pool))
+		;
+}

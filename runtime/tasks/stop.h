@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * chime_on_stop(). A hook is on its run's stack, and on the pool's list until it is called. The run
+ * lists it and then checks for a request; whoever asks then looks in the list.
+ */
+#ifndef CHIME_TASKS_STOP_H
+#define CHIME_TASKS_STOP_H
+
+#include "workers/callback.h"
+#include "workers/pool.h"
+
+#pragma GCC visibility push(hidden)
+
+/* [lock]: that of the pool's list. */
+struct stop_hook {
+	struct stop_hook *next, **link; /* [lock] .link is NULL unless it is listed */
+	void (*stop)(void *arg);	/* [fixed] */
+	void *arg;			/* [fixed] */
+	chime_id id;			/* [fixed] */
+	struct visitors callers;	/* the other threads that are in .stop */
+};
+
+/* What a struct callback with .in_run is part of. The hook is set only with .is_hooked. */
+struct run_context {
+	struct callback callback;
+	struct stop_hook hook;
+};
+
+/* Another thread's run, which cannot end until this thread has returned from its .stop. */
+struct stop_visit {
+	const struct stop_visit *outer;
+	const struct callback *run;
+};
+
+extern THREAD_LOCAL const struct stop_visit *stop_visit_innermost;
+
+/* These two are for the run's own thread. They wait for a call that another thread is making. */
+void stop_hook_set(struct run_context *context, void (*stop)(void *arg), void *arg);
+void stop_hook_remove(struct run_context *context);
+
+/* Calls the hook of that task, if it is listed; or with an @id of zero, all of them. */
+void stop_hook_call(struct chime_pool *pool, chime_id id);
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_TASKS_STOP_H */

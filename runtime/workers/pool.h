@@ -1,0 +1,211 @@
+/* SPDX-License-Identifier: MIT */
+/* What a pool is made of. */
+#ifndef CHIME_WORKERS_POOL_H
+#define CHIME_WORKERS_POOL_H
+
+#include <errno.h>
+
+#include "shards/search.h"
+#include "sys/clock.h"
+#include "sys/futex.h"
+#include "sys/rcu.h"
+#include "workers/idle.h"
+#include "workers/poll_fd.h"
+#include "workers/threads.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Zero while a pool simply runs. All but the last two, once set, stay set. */
+enum mode {
+	MODE_SHUT = 1 << 0, /* no new tasks */
+	MODE_DROP_PERIODIC = 1 << 1,
+	MODE_DROP_DELAYED = 1 << 2,
+	MODE_STOP = 1 << 3,    /* drop everything; claim nothing */
+	MODE_CLOSING = 1 << 4, /* the last task has ended, and the workers are leaving */
+	MODE_TERMINATED = 1 << 5,
+	MODE_STAYING = 1 << 6, /* a worker stays for what is pending: wake it when a task ends */
+	MODE_WATCHER =
+		1 << 7, /* a count from here up: signal the activity when one ends or moves */
+};
+
+#define TASK_EVENTS 256
+#define NAME_SIZE 16
+
+/* For .max_tasks and .queue_capacity. See tasks/admission.h. */
+struct admission {
+	_Atomic int64_t tasks;	       /* [any] pending or running */
+	_Atomic uint64_t load;	       /* [any] queued tasks, and above them the busy workers */
+	_Atomic int64_t lacking_turn;  /* [any] those of the queued that no worker may take yet */
+	_Atomic uint32_t on_full;      /* [any] in place of the config's */
+	_Atomic int64_t block_timeout; /* [any] likewise */
+	_Atomic bool has_limited; /* [any] sets: some queued tasks may be in no shard's queue */
+	struct eventcount room;
+	struct wait_queue blocked; /* the callers that wait under CHIME_FULL_BLOCK */
+};
+
+/* For CHIME_CLOCK_MANUAL. */
+struct manual {
+	_Atomic int64_t now;	/* [any] */
+	_Atomic int64_t goal;	/* [any] the sum of all advances */
+	_Atomic uint32_t seeds; /* [any] for jitter that repeats */
+};
+
+/* See runners/runner.h. */
+struct activity {
+	_Atomic uint64_t begun, finished; /* [any] */
+	struct eventcount progress;
+};
+
+/* See tasks/stop.h. */
+struct stop_hooks {
+	pthread_mutex_t lock;
+	struct stop_hook *first; /* [lock] */
+};
+
+/* For the thread that calls chime_run() and chime_before_wait(). */
+struct loop {
+	_Atomic int64_t sleeps_until; /* [any] TIME_NONE while it is awake, or has been woken */
+	_Atomic int64_t due_by;	      /* [any] its last turn was for all that was due by this */
+};
+
+struct chime_pool {
+	/* Read by every call, and all but never written. */
+	_Atomic uint32_t mode;		   /* [any] enum mode */
+	unsigned int fork_depth;	   /* [fixed] */
+	clockid_t clock;		   /* [fixed] monotonic if it is manual */
+	bool is_manual, has_workers;	   /* [fixed] */
+	bool is_bounded, limits_tasks;	   /* [fixed] by .queue_capacity, by .max_tasks */
+	bool is_plain;			   /* [fixed] neither, nor .decorate or CHIME_MEASURE */
+	bool watches_runs;		   /* [fixed] with a hook, or with CHIME_MEASURE */
+	bool may_spin;			   /* [fixed] there is more than one CPU */
+	bool has_cheap_clock;		   /* [fixed] its slack pays for sys/clock.h */
+	uint32_t seed;			   /* [fixed] for jitter */
+	int64_t oversleep;		   /* [fixed] the part of its slack that sleepers use */
+	_Atomic(struct poll_fd *) poll_fd; /* [any] set by the first chime_fd() */
+	const struct group_ops *groups;	   /* [fixed] */
+	struct chime_config config;	   /* [fixed] with the defaults and the zeros written out */
+	char name[NAME_SIZE];		   /* [fixed] */
+	struct store store;
+
+	alignas(CACHE_LINE) struct worker_set workers;
+	alignas(CACHE_LINE) struct admission admission;
+	alignas(CACHE_LINE) struct manual manual;
+	alignas(CACHE_LINE) struct activity activity;
+	alignas(CACHE_LINE) struct loop loop;
+	alignas(CACHE_LINE) struct round_robin round_robin; /* of the chime_run() calls */
+	alignas(CACHE_LINE) _Atomic uint64_t wakeups;	    /* [any] */
+	_Atomic uint64_t rejected;			    /* [any] for want of a shard */
+	_Atomic bool keeps_spare; /* [any] a worker was started for the timers; a hint */
+	struct visitors visitors; /* calls that a program may take to be over: shutdowns, .wake */
+	_Atomic uint32_t
+		drained; /* [any] the shards before this one have emptied since a shutdown */
+	struct eventcount terminated;
+	struct eventcount task_events[TASK_EVENTS]; /* by slot, for TASK_WAITED */
+	struct stop_hooks stop_hooks;
+	struct histogram timings[TIMINGS]; /* [any] of the runs that no worker counts */
+	struct idle idle;
+};
+
+static inline struct chime_pool *pool_of_workers(struct worker_set *set)
+{
+	return (struct chime_pool *)(void *)((char *)set - offsetof(struct chime_pool, workers));
+}
+
+static inline bool pool_is_inherited(struct chime_pool *pool)
+{
+	return unlikely(pool->fork_depth != fork_depth);
+}
+
+/* What every public call starts with. */
+static inline int pool_check(struct chime_pool *pool)
+{
+	if (unlikely(!pool))
+		return -EINVAL;
+	return pool_is_inherited(pool) ? -ECHILD : 0;
+}
+
+static inline uint32_t pool_mode(struct chime_pool *pool)
+{
+	return atomic_load(&pool->mode);
+}
+
+static inline int64_t pool_now(struct chime_pool *pool)
+{
+	return unlikely(pool->is_manual) ? atomic_load(&pool->manual.now) : clock_read(pool->clock);
+}
+
+/* A time that has passed: now, or with slack a moment ago. */
+static inline int64_t pool_recent_time(struct chime_pool *pool)
+{
+	return pool->has_cheap_clock ? cheap_clock_at_least() : pool_now(pool);
+}
+
+/* Now. pool_recent_time() is no earlier afterwards. */
+static inline int64_t pool_renew_time(struct chime_pool *pool)
+{
+	return time_min(pool->has_cheap_clock ? cheap_clock_renew() : pool_now(pool), TIME_LAST);
+}
+
+/* The deadline that a delay, or an @absolute time, stands for. Zero or less is now. */
+ALWAYS_INLINE int64_t pool_deadline(struct chime_pool *pool, int64_t time, bool absolute)
+{
+	if (unlikely(time <= 0))
+		return pool_now(pool);
+	if (absolute)
+		return time;
+	return time_add(pool->has_cheap_clock ? cheap_clock_at_most() : pool_now(pool), time);
+}
+
+/* When a sleeper must wake for @deadline. */
+static inline int64_t pool_wake_time(struct chime_pool *pool, int64_t deadline)
+{
+	return time_add(deadline, pool->oversleep);
+}
+
+/* A @time on the pool's clock, as the limit of a wait. */
+static inline int64_t pool_as_limit(struct chime_pool *pool, int64_t time)
+{
+	return pool->is_manual ? CHIME_FOREVER : time_convert(time, pool->clock, CLOCK_MONOTONIC);
+}
+
+/* @stats are those of the thread that has the task. */
+static inline void pool_note_time(struct chime_pool *pool, struct stats *stats, enum timing which,
+				  int64_t time)
+{
+	if (stats->timings)
+		histogram_add(&stats->timings[which], time);
+	else
+		histogram_add_shared(&pool->timings[which], time);
+}
+
+/* The bit that no task's channel has. */
+#define CHANNEL_OF_TIMEOUTS (1U << 31)
+
+/* So that thousands of threads can wait, each for its own task, and few be woken for another's. */
+static inline struct channel pool_task_channel(struct chime_pool *pool, chime_id id)
+{
+	uint32_t hash = ((uint32_t)id & SLOT_NUMBER_MASK) * 0x9e3779b1U >> 19;
+
+	return (struct channel){ &pool->task_events[hash / 31 % TASK_EVENTS], 1U << hash % 31 };
+}
+
+static inline void pool_signal_task_events(struct chime_pool *pool, uint32_t bits)
+{
+	for (int i = 0; i < TASK_EVENTS; i++)
+		channel_signal((struct channel){ &pool->task_events[i], bits });
+}
+
+static inline void activity_begin(struct chime_pool *pool)
+{
+	atomic_fetch_add(&pool->activity.begun, 1);
+}
+
+static inline void activity_finish(struct chime_pool *pool)
+{
+	atomic_fetch_add(&pool->activity.finished, 1);
+	eventcount_signal(&pool->activity.progress);
+}
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_WORKERS_POOL_H */

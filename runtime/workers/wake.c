@@ -1,0 +1,303 @@
+/* SPDX-License-Identifier: MIT */
+#include "workers/wake.h"
+
+#include "shards/timers.h"
+#include "workers/callback.h"
+#include "workers/idle.h"
+
+void idle_init(struct idle *idle)
+{
+	for (int i = 0; i < TIMED_WAITERS; i++)
+		atomic_init(&idle->until[i], CHIME_FOREVER);
+}
+
+static int become_timed_waiter(struct idle *idle, struct worker_slot *slot)
+{
+	for (int i = 0; i < TIMED_WAITERS; i++) {
+		struct worker_slot *nobody = NULL;
+
+		if (!atomic_load(&idle->timed[i]) &&
+		    atomic_compare_exchange_strong(&idle->timed[i], &nobody, slot))
+			return i;
+	}
+	return FOLLOWER;
+}
+
+int64_t idle_enter(struct idle *idle, struct worker_slot *slot, int64_t first, int64_t second)
+{
+	int64_t until = first < idle_next_wake(idle) ? first : second;
+
+	atomic_store(&slot->parker.word, WORKER_PARKED);
+	racy_point();
+	slot->timed_waiter = until == CHIME_FOREVER ? FOLLOWER : become_timed_waiter(idle, slot);
+	if (slot->timed_waiter == FOLLOWER)
+		atomic_fetch_or(&idle->followers[slot->number / 64], BIT(slot->number % 64));
+	else
+		atomic_store(&idle->until[slot->timed_waiter], until);
+	racy_point();
+	/* Pairs with idle_is_searching(): our next look sees any producer that counted on us. */
+	atomic_fetch_sub(&idle->searching, 1);
+	return slot->timed_waiter == FOLLOWER ? CHIME_FOREVER : until;
+}
+
+void idle_exit(struct idle *idle, struct worker_slot *slot)
+{
+	bool notified = atomic_exchange(&slot->parker.word, WORKER_AWAKE) == WORKER_NOTIFIED;
+
+	racy_point();
+	if (!notified)
+		atomic_fetch_add(&idle->searching, 1);
+	if (slot->timed_waiter == FOLLOWER) {
+		atomic_fetch_and(&idle->followers[slot->number / 64], ~BIT(slot->number % 64));
+	} else {
+		/* Pairs with idle_next_wake(), in the same way. */
+		atomic_store(&idle->until[slot->timed_waiter], CHIME_FOREVER);
+		atomic_store(&idle->timed[slot->timed_waiter], NULL);
+	}
+}
+
+/*
+ * Nobody relies on a wake-up before it has been delivered: whoever finds one under way repeats it.
+ */
+static bool unpark(struct idle *idle, struct worker_slot *slot)
+{
+	uint32_t seen = slot ? atomic_load(&slot->parker.word) : WORKER_AWAKE;
+
+	if (seen == WORKER_PARKED) {
+		/* Numbered, so that a slow waker cannot vouch for the wake-up of a later sleep. */
+		uint32_t waking =
+			atomic_fetch_add(&slot->wakings, 1) * WORKER_STATES + WORKER_WAKING;
+
+		if (atomic_compare_exchange_strong(&slot->parker.word, &seen, waking))
+			seen = waking;
+	}
+	if (seen % WORKER_STATES != WORKER_WAKING)
+		return false;
+	racy_point();
+	parker_wake(&slot->parker);
+	racy_point();
+	if (atomic_compare_exchange_strong(&slot->parker.word, &seen, WORKER_NOTIFIED))
+		atomic_fetch_add(&idle->searching, 1);
+	return true;
+}
+
+/* The one that would sleep the longer, so that the nearer deadline keeps its waiter. */
+static bool unpark_timed_waiter(struct idle *idle)
+{
+	int later = atomic_load(&idle->until[1]) > atomic_load(&idle->until[0]);
+
+	return unpark(idle, atomic_load(&idle->timed[later])) ||
+	       unpark(idle, atomic_load(&idle->timed[!later]));
+}
+
+/* The lowest slot first, so that under a light load the others stay idle and can retire. */
+static bool unpark_follower(struct idle *idle)
+{
+	for (uint32_t i = 0, words = idle_words_in_use(idle); i < words; i++)
+		for (uint64_t bits = atomic_load(&idle->followers[i]); bits; bits &= bits - 1)
+			if (unpark(idle, atomic_load(&idle->slots.all[i * 64 + lowest_bit(bits)])))
+				return true;
+	return false;
+}
+
+/* Wakes one sleeper, if there is any: for a timer a timed waiter, if there is a choice. */
+static bool idle_unpark_one(struct idle *idle, bool for_timer)
+{
+	if (for_timer)
+		return unpark_timed_waiter(idle) || unpark_follower(idle);
+	return unpark_follower(idle) || unpark_timed_waiter(idle);
+}
+
+void idle_unpark_all(struct idle *idle)
+{
+	uint64_t extent = atomic_load(&idle->slots.extent);
+
+	for (uint32_t i = 0; i < extent; i++)
+		unpark(idle, atomic_load(&idle->slots.all[i]));
+}
+
+/* Nobody waits for the manual clock: chime_advance() wakes a worker when it has moved. */
+bool wake_is_unwatched(struct chime_pool *pool, int64_t deadline)
+{
+	if (pool->is_manual)
+		return time_has_come(deadline, pool_now(pool));
+	return pool_wake_time(pool, deadline) < idle_next_wake(&pool->idle);
+}
+
+static void grow(struct chime_pool *pool, bool queued, bool timers)
+{
+	struct worker_set *set = &pool->workers;
+	_Atomic uint32_t *limit = &set->max;
+
+	/* With no worker there is no task, whatever the hints say: see submit_count_in(). */
+	if (!atomic_load(&set->count))
+		return;
+	/* Pairs with runner_become_busy(): a free worker has yet to take its last look. */
+	if (!worker_set_is_below(set, limit) || worker_slots_count_free(&pool->idle.slots, 1))
+		return;
+	if (!timers || !scan_has_pending(&pool->store, KIND_TIMER)) {
+		if (!queued)
+			return;
+		if (pool->config.flags & CHIME_QUEUE_FIRST && !admission_is_overfull(pool))
+			limit = &set->floor;
+	}
+	/* If it fails, the workers that exist carry on. */
+	if (!worker_set_is_below(set, limit) || worker_set_start(set, limit, true) <= 0)
+		return;
+	if (!queued)
+		atomic_store_explicit(&pool->keeps_spare, true, memory_order_relaxed);
+	eventcount_signal(&pool->admission.room);
+}
+
+static void find_a_thread(struct chime_pool *pool, bool queued, int64_t deadline)
+{
+	bool timers = deadline != CHIME_FOREVER && wake_is_unwatched(pool, deadline);
+
+	racy_point();
+	if ((queued || timers) && !idle_is_searching(&pool->idle) &&
+	    !idle_unpark_one(&pool->idle, !queued))
+		grow(pool, queued, timers);
+}
+
+bool wake_is_due(struct chime_pool *pool, bool queued, int64_t deadline)
+{
+	int64_t time = pool_wake_time(pool, deadline);
+
+	return queued || (time != CHIME_FOREVER && time <= pool_now(pool));
+}
+
+static void signal_poll_fd(struct chime_pool *pool, struct poll_fd *poll_fd, bool queued,
+			   int64_t deadline)
+{
+	int64_t time = pool_wake_time(pool, deadline);
+
+	if (poll_fd_is_signalled(poll_fd) || (!queued && poll_fd_fires_by(poll_fd, time)))
+		return;
+	if (wake_is_due(pool, queued, deadline))
+		poll_fd_signal(poll_fd);
+	else if (!pool->is_manual)
+		poll_fd_set_by(poll_fd, time);
+}
+
+static bool loop_needs_waking(struct chime_pool *pool, int64_t until, bool queued, int64_t deadline)
+{
+	if (until == TIME_NONE || queued)
+		return until != TIME_NONE;
+	return pool->is_manual ? time_has_come(deadline, pool_now(pool))
+			       : pool_wake_time(pool, deadline) < until;
+}
+
+/* Pairs with chime_before_wait(): we see that the loop sleeps, or it sees the work. */
+static void call_wake(struct chime_pool *pool, bool queued, int64_t deadline)
+{
+	int64_t until = atomic_load(&pool->loop.sleeps_until);
+	struct callback callback = { .pool = pool };
+
+	do {
+		if (!loop_needs_waking(pool, until, queued, deadline))
+			return;
+		racy_point();
+	} while (!atomic_compare_exchange_weak(&pool->loop.sleeps_until, &until, TIME_NONE));
+	visitors_enter(&pool->visitors);
+	callback_push(&callback);
+	pool->config.wake(pool->config.context);
+	callback_pop(&callback);
+	visitors_leave(&pool->visitors);
+}
+
+void wake_for_work(struct chime_pool *pool, bool queued, int64_t deadline)
+{
+	struct poll_fd *poll_fd;
+
+	if (pool->has_workers || atomic_load(&pool->idle.slots.extent))
+		find_a_thread(pool, queued, deadline);
+	if (pool->has_workers)
+		return;
+	poll_fd = atomic_load(&pool->poll_fd);
+	if (poll_fd)
+		signal_poll_fd(pool, poll_fd, queued, deadline);
+	if (pool->config.wake)
+		call_wake(pool, queued, deadline);
+}
+
+void wake_for_termination(struct chime_pool *pool)
+{
+	struct poll_fd *poll_fd = atomic_load(&pool->poll_fd);
+
+	idle_unpark_all(&pool->idle);
+	/* Even if it is readable already: an edge-triggered loop may have spent that edge. */
+	if (poll_fd)
+		poll_fd_signal(poll_fd);
+	if (pool->config.wake)
+		call_wake(pool, true, CHIME_FOREVER);
+}
+
+void wake_for_all_work(struct chime_pool *pool)
+{
+	struct next_event next = scan_next_event(&pool->store, SCAN_UNMISSED);
+
+	if (!(pool_mode(pool) & MODE_STOP))
+		wake_for_work(pool, next.queued, next.wake_at);
+}
+
+void wake_a_successor(struct chime_pool *pool)
+{
+	struct next_event next;
+
+	if (!wake_may_help(pool))
+		return;
+	next = scan_next_event(&pool->store, SCAN_UNMISSED);
+	if (!(pool_mode(pool) & MODE_STOP))
+		find_a_thread(pool, next.queued, next.first);
+}
+
+void wake_refresh_poll_fd(struct chime_pool *pool, int64_t due_by)
+{
+	struct poll_fd *poll_fd = atomic_load(&pool->poll_fd);
+	struct next_event next;
+	bool has_fired;
+	uint32_t mode;
+
+	if (!poll_fd)
+		return;
+	has_fired = poll_fd_clear(poll_fd, pool->is_manual ? 0 : pool_now(pool));
+	next = scan_next_event(&pool->store, SCAN_UNMISSED);
+	mode = pool_mode(pool);
+	if (mode & MODE_STOP)
+		next = NO_NEXT_EVENT;
+	if (mode & MODE_TERMINATED || time_has_come(next.first, due_by) ||
+	    wake_is_due(pool, next.queued, next.wake_at))
+		poll_fd_signal(poll_fd);
+	else if (!pool->is_manual)
+		poll_fd_set_by(poll_fd, pool_wake_time(pool, next.wake_at));
+	if (has_fired)
+		poll_fd_silence_timer(poll_fd);
+}
+
+void wake_everyone(struct chime_pool *pool)
+{
+	idle_unpark_all(&pool->idle);
+	eventcount_signal(&pool->admission.room);
+	eventcount_signal(&pool->activity.progress);
+}
+
+void enqueue_drain(struct chime_pool *pool, struct shard *shard)
+{
+	if (inbox_try_drain(shard))
+		wake_for_all_work(pool);
+}
+
+/*
+ * Wakes a worker to refill ahead of the earliest deadline. Not if that is within twice the lead:
+ * the worker would clear the bound of each cancelled timer at once, and be woken again for the
+ * next.
+ */
+void enqueue_plan_refill(struct chime_pool *pool, struct shard *shard)
+{
+	int64_t lead = refill_lead(shard), earliest = lead ? shard_earliest(shard) : CHIME_FOREVER;
+	int64_t time = earliest - lead;
+
+	if (earliest != CHIME_FOREVER && time < atomic_load(&shard->refill_at) &&
+	    time - lead > pool_now(pool) && timers_request_refill(shard, time))
+		wake_for_timer(pool, time);
+}
