@@ -149,7 +149,7 @@ chime_static_dep = declare_dependency(
 )
 
 if get_option('tests') or get_option('torture') or get_option('fuzz')
-  subdir('tests/knobs')
+  subdir('tests/internal/knobs')
 endif
 
 if get_option('tests')

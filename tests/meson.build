@@ -5,10 +5,10 @@ criterion_tests = []
 
 subdir('behaviour')
 subdir('slack')
-subdir('guest')
 subdir('groups')
 subdir('host')
 subdir('loops')
+subdir('internal')
 subdir('faults')
 subdir('port')
 

@@ -77,7 +77,7 @@ port_arm64() {
 # make_initramfs ARCHIVE: busybox, the test programs, and the libraries that they load.
 make_initramfs() {
 	local root=$PORT/initramfs tests=$PORT/machine/tests
-	local programs=("$tests"/{port/machine,torture/torture,guest/guest})
+	local programs=("$tests"/{port/machine,torture/torture,host/host})
 	rm -rf "$root"
 	mkdir -p "$root"/{bin,lib}
 	cp "$(command -v busybox)" "${programs[@]}" "$root/bin"
@@ -102,7 +102,7 @@ port_kernel() {
 		rm -rf "${kernel:?}/lib"
 	fi
 	configure port/machine -Dtests=true -Dtorture=true
-	compile port/machine tests/{port/machine,torture/torture,guest/guest}
+	compile port/machine tests/{port/machine,torture/torture,host/host}
 	make_initramfs "$PORT/initramfs.cpio"
 	# Four CPUs, so that a quota can be told from both the mask and the least pool, of two.
 	timeout --foreground 1800 qemu-system-x86_64 -nodefaults -display none -serial stdio -no-reboot \

@@ -1,27 +1,35 @@
+# What behaviour.h declares, for the programs of other folders too.
+fixtures_dep = declare_dependency(
+  link_with: static_library(
+    'fixtures',
+    files('calls.c', 'fixtures.c', 'threads.c'),
+    dependencies: support_headers,
+  ),
+  dependencies: support_dep,
+)
+
 criterion_tests += executable(
   'behaviour',
   files(
     'arguments.c',
     'backlog.c',
     'callbacks.c',
-    'calls.c',
     'cancel.c',
     'clocks.c',
     'create.c',
-    'crowds.c',
     'fairness.c',
     'fairness_order.c',
     'fairness_sleeps.c',
     'fd.c',
-    'fixtures.c',
     'growth.c',
+    'hard_deadlines.c',
     'hooks.c',
-    'large.c',
+    'many_shards.c',
+    'many_timers.c',
     'memory.c',
     'on_full.c',
     'order.c',
     'outcomes.c',
-    'patterns.c',
     'periodic.c',
     'progress.c',
     'queue.c',
@@ -34,16 +42,15 @@ criterion_tests += executable(
     'shutdown.c',
     'shutdown_now.c',
     'sizes.c',
+    'slack_and_jitter.c',
     'sleeping.c',
-    'spread.c',
+    'slot_reuse.c',
     'stats.c',
     'stop.c',
     'successors.c',
-    'threads.c',
     'version.c',
-    'wide.c',
   ),
-  dependencies: [chime_dep, support_dep],
+  dependencies: [chime_dep, fixtures_dep],
 )
 
 criterion_tests += executable(
@@ -51,27 +58,4 @@ criterion_tests += executable(
   'clock_steps.c',
   link_args: '-Wl,--wrap=clock_gettime',
   dependencies: [chime_static_dep, support_dep],
-)
-
-criterion_tests += executable(
-  'stalls',
-  [
-    'stalls.c',
-    'stalls_bounds.c',
-    'stalls_cache.c',
-    'stalls_fairness.c',
-    'head_start.c',
-    '../loops/stalled.c',
-    'calls.c',
-    'fixtures.c',
-    'threads.c',
-    runtime_sources,
-  ],
-  # --wrap does not work on bytecode.
-  c_args: [runtime_args, '-DCHIME_CHAOS', '-fno-lto'],
-  # It is a build of the runtime for a few seconds of tests.
-  override_options: ['optimization=0'],
-  link_args: '-Wl,--wrap=queue_take_arrivals,--wrap=timers_warm_up,--wrap=parker_wait',
-  include_directories: runtime_include,
-  dependencies: [runtime_deps, support_dep],
 )

@@ -3,7 +3,7 @@
 #ifndef FAULTS_H
 #define FAULTS_H
 
-#include "guest/guest.h"
+#include "support/process.h"
 
 /* ---- Deciding what fails (injector.c) ------------------------------------ */
 

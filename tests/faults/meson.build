@@ -14,5 +14,5 @@ criterion_tests += executable(
   'faults',
   files('groups.c', 'injector.c', 'scenarios.c', 'tally.c', 'wrappers.c'),
   link_args: wraps,
-  dependencies: [chime_static_dep, guest_dep],
+  dependencies: [chime_static_dep, process_dep],
 )

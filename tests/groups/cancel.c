@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Cancelling a group, and its timeout. */
+/* Cancelling a group, its timeout, and chime_try_cancel(). */
 #include "groups.h"
 
 SUITE(cancel);
@@ -199,5 +199,27 @@ Test(cancel, a_timeout_starts_a_worker)
 	await_quiet();
 	ASSERT_EQ(chime_reset(pool, id, CHIME_MS), 0);
 	AWAIT_OUTCOME(&second, CHIME_CANCELLED, -ETIMEDOUT);
+	finish_groups(pool);
+}
+
+Test(cancel, try_cancel_ends_a_pending_task_and_leaves_a_running_one_alone)
+{
+	struct chime_pool *pool = WORKERS(1);
+	struct gate gate = { 0 };
+	struct call asked = CALL(CALL_STOP_REQUESTED);
+	struct record running = { .run_gate = &gate, CALLS_IN_RUN(&asked) }, pending[2] = { 0 };
+	const chime_id id = HOLD_RUN(pool, &running, .period = CHIME_MS);
+
+	for (int i = 0; i < COUNT_OF(pending); i++) {
+		ASSERT_EQ(chime_try_cancel(pool, SCHEDULE(pool, RECORDED(&pending[i]), .delay = i)),
+			  0);
+		ASSERT_ENDED(&pending[i], CHIME_CANCELLED, 0);
+		ASSERT_EQ(chime_try_cancel(pool, pending[i].id), -ENOENT);
+	}
+	ASSERT_EQ(chime_try_cancel(NULL, id), -EINVAL);
+	ASSERT_EQ(chime_try_cancel(pool, id), -EBUSY);
+	gate_open(&gate);
+	ASSERT_EQ(result_of(&asked), false);
+	EVENTUALLY(running.runs > 2);
 	finish_groups(pool);
 }

@@ -236,3 +236,21 @@ Test(joining, structs_of_other_sizes)
 	ASSERT_EQ(stats_of(pool).groups, 2);
 	finish_groups(pool);
 }
+
+MANUAL_TEST(joining, periodic_and_parked_members_keep_the_group)
+{
+	struct record group = { 0 }, periodic = { 0 };
+	const chime_id id = GROUP(pool, WATCHED(&group));
+	const chime_id parked = SCHEDULE(pool, do_nothing, .flags = CHIME_REUSABLE, .group = id);
+
+	SCHEDULE(pool, RECORDED(&periodic), .delay = 1, .period = 1, .group = id);
+	close_group(pool, id);
+	advance(pool, 5);
+	periodic.returns = -EIO;
+	advance(pool, 5);
+	ASSERT_ENDED(&periodic, CHIME_FAILED, 6);
+	ASSERT_EQ(group.ends, 0);
+	ASSERT_EQ(chime_cancel(pool, parked), 0);
+	ASSERT_OUTCOME(&group, CHIME_FAILED, -EIO);
+	finish_groups(pool);
+}

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* Bytes, and loads that quadratic time would not finish within PATIENCE. */
 #include "groups.h"
-#include "guest/guest.h"
+#include "support/process.h"
 
 SUITE(scale);
 

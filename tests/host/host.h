@@ -3,7 +3,7 @@
 #ifndef HOST_H
 #define HOST_H
 
-#include "guest/guest.h"
+#include "support/process.h"
 
 #include <seccomp.h>
 

@@ -4,18 +4,26 @@ criterion_tests += executable(
     'cancellation.c',
     'descriptors.c',
     'filter.c',
+    'fork.c',
     'ids.c',
     'inheritance.c',
+    'limits.c',
     'locked_memory.c',
-    'rings.c',
+    'memory.c',
+    'namespaces.c',
+    'resources.c',
+    'sandbox.c',
     'seccomp.c',
-    'stacks.c',
+    'signals.c',
     'thread_limit.c',
   ),
   c_args: '-DGUIDE="@0@"'.format(meson.project_source_root() / 'docs' / 'guide' / 'process.md'),
-  link_args: '-Wl,--wrap=pthread_create,--wrap=pthread_atfork,--wrap=io_uring_enter',
-  dependencies: [chime_static_dep, guest_dep, dependency('libseccomp')],
+  link_args: '-Wl,--wrap=pthread_create,--wrap=pthread_atfork',
+  dependencies: [chime_static_dep, process_dep, dependency('libseccomp')],
 )
+
+# A program of its own, since its thread-local data would be in every other test's threads.
+criterion_tests += executable('stacks', 'stacks.c', dependencies: [chime_dep, support_dep])
 
 plugins = []
 foreach name : ['one', 'other']
@@ -38,3 +46,24 @@ foreach backend : ['auto', 'futex']
 endforeach
 
 test('uses-io_uring', executable('uses_uring', 'uses_uring.c', dependencies: chime_dep))
+
+test(
+  'unload',
+  executable(
+    'unload',
+    'unload.c',
+    include_directories: public_include,
+    dependencies: [dependency('dl'), dependency('threads')],
+  ),
+  args: chime_shared,
+)
+
+test('imports', find_program('imports.sh'), args: chime_shared)
+
+# For ./dev limits.
+executable(
+  'full_size',
+  'full_size.c',
+  dependencies: [chime_dep, process_dep],
+  build_by_default: false,
+)

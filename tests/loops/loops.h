@@ -3,7 +3,7 @@
 #ifndef LOOPS_H
 #define LOOPS_H
 
-#include "guest/guest.h"
+#include "support/process.h"
 
 #include <semaphore.h>
 

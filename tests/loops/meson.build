@@ -9,12 +9,12 @@ criterion_tests += executable(
   'loops',
   files(
     'done_on.c',
+    'done_on_shutdown.c',
     'expedite.c',
     'fixtures.c',
     'guide.c',
     'handshake.c',
-    'layouts.c',
-    'stopping.c',
+    'sizes.c',
     'system_calls.c',
     'turns.c',
   ),
@@ -22,7 +22,7 @@ criterion_tests += executable(
   c_args: '-Wno-unused-parameter', # The guide's callbacks have some.
   dependencies: [
     chime_dep,
-    guest_dep,
+    process_dep,
     dependency('libevent_core'),
     dependency('libseccomp'),
     dependency('libuv'),

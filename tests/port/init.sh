@@ -14,7 +14,7 @@ mkdir /dev/shm
 echo "== Linux $(uname -r)"
 
 # The rest is the same on any kernel, and too much work for an emulator.
-kernel_suites='@(forking|sandbox|signals|time_namespace|traces)/*'
+kernel_suites='@(forking|resources|sandbox|signals|time_namespace)/*'
 
 failed=
 run() {
@@ -27,7 +27,7 @@ run machine --jobs 1 --verbose
 echo 0 | tee /sys/devices/system/cpu/cpu[23]/online >/dev/null
 run torture "$1"
 for backend in $(printf '%s\n' "$CHIME_DISPOSABLE_MACHINE" futex | uniq); do
-	run CHIME_BACKEND="$backend" guest --jobs 1 --filter "$kernel_suites"
+	run CHIME_BACKEND="$backend" host --jobs 1 --filter "$kernel_suites"
 done
 
 if [ -z "$failed" ]; then

@@ -63,7 +63,7 @@ test_on_libc() {
 			"$tree/libchime.a" "${libraries[@]}" -pthread -Wl,--exclude-libs=ALL,-z,nodelete
 	done
 	"$CC" -D_GNU_SOURCE -o "$tree/plugin_host" tests/host/plugin_host.c -pthread -ldl
-	"$CC" -D_GNU_SOURCE -Iinclude -o "$tree/unload" tests/guest/unload.c -pthread -ldl
+	"$CC" -D_GNU_SOURCE -Iinclude -o "$tree/unload" tests/host/unload.c -pthread -ldl
 	for backend in auto futex; do
 		say "dlopen(), plugins and torture, with CHIME_BACKEND=$backend"
 		export CHIME_BACKEND=$backend

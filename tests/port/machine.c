@@ -3,7 +3,7 @@
  * Tests that change the whole machine: its wall clock, its cgroups and its sysctls. They run one
  * at a time, and only in the virtual machine that ./dev port boots for them.
  */
-#include "guest/guest.h"
+#include "support/process.h"
 
 #include <limits.h>
 #include <poll.h>

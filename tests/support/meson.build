@@ -1,12 +1,27 @@
 support_deps = [dependency('criterion'), dependency('threads')]
 
-# Links no chime of its own: each executable picks chime_dep or chime_static_dep.
+# For libraries of test code. They link no chime: each executable picks chime_dep or chime_static_dep.
+support_headers = declare_dependency(
+  include_directories: [public_include, include_directories('..')],
+  dependencies: support_deps,
+)
+
 support_dep = declare_dependency(
   link_whole: static_library(
     'support',
     files('gate.c', 'main.c', 'pools.c', 'recorder.c', 'wait.c'),
-    dependencies: [support_deps, chime_dep.partial_dependency(includes: true)],
+    dependencies: support_headers,
   ),
-  include_directories: include_directories('..'),
-  dependencies: support_deps,
+  dependencies: support_headers,
+)
+
+# What process.h declares.
+process_dep = declare_dependency(
+  link_whole: static_library(
+    'process',
+    files('child.c', 'exercise.c', 'process.c'),
+    dependencies: support_headers,
+  ),
+  link_args: '-Wl,--wrap=criterion_send_assert',
+  dependencies: support_dep,
 )
