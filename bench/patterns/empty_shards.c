@@ -31,7 +31,7 @@ void empty_shards(int priorities, int threads)
 
 	pthread_t *users = allocate(threads, sizeof(*users));
 
-	recreate_pool(threads);
+	recreate_pool((struct chime_config){ .shards = threads });
 	pthread_barrier_init(&all_used, NULL, threads);
 	for (int i = 0; i < threads; i++)
 		users[i] = start_thread(use_shards, &priorities);

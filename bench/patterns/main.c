@@ -6,11 +6,12 @@
 #define USAGE                                                                                      \
 	"usage: PATTERN COUNT THREADS\n"                                                           \
 	"any threads: plain at spread descending expiring done periodic reset reset-at\n"          \
-	"             three group empty-shards\n"                                                  \
+	"             three group bounded empty-shards\n"                                          \
 	"2 threads:   handoff\n"                                                                   \
 	"1 thread:    one-shot-runs periodic-runs timer-chain task-chain one-deadline\n"           \
 	"             undisturbed undisturbed-busy postponed postponed-2ms postponed-2ms-busy\n"   \
-	"             short-among-long open-groups sleeps wakeups"
+	"             short-among-long open-groups sleeps wakeups monitor\n"                       \
+	"             unbounded-submit bounded-submit blocking-submit request forking-request"
 
 static const struct {
 	const char *name;
@@ -29,6 +30,12 @@ static const struct {
 	{ "short-among-long", short_among_long },
 	{ "sleeps", sleeps },
 	{ "wakeups", wakeups },
+	{ "unbounded-submit", unbounded_submit },
+	{ "bounded-submit", bounded_submit },
+	{ "blocking-submit", blocking_submit },
+	{ "request", plain_requests },
+	{ "forking-request", forking_requests },
+	{ "monitor", monitor },
 #ifndef NO_GROUPS
 	{ "open-groups", open_groups },
 #endif
@@ -55,19 +62,18 @@ void await_runs(int64_t total)
 		require(now_ns() < limit, "callbacks are missing");
 }
 
-static void create_pool(int shards)
+static void create_pool(struct chime_config config)
 {
-	struct chime_config config = { .core_workers = workers_wanted(),
-				       .shards = shards,
-				       .flags = CHIME_PRESTART };
-
+	if (!config.core_workers)
+		config.core_workers = workers_wanted();
+	config.flags |= CHIME_PRESTART;
 	require(!chime_create(&config, &pool), "cannot create the pool");
 }
 
-void recreate_pool(int shards)
+void recreate_pool(struct chime_config config)
 {
 	chime_destroy(pool);
-	create_pool(shards);
+	create_pool(config);
 }
 
 static bool run_one_thread_pattern(const char *name, int count)
@@ -91,6 +97,10 @@ static bool run_pattern(const char *name, int count, int threads)
 		empty_shards(count, threads);
 		return true;
 	}
+	if (!strcmp(name, "bounded")) {
+		recreate_pool((struct chime_config){ .queue_capacity = count });
+		return run_call_pattern("plain", count, threads);
+	}
 	return run_call_pattern(name, count, threads) ||
 	       (threads == 1 && run_one_thread_pattern(name, count));
 }
@@ -98,7 +108,7 @@ static bool run_pattern(const char *name, int count, int threads)
 int main(int argc, char **argv)
 {
 	callbacks_init(workers_wanted());
-	create_pool(0);
+	create_pool((struct chime_config){ 0 });
 	require(argc == 4 &&
 			run_pattern(argv[1], positive_number(argv[2]), positive_number(argv[3])),
 		USAGE);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Ways of using timers that the peers' workloads leave out. Only chime runs them. */
+/* Ways of using a pool that the peers' workloads leave out. Only chime runs them. */
 #ifndef BENCH_PATTERNS_H
 #define BENCH_PATTERNS_H
 
@@ -19,8 +19,8 @@ chime_id accepted(chime_id id);
 /* Sleeps until count_run() has been called @total times since the program started. */
 void await_runs(int64_t total);
 
-/* Replaces the pool with one that has @shards shards. It must not have run a task. */
-void recreate_pool(int shards);
+/* Replaces the pool, which must not have run a task. The default size is workers_wanted(). */
+void recreate_pool(struct chime_config config);
 
 /* calls.c: runs the pattern of that name, or returns false if it has none. */
 bool run_call_pattern(const char *name, int pending, int threads);
@@ -51,6 +51,18 @@ void short_among_long(int count);
 /* backends.c */
 void sleeps(int count);
 void wakeups(int count);
+
+/* submits.c */
+void unbounded_submit(int count);
+void bounded_submit(int count);
+void blocking_submit(int count);
+
+/* requests.c */
+void plain_requests(int count);
+void forking_requests(int count);
+
+/* monitor.c */
+void monitor(int ms);
 
 /* empty_shards.c */
 void empty_shards(int priorities, int threads);

@@ -140,6 +140,9 @@ LINKS = (("mean_ns", "mean link"), ("p999_ns", "99.9% of a link"))
 FIRST = (("p50_ns", "first late, median"), ("max_ns", "first late, worst"))
 LATENESS = (("mean_ns", "late, mean"), ("p999_ns", "late, 99.9%"))
 SHORT = (("cpu_ns", "CPU a timer"), *LATENESS)
+SUBMITS = (("mean_ns", "mean task"), ("p999_ns", "99.9% of a call"))
+REQUESTS = (("mean_ns", "round trip, mean"), ("p50_ns", "round trip, median"))
+MONITOR = (("busy_us", "busy, in us a second"), ("idle_us", "idle, in us a second"))
 
 
 @dataclass(frozen=True)
@@ -167,7 +170,16 @@ def postponement(caption: str, name: str, plain: str = "undisturbed") -> Pattern
     return Pattern(caption, f"{name} 1000000 1", f"{plain} 1000000 1", LATENESS)
 
 
+def submission(caption: str, name: str, tasks: int) -> Pattern:
+    return Pattern(caption, f"{name} {tasks} 1", "unbounded-submit 1000000 1", SUBMITS)
+
+
 PATTERNS = [
+    variation("A bounded pool: cancel and arm", "bounded", 1000),
+    submission("A bounded pool: submit", "bounded-submit", 1_000_000),
+    submission("A queue of 1,024, whose caller blocks", "blocking-submit", 200_000),
+    Pattern("A request that forks and waits", "forking-request 2000 1", "request 2000 1", REQUESTS),
+    Pattern("The monitor's CPU time", "monitor 400 1", "", MONITOR),
     Pattern("A group of three timers, against the three", "group 1000 1", "three 3000 1"),
     Pattern("An open group", "open-groups 1000000 1", "", (("bytes", "memory, in bytes"),)),
     Pattern("A C++ lambda, against C", "churn 100 1", "churn 100 1", CHURN, "chime-cxx", "chime"),

@@ -143,7 +143,8 @@ def patterns(results: Results) -> str:
     old = baseline_heading(results)
     lines = [["Pattern", "Workload (plain case)", "Figure, ns", "chime", *old, "Plain", "Cost"]]
     for pattern in (each for each in PATTERNS if results.ran(each.workload, each.driver)):
-        titles = iter([[pattern.caption, pattern.name], ["", f"({pattern.plain})"]])
+        plain = f"({pattern.plain})" if pattern.plain else ""
+        titles = iter([[pattern.caption, pattern.name], ["", plain]])
         for metric, name in pattern.figures:
             lines.append([*next(titles, ["", ""]), name, *pattern_cells(results, pattern, metric)])
     return markdown(lines, 3) if lines[1:] else ""

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # bench [--all] [--help]
-# Measures chime beside its peers, in two or three minutes (fifteen to publish)
+# Measures chime beside its peers, in two or three minutes (ten to publish)
 # shellcheck source=scripts/lib.sh
 source scripts/lib.sh
 
