@@ -115,6 +115,7 @@ chime_dep = declare_dependency(link_with: chime_library, include_directories: pu
 meson.override_dependency('chime', chime_dep)
 
 install_headers('include/chime.h', 'include/chime.hpp')
+install_subdir('include/chime', install_dir: get_option('includedir'), install_tag: 'devel')
 import('pkgconfig').generate(
   chime_library,
   description: 'Timers and a thread pool for Linux servers',

@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: MIT */
+/* Awaitables for users' own coroutine types. */
+#ifndef CHIME_AWAITABLE_HPP
+#define CHIME_AWAITABLE_HPP
+
+#include "executor.hpp"
+
+#include <coroutine>
+
+namespace chime
+{
+
+/*
+ * A co_await of this resumes the coroutine exactly once, and gives a std::error_code:
+ *   none       it goes on as the run of a task, in the pool or the group
+ *   a refusal  it goes on at once, where it was
+ *   cancelled  or dropped: it goes on in the task's .done, and so inside the call that ended the
+ *              task. It should clean up and return. A join() of its pool or group, or a wait for a
+ *              future of the pool, gets std::errc::resource_deadlock_would_occur.
+ * Destroying a coroutine that waits here cancels the task; nothing may be resuming it meanwhile.
+ */
+class [[nodiscard]] awaitable
+{
+public:
+	awaitable(executor where, const task_options &options) noexcept
+	    : where_(std::move(where)), options_(options)
+	{
+	}
+
+	awaitable(awaitable &&) noexcept = default;
+
+	~awaitable()
+	{
+		if (state_ && state_->take())
+			where_.cancel(task_id(state_->id.load(std::memory_order_relaxed)));
+	}
+
+	bool await_ready() const noexcept { return false; }
+
+	/* Not inlined, or clang may keep its locals in the frame, which another thread can free. */
+	[[gnu::noinline]] bool await_suspend(std::coroutine_handle<> coroutine) noexcept
+	{
+		const executor where = where_;
+		state *const made = new (std::nothrow) state(coroutine, where);
+
+		state_.reset(made);
+		if (!made)
+			return false;
+		made->hold();
+		const detail::share<state> held(made);
+		state *outer = std::exchange(suspending(), held.get());
+		const task_id id = where.share_with_task(options_, held.get());
+
+		/* From here on the coroutine may have been resumed, and this object destroyed. */
+		suspending() = outer;
+		held->id.store(id.native_handle(), std::memory_order_relaxed);
+		if (id)
+			return !held->goes_on;
+		held->take();
+		held->error = id.error();
+		return false;
+	}
+
+	[[nodiscard]] std::error_code await_resume() const noexcept
+	{
+		return state_ ? state_->error : detail::error_of(-ENOMEM);
+	}
+
+private:
+	/* Apart from the frame, which may be gone by the time of .done. */
+	struct state final : detail::shared {
+		std::atomic<void *> coroutine; /* [any] until one caller of take() gets it */
+		std::atomic<chime_id> id{ 0 }; /* [any] */
+		std::error_code error;	       /* [that caller] */
+		bool goes_on = false;	       /* [the suspending thread] it is not to suspend */
+		chime_pool *const owner;
+		const bool is_member;
+
+		state(std::coroutine_handle<> handle, const executor &where) noexcept
+		    : coroutine(handle.address()), owner(where.native_handle()),
+		      is_member(where.group_ != 0)
+		{
+		}
+
+		std::coroutine_handle<> take() noexcept
+		{
+			return std::coroutine_handle<>::from_address(coroutine.exchange(nullptr));
+		}
+
+		/*
+		 * A full queue may run or drop the task inside await_suspend(), where to resume
+		 * would deepen the stack at each turn of a loop. But a member must run inside its
+		 * task.
+		 */
+		void resume(std::error_code result) noexcept
+		{
+			const std::coroutine_handle<> handle = take();
+
+			if (!handle)
+				return;
+			error = result;
+			if (suspending() == this && (result || !is_member))
+				goes_on = true;
+			else
+				handle.resume();
+		}
+
+		static int run(void *arg) noexcept
+		{
+			static_cast<state *>(arg)->resume({});
+			return 0;
+		}
+
+		static void done(void *arg, chime_id, chime_state end, int result) noexcept
+		{
+			const detail::share<state> self(static_cast<state *>(arg));
+			const std::error_code why = detail::task_error(end, result);
+			chime_pool *outer = std::exchange(detail::ending_in(), self->owner);
+
+			/* If it still waits, there was no run, whatever a .decorate hook says. */
+			self->resume(why ? why : detail::error_of(-ECANCELED));
+			detail::ending_in() = outer;
+		}
+	};
+
+	static state *&suspending() noexcept
+	{
+		static thread_local state *innermost;
+
+		return innermost;
+	}
+
+	executor where_;
+	task_options options_;
+	detail::share<state> state_;
+};
+
+/* Moves the coroutine to a pool or a group, through its queue. */
+inline awaitable resume_on(const executor &where) noexcept
+{
+	return { where, {} };
+}
+
+/* These hold no thread meanwhile. */
+inline awaitable sleep_for(const executor &where, duration delay) noexcept
+{
+	return { where, detail::timed(delay, CHIME_TIMER) };
+}
+
+template <class Clock, class Duration>
+awaitable sleep_until(const executor &where, std::chrono::time_point<Clock, Duration> time) noexcept
+{
+	return { where,
+		 detail::timed(where.to_pool_time(time).time_since_epoch(), CHIME_ABSOLUTE) };
+}
+
+} // namespace chime
+
+#endif
