@@ -194,6 +194,11 @@ void call_schedule(void)
 	schedule(form, spec, NULL);
 }
 
+void call_submit(void)
+{
+	schedule(FORM_SUBMIT, (struct chime_task){ .run = on_run }, NULL);
+}
+
 void call_schedule_in(struct task *group, bool queued)
 {
 	struct chime_task spec = { .run = on_run };

@@ -17,6 +17,7 @@ int32_t pick_priority(void);
 
 /* call_schedule.c */
 void call_schedule(void);
+void call_submit(void);
 void call_schedule_member(void);
 void call_schedule_in(struct task *group, bool queued);
 void call_schedule_invalid(void);

@@ -43,7 +43,12 @@ if get_option('tests')
   # The size of a pass has nothing to do with how workers sleep, so one back end will do.
   test(
     'property-small-pass',
-    executable('property-small-pass', 'main.c', dependencies: [model_dep, small_pass_dep]),
+    executable(
+      'property-small-pass',
+      files('main.c', '../internal/no_timed_sleep.c'),
+      link_args: '-Wl,--wrap=parker_wait',
+      dependencies: [model_dep, small_pass_dep],
+    ),
     args: ['1500', '3001'],
     suite: 'futex',
     timeout: 300,

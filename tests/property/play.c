@@ -56,12 +56,13 @@ static const struct move moves[] = {
 	{ call_settings, 2, true },
 };
 
-/* Some scripts make only the moves of a program for 0.1.0, and some have a loop but no groups. */
-#define FIRST_MOVES 17
-#define LOOP_MOVES 21
+/* The moves from here on need groups, which some scripts go without. */
+#define FIRST_GROUP_MOVE 21
 
 static size_t move_count;
-static bool leans_to_groups;
+static bool leans_to_groups, leans_to_queues;
+static unsigned int cancel_odds; /* of what play_with_queues() submits */
+static bool is_resized; /* the pool is made for two workers, and cut to one before it is used */
 
 /* A script leaves some moves out, which lets it get to states that they would cut short. */
 static bool left_out[COUNT_OF(moves)];
@@ -118,7 +119,7 @@ static void make(const struct move *move)
 
 static void make_move(void)
 {
-	size_t first = leans_to_groups && script_one_in(2) ? LOOP_MOVES : 0, i;
+	size_t first = leans_to_groups && script_one_in(2) ? FIRST_GROUP_MOVE : 0, i;
 	unsigned int total = 0;
 	unsigned int choice;
 
@@ -183,6 +184,22 @@ static void play_with_groups(void)
 			SCRIPT_PICK(calls)();
 }
 
+/*
+ * A worker runs a single successor next, and a backlog in batches. After a cancel it may look for a
+ * task that is no longer there.
+ */
+static void play_with_queues(void)
+{
+	static const int counts[] = { 1, 1, 1, 1, 1, 1, 2, 6 };
+	struct task *newest;
+
+	for (int count = SCRIPT_PICK(counts); count > 0; count--)
+		call_submit();
+	newest = &model.tasks[model.task_count - 1];
+	if (newest->id && script_one_in(cancel_odds))
+		cancel_and_check(newest, false);
+}
+
 void play_in_callback(void)
 {
 	static const int counts[] = { 0, 0, 0, 0, 1, 1, 2, 6 };
@@ -191,6 +208,10 @@ void play_in_callback(void)
 		return;
 	if (leans_to_groups && script_one_in(2))
 		play_with_groups();
+	if (leans_to_queues && top->kind == IN_TASK && !script_one_in(3)) {
+		play_with_queues();
+		return;
+	}
 	for (int count = SCRIPT_PICK(counts); count > 0; count--)
 		make_move();
 }
@@ -199,8 +220,11 @@ void play_in_callback(void)
 
 static void pick_workers(struct chime_config *config)
 {
+	unsigned int choice = script_below(6);
+
+	is_resized = choice >= 3;
 	config->max_workers = 1;
-	config->core_workers = script_one_in(3) ? CHIME_ZERO : 1;
+	config->core_workers = choice % 3 == 2 ? CHIME_ZERO : 1;
 	config->keep_alive = CHIME_FOREVER;
 	config->flags = script_below((size_t)CHIME_QUEUE_FIRST * 2);
 }
@@ -219,6 +243,7 @@ static void pick_config(struct chime_config *config)
 {
 	config->clock = CHIME_CLOCK_MANUAL;
 	config->max_workers = CHIME_ZERO;
+	is_resized = false;
 	if (script_one_in(3))
 		pick_workers(config);
 	pick_shards(config);
@@ -239,16 +264,20 @@ static void pick_config(struct chime_config *config)
 	config->terminated = script_one_in(4) ? NULL : on_terminated;
 }
 
-/* Groups need room for their members, and waits need a worker. */
+/* Groups need room for their members, and waits and batches need a worker. */
 static void adjust_config(struct chime_config *config)
 {
 	if (leans_to_groups && script_one_in(2))
 		config->max_tasks = config->queue_capacity = 0;
 	if (leans_to_groups && script_one_in(3))
 		pick_workers(config);
-	if (move_count > FIRST_MOVES && !model_has_worker() && !script_one_in(4))
+	if (leans_to_queues && script_one_in(2))
+		pick_workers(config);
+	if (leans_to_queues && config->queue_capacity > 0 && script_one_in(2))
+		config->queue_capacity *= 4;
+	if (!model_has_worker() && !script_one_in(4))
 		config->wake = on_wake;
-	if (move_count > LOOP_MOVES && script_one_in(4))
+	if (move_count > FIRST_GROUP_MOVE && script_one_in(4))
 		config->flags |= CHIME_MEASURE;
 	trace("pool: workers %d to %d, flags %#x, shards %u, max_tasks %" PRId64
 	      ", queue_capacity %" PRId64 ", on_full %u",
@@ -262,12 +291,28 @@ static void pick_style(void)
 	unsigned int choice = script_below(256);
 
 	time_unit = units[choice % COUNT_OF(units)];
-	move_count = choice < 64 ? FIRST_MOVES : choice < 112 ? LOOP_MOVES : COUNT_OF(moves);
+	move_count = choice >= 32 && choice < 112 ? FIRST_GROUP_MOVE : COUNT_OF(moves);
+	leans_to_queues = choice < 64;
+	cancel_odds = choice / 4 % 2 ? 1 : 6;
 	leans_to_groups = choice >= 152;
 	extreme_times = script_one_in(4);
 	for (size_t i = 0; i < move_count; i++)
 		left_out[i] = moves[i].make != call_schedule &&
 			      moves[i].make != call_schedule_member && script_one_in(6);
+}
+
+/* A pool that has ever allowed two workers takes other paths than one that never has. */
+static int create_pool(void)
+{
+	struct chime_config config = model.config;
+	int err;
+
+	config.max_workers += is_resized;
+	err = chime_create(&config, &pool);
+	if (err || !is_resized)
+		return err;
+	trace("made for two workers, and resized");
+	return chime_resize(pool, config.core_workers == 1, 1);
 }
 
 int play(const uint8_t *script, size_t size)
@@ -286,14 +331,16 @@ int play(const uint8_t *script, size_t size)
 	pick_config(&model.config);
 	pick_style();
 	adjust_config(&model.config);
-	err = chime_create(&model.config, &pool);
+	err = create_pool();
 	if (err == -EOPNOTSUPP)
 		return err;
 	require_equal(err, 0);
-	if (move_count > FIRST_MOVES)
-		loop_open();
-	for (int after_end = 0; !script_over() && after_end < 8; after_end += model_finished())
+	loop_open();
+	for (int after_end = 0; !script_over() && after_end < 8; after_end += model_finished()) {
+		if (leans_to_queues && script_one_in(2))
+			call_submit();
 		make_move();
+	}
 	call_destroy();
 	if (loop_pool())
 		loop_close();
