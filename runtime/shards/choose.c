@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Which shard a runner goes to next, and for what. See search.h. */
 #include "shards/search.h"
 
 /* The most that either kind can owe the other, so that one long run is soon forgotten. */
@@ -7,7 +8,7 @@
 /* What one level has to offer of one kind. */
 struct offer {
 	struct shard *shard;
-	int64_t limit;
+	int64_t due_by;
 	uint32_t next; /* the position after the shard's */
 };
 
@@ -17,15 +18,15 @@ static bool is_attended(struct shard *shard, const struct chooser *chooser)
 	return !chooser->keeps_order && trylock_peek(&shard->lock) & LOCK_BY_RUNNER;
 }
 
-/* The next shard in turn that has a task due, and if possible no runner in it. */
-ALWAYS_INLINE struct offer next_in_turn(struct store *store, uint32_t rank, enum kind kind,
-					const struct chooser *chooser, struct shard **to_refill)
+/* The next shard in the round robin that has a task due, and if possible no runner in it. */
+ALWAYS_INLINE struct offer next_in_round(struct store *store, uint32_t level, enum kind kind,
+					 const struct chooser *chooser, struct shard **to_refill)
 {
-	uint32_t start = atomic_load_explicit(&chooser->round_robin->start[rank][kind],
+	uint32_t start = atomic_load_explicit(&chooser->round_robin->start[level][kind],
 					      memory_order_relaxed);
 	struct level_iterator shards =
-		level_iterate(store, rank, kind, kind == KIND_TIMER ? chooser->now : 0, start);
-	struct offer offer = { .limit = kind == KIND_TIMER ? chooser->now : CHIME_FOREVER };
+		level_iterate(store, level, kind, kind == KIND_TIMER ? chooser->now : 0, start);
+	struct offer offer = { .due_by = kind == KIND_TIMER ? chooser->now : CHIME_FOREVER };
 	struct shard *shard;
 
 	while ((shard = level_next(&shards))) {
@@ -43,32 +44,33 @@ ALWAYS_INLINE struct offer next_in_turn(struct store *store, uint32_t rank, enum
 	return offer;
 }
 
-static struct offer earliest_timer(struct store *store, uint32_t rank, int64_t now,
+static struct offer earliest_timer(struct store *store, uint32_t level, int64_t now,
 				   struct shard **to_refill)
 {
-	struct ranking ranking = { false, now + 1, now + 1, .refill_at = now + 1 };
+	struct earliest_two found = { false, now + 1, now + 1, .refill_at = now + 1 };
 
-	level_rank(store, &store->levels[rank], &ranking);
-	if (ranking.to_refill && !shard_was_missed(ranking.to_refill))
-		*to_refill = ranking.to_refill;
-	return (struct offer){ ranking.earliest, time_min(ranking.second, now), 0 };
+	level_find_earliest(store, &store->levels[level], &found);
+	if (found.to_refill && !shard_was_missed(found.to_refill))
+		*to_refill = found.to_refill;
+	return (struct offer){ found.earliest, time_min(found.second, now), 0 };
 }
 
 /*
- * If one call happened before another that is numbered below @arrivals, its task was in its shard
- * before this scan began, and no head of that shard has had a number as high as the other's.
+ * The shard with the oldest head among the tasks numbered below @arrivals, which was read before
+ * the scan. If call A happened before call B and B is below it, then A's task was in its shard
+ * before the scan began, and that shard's .oldest is below B's number. So B cannot overtake A.
  */
-static struct offer oldest_queued(struct store *store, uint32_t rank, int64_t arrivals)
+static struct offer oldest_queued(struct store *store, uint32_t level, int64_t arrivals)
 {
-	struct level_iterator shards = level_iterate(store, rank, KIND_QUEUED, 0, 0);
-	struct offer offer = { .limit = arrivals - 1 };
+	struct level_iterator shards = level_iterate(store, level, KIND_QUEUED, 0, 0);
+	struct offer offer = { .due_by = arrivals - 1 };
 	int64_t first = arrivals;
 	struct shard *shard;
 
 	while ((shard = level_next(&shards))) {
 		int64_t oldest = atomic_load(&shard->oldest);
 
-		offer.limit = time_min(offer.limit, time_max(oldest, first));
+		offer.due_by = time_min(offer.due_by, time_max(oldest, first));
 		if (oldest < first) {
 			first = oldest;
 			offer.shard = shard;
@@ -77,24 +79,24 @@ static struct offer oldest_queued(struct store *store, uint32_t rank, int64_t ar
 	return offer;
 }
 
-static struct offer offer_timer(struct store *store, uint32_t rank, const struct chooser *chooser,
+static struct offer offer_timer(struct store *store, uint32_t level, const struct chooser *chooser,
 				struct shard **to_refill)
 {
 	if (chooser->now == TIME_NONE)
 		return (struct offer){ 0 };
 	if (chooser->keeps_order)
-		return earliest_timer(store, rank, chooser->now, to_refill);
-	return next_in_turn(store, rank, KIND_TIMER, chooser, to_refill);
+		return earliest_timer(store, level, chooser->now, to_refill);
+	return next_in_round(store, level, KIND_TIMER, chooser, to_refill);
 }
 
-static struct offer offer_queued(struct store *store, uint32_t rank, const struct chooser *chooser)
+static struct offer offer_queued(struct store *store, uint32_t level, const struct chooser *chooser)
 {
 	if (store_is_fifo(store))
-		return oldest_queued(store, rank, chooser->arrivals);
-	return next_in_turn(store, rank, KIND_QUEUED, chooser, NULL);
+		return oldest_queued(store, level, chooser->arrivals);
+	return next_in_round(store, level, KIND_QUEUED, chooser, NULL);
 }
 
-/* An offer that keeps the order can be of a shard whose lock could not be had. */
+/* A runner that keeps the order must wait for a locked shard, and not go on to another. */
 static void withdraw_if_missed(struct offer *offer, const struct chooser *chooser,
 			       struct shard **missed)
 {
@@ -104,19 +106,19 @@ static void withdraw_if_missed(struct offer *offer, const struct chooser *choose
 	}
 }
 
-static bool is_timers_turn(const struct chooser *chooser, uint32_t rank)
+static bool timer_goes_first(const struct chooser *chooser, uint32_t level)
 {
-	return !chooser->queue_first &&
-	       atomic_load_explicit(&chooser->round_robin->credit[rank], memory_order_relaxed) >= 0;
+	return !chooser->queue_first && atomic_load_explicit(&chooser->round_robin->credit[level],
+							     memory_order_relaxed) >= 0;
 }
 
-static struct choice accept(const struct chooser *chooser, uint32_t rank, enum kind kind,
+static struct choice accept(const struct chooser *chooser, uint32_t level, enum kind kind,
 			    struct offer offer, bool had_rival)
 {
-	atomic_store_explicit(&chooser->round_robin->start[rank][kind], offer.next,
+	atomic_store_explicit(&chooser->round_robin->start[level][kind], offer.next,
 			      memory_order_relaxed);
 	return (struct choice){ kind == KIND_TIMER ? WORK_TIMER : WORK_QUEUED, offer.shard,
-				offer.limit, had_rival };
+				offer.due_by, had_rival };
 }
 
 struct choice choose_work(struct store *store, const struct chooser *chooser)
@@ -125,20 +127,20 @@ struct choice choose_work(struct store *store, const struct chooser *chooser)
 
 	for (uint32_t levels = atomic_load(&store->in_use); levels && !missed;
 	     levels ^= 1U << highest_bit(levels)) {
-		uint32_t rank = highest_bit(levels);
-		struct offer timer = offer_timer(store, rank, chooser, &to_refill);
-		struct offer queued = offer_queued(store, rank, chooser);
+		uint32_t level = highest_bit(levels);
+		struct offer timer = offer_timer(store, level, chooser, &to_refill);
+		struct offer queued = offer_queued(store, level, chooser);
 
 		withdraw_if_missed(&queued, chooser, &missed);
 		if (missed && chooser->queue_first)
 			break;
 		withdraw_if_missed(&timer, chooser, &missed);
-		if (timer.shard && (!queued.shard || is_timers_turn(chooser, rank)))
-			return accept(chooser, rank, KIND_TIMER, timer, queued.shard);
+		if (timer.shard && (!queued.shard || timer_goes_first(chooser, level)))
+			return accept(chooser, level, KIND_TIMER, timer, queued.shard);
 		if (queued.shard && to_refill && chooser->may_refill && chooser->owes_refill)
 			break;
 		if (queued.shard)
-			return accept(chooser, rank, KIND_QUEUED, queued, timer.shard);
+			return accept(chooser, level, KIND_QUEUED, queued, timer.shard);
 	}
 	if (to_refill && chooser->may_refill)
 		return (struct choice){ .work = WORK_REFILL, .shard = to_refill };

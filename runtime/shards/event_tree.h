@@ -3,9 +3,10 @@
  * A tree of lower bounds over the shards of one priority: no shard under a node needs a runner
  * before the node's time. tests/model/events.pml is the model.
  *
- * Any thread may read a node while another raises it, so a node is two words, and time flows one
- * way between them. Producers lower .incoming. A raiser copies it to .settled before it clears it,
- * and then stores there what it finds beneath. Readers read .incoming first.
+ * Any thread may read a node while another raises it, so a node is two words, and its time is the
+ * earlier of them. Producers lower .incoming. A raiser copies .incoming to .settled, clears it, and
+ * then stores in .settled what it finds beneath. Readers read .incoming first, so they find a time
+ * that is being moved in one word or the other.
  */
 #ifndef CHIME_SHARDS_EVENT_TREE_H
 #define CHIME_SHARDS_EVENT_TREE_H
@@ -47,7 +48,10 @@ static inline int64_t earliest_read(_Atomic int64_t *incoming, _Atomic int64_t *
 	return time_min(time, atomic_load(settled));
 }
 
-/* Pairs with the producers: what is read beneath from here on has their times, or .incoming has. */
+/*
+ * Moves @incoming into @settled. Pairs with the producers: one that came before has its time in
+ * what the caller reads beneath from here on, and one that comes after lowers @incoming again.
+ */
 static inline void earliest_fold(_Atomic int64_t *incoming, _Atomic int64_t *settled)
 {
 	int64_t seen = atomic_load(incoming);
@@ -66,7 +70,7 @@ static inline int64_t event_node_time(struct event_node *node)
 	return earliest_read(&node->incoming, &node->settled);
 }
 
-/* Follows the change to the shard under @node. Like bounds_lower(), it looks at every row. */
+/* Call it after changing the shard under @node. It checks every row, as bounds_lower() does. */
 static inline void event_tree_lower(struct event_node *node, int64_t time)
 {
 	do {

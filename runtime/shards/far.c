@@ -1,61 +1,84 @@
 /* SPDX-License-Identifier: MIT */
+/* See far.h. Bounds are stored encoded, so the greatest value is the earliest time. */
 #include "shards/far.h"
 
 #include <stdlib.h>
 
 #include "shards/timers.h"
 
-struct bound_group *bounds_group_for(struct bounds *bounds, uint32_t number)
+struct bundle *bounds_bundle_for(struct bounds *bounds, uint32_t number)
 {
-	struct bound_group *group = atomic_load(&bounds->groups);
+	struct bundle *bundle = atomic_load(&bounds->bundles);
 
-	while (group && group->number != number / GROUP_CHUNKS)
-		group = group->next;
-	if (group)
-		return group;
-	group = calloc(1, sizeof(*group));
-	if (!group)
+	while (bundle && bundle->number != number / BUNDLE_CHUNKS)
+		bundle = bundle->next;
+	if (bundle)
+		return bundle;
+	bundle = calloc(1, sizeof(*bundle));
+	if (!bundle)
 		return NULL;
-	group->number = number / GROUP_CHUNKS;
-	group->next = atomic_load(&bounds->groups);
-	atomic_store(&bounds->groups, group);
-	return group;
+	bundle->number = number / BUNDLE_CHUNKS;
+	bundle->next = atomic_load(&bounds->bundles);
+	atomic_store(&bounds->bundles, bundle);
+	return bundle;
 }
 
-void bounds_link(struct bound_group *group, struct chunk *chunk)
+void bounds_link(struct bundle *bundle, struct chunk *chunk)
 {
-	uint32_t member = chunk->number % GROUP_CHUNKS;
+	uint32_t place = chunk->number % BUNDLE_CHUNKS;
 
-	if (!group->chunks[member])
-		group->chunks[member] = chunk;
-	atomic_store(&chunk->group, group);
-	atomic_fetch_or(&group->members, BIT(member));
+	if (!bundle->chunks[place])
+		bundle->chunks[place] = chunk;
+	atomic_store(&chunk->bundle, bundle);
+	atomic_fetch_or(&bundle->linked, BIT(place));
 }
 
 void bounds_unlink(struct chunk *chunk)
 {
-	atomic_fetch_and(&atomic_load(&chunk->group)->members, ~BIT(chunk->number % GROUP_CHUNKS));
+	atomic_fetch_and(&atomic_load(&chunk->bundle)->linked, ~BIT(chunk->number % BUNDLE_CHUNKS));
 }
 
 void bounds_destroy(struct bounds *bounds)
 {
-	for (struct bound_group *group = atomic_load(&bounds->groups), *next; group; group = next) {
-		next = group->next;
-		free(group);
+	for (struct bundle *bundle = atomic_load(&bounds->bundles), *next; bundle; bundle = next) {
+		next = bundle->next;
+		free(bundle);
 	}
 }
 
-/* ---- Collecting: a level at a time, so that the cache misses overlap ---- */
+/* ---- Beginning a pass: a row at a time, so that the cache misses overlap ---- */
+
+#define PASS_BUNDLES 32
+
+/* The nodes that a pass has cleared. Each list has room for the children of one more parent. */
+struct bounds_pass {
+	bool is_complete; /* it has every leaf within the horizon */
+	uint32_t bundle_count, chunk_count, branch_count, leaf_count;
+	struct bundle *bundles[PASS_BUNDLES];
+	uint16_t chunks[CHIME_PASS_NODES + BUNDLE_CHUNKS]; /* places in .bundles, and within */
+	_Atomic int64_t *branches[CHIME_PASS_NODES + CHUNK_BRANCHES];
+	_Atomic int64_t *leaves[CHIME_PASS_NODES + BRANCH_LEAVES];
+};
+
+/* The first of a leaf's slots. */
+static inline struct slot *leaf_slots(_Atomic int64_t *leaf)
+{
+	struct chunk *chunk = chunk_of(leaf);
+
+	return &chunk->slots[(leaf - chunk->leaves) * LEAF_SLOTS];
+}
 
 static struct chunk *pass_chunk(const struct bounds_pass *pass, uint32_t i)
 {
-	return pass->groups[pass->chunks[i] / GROUP_CHUNKS]->chunks[pass->chunks[i] % GROUP_CHUNKS];
+	/* NOLINTNEXTLINE(clang-analyzer-core.Undefined*): the first .chunk_count are set */
+	return pass->bundles[pass->chunks[i] / BUNDLE_CHUNKS]
+		->chunks[pass->chunks[i] % BUNDLE_CHUNKS];
 }
 
 static _Atomic int64_t *pass_chunk_bound(const struct bounds_pass *pass, uint32_t i)
 {
-	return &pass->groups[pass->chunks[i] / GROUP_CHUNKS]
-			->bounds[pass->chunks[i] % GROUP_CHUNKS];
+	return &pass->bundles[pass->chunks[i] / BUNDLE_CHUNKS]
+			->bounds[pass->chunks[i] % BUNDLE_CHUNKS];
 }
 
 static _Atomic int64_t *branch_leaves(_Atomic int64_t *branch)
@@ -69,40 +92,40 @@ static _Atomic int64_t *branch_leaves(_Atomic int64_t *branch)
 #define STRIDE 8
 
 /* How many nodes ahead a pass fetches children. */
-#define PREFETCH_LEAD 8
+#define NODES_AHEAD 8
 
-/* In these, @limit is an encoded horizon. Which bounds are within it is too random to branch on. */
-static void collect_chunks_of(struct bounds_pass *pass, struct bound_group *group, int64_t limit)
+/* @cutoff is the encoded horizon. Which bounds are within it is too random to branch on. */
+static void collect_chunks_of(struct bounds_pass *pass, struct bundle *bundle, int64_t cutoff)
 {
-	uint32_t count = pass->chunk_count, base = pass->group_count * GROUP_CHUNKS;
+	uint32_t count = pass->chunk_count, base = pass->bundle_count * BUNDLE_CHUNKS;
 
-	for (uint64_t bits = atomic_load(&group->members); bits; bits &= bits - 1) {
+	for (uint64_t bits = atomic_load(&bundle->linked); bits; bits &= bits - 1) {
 		pass->chunks[count] = (uint16_t)(base + lowest_bit(bits));
-		count += atomic_load(&group->bounds[lowest_bit(bits)]) >= limit;
+		count += atomic_load(&bundle->bounds[lowest_bit(bits)]) >= cutoff;
 	}
 	pass->chunk_count = count;
-	pass->groups[pass->group_count++] = group;
+	pass->bundles[pass->bundle_count++] = bundle;
 }
 
-static void collect_chunks(struct bounds_pass *pass, struct bound_group *group, int64_t limit)
+static void collect_chunks(struct bounds_pass *pass, struct bundle *bundle, int64_t cutoff)
 {
-	for (; group && pass->is_complete; group = group->next) {
-		if (atomic_load(&group->bound) < limit)
+	for (; bundle && pass->is_complete; bundle = bundle->next) {
+		if (atomic_load(&bundle->bound) < cutoff)
 			continue;
-		if (pass->group_count == PASS_GROUPS || pass->chunk_count >= CHIME_PASS_NODES)
+		if (pass->bundle_count == PASS_BUNDLES || pass->chunk_count >= CHIME_PASS_NODES)
 			pass->is_complete = false;
 		else
-			collect_chunks_of(pass, group, limit);
+			collect_chunks_of(pass, bundle, cutoff);
 	}
 }
 
 ALWAYS_INLINE uint32_t collect(_Atomic int64_t **list, uint32_t count, _Atomic int64_t *children,
-			       uint32_t width, int64_t limit)
+			       uint32_t width, int64_t cutoff)
 {
 #pragma GCC unroll 16
 	for (uint32_t i = 0; i < width; i++) {
 		list[count] = &children[i];
-		count += atomic_load(&children[i]) >= limit;
+		count += atomic_load(&children[i]) >= cutoff;
 	}
 	return count;
 }
@@ -114,37 +137,38 @@ static void prefetch_bounds(_Atomic int64_t *bounds, uint32_t count)
 }
 
 /* The parents whose children do not fit are left out of the pass, and keep their bounds. */
-static void collect_branches(struct bounds_pass *pass, int64_t limit)
+static void collect_branches(struct bounds_pass *pass, int64_t cutoff)
 {
 	uint32_t i = 0, count = 0;
 
 	for (; i < pass->chunk_count && count < CHIME_PASS_NODES; i++) {
 		struct chunk *chunk = pass_chunk(pass, i);
 
-		if (i + PREFETCH_LEAD < pass->chunk_count) {
-			__builtin_prefetch(&pass_chunk(pass, i + PREFETCH_LEAD)->branches_used);
-			prefetch_bounds(pass_chunk(pass, i + PREFETCH_LEAD)->branches,
+		if (i + NODES_AHEAD < pass->chunk_count) {
+			__builtin_prefetch(&pass_chunk(pass, i + NODES_AHEAD)->branches_used);
+			prefetch_bounds(pass_chunk(pass, i + NODES_AHEAD)->branches,
 					CHUNK_BRANCHES);
 		}
 		for (uint64_t at = 0, used = atomic_load(&chunk->branches_used); at < used;
 		     at += STRIDE)
-			count = collect(pass->branches, count, &chunk->branches[at], STRIDE, limit);
+			count = collect(pass->branches, count, &chunk->branches[at], STRIDE,
+					cutoff);
 	}
 	pass->is_complete &= i == pass->chunk_count;
 	pass->chunk_count = i;
 	pass->branch_count = count;
 }
 
-static void collect_leaves(struct bounds_pass *pass, int64_t limit)
+static void collect_leaves(struct bounds_pass *pass, int64_t cutoff)
 {
 	uint32_t i = 0, count = 0;
 
 	for (; i < pass->branch_count && count < CHIME_PASS_NODES; i++) {
-		if (i + PREFETCH_LEAD < pass->branch_count)
-			prefetch_bounds(branch_leaves(pass->branches[i + PREFETCH_LEAD]),
+		if (i + NODES_AHEAD < pass->branch_count)
+			prefetch_bounds(branch_leaves(pass->branches[i + NODES_AHEAD]),
 					BRANCH_LEAVES);
 		count = collect(pass->leaves, count, branch_leaves(pass->branches[i]),
-				BRANCH_LEAVES, limit);
+				BRANCH_LEAVES, cutoff);
 	}
 	pass->is_complete &= i == pass->branch_count;
 	pass->branch_count = i;
@@ -159,16 +183,16 @@ static void clear(_Atomic int64_t *bound)
 /* Clears the nodes within @horizon. The caller must then lower each leaf to its far timers. */
 static void bounds_begin_pass(struct bounds *bounds, int64_t horizon, struct bounds_pass *pass)
 {
-	int64_t limit = bound_encode(time_min(horizon, TIME_LAST));
+	int64_t cutoff = bound_encode(time_min(horizon, TIME_LAST));
 
 	pass->is_complete = true;
-	pass->group_count = pass->chunk_count = 0;
-	collect_chunks(pass, atomic_load(&bounds->groups), limit);
-	collect_branches(pass, limit);
-	collect_leaves(pass, limit);
+	pass->bundle_count = pass->chunk_count = 0;
+	collect_chunks(pass, atomic_load(&bounds->bundles), cutoff);
+	collect_branches(pass, cutoff);
+	collect_leaves(pass, cutoff);
 	racy_point();
-	for (uint32_t i = 0; i < pass->group_count; i++)
-		clear(&pass->groups[i]->bound);
+	for (uint32_t i = 0; i < pass->bundle_count; i++)
+		clear(&pass->bundles[i]->bound);
 	for (uint32_t i = 0; i < pass->chunk_count; i++)
 		clear(pass_chunk_bound(pass, i));
 	for (uint32_t i = 0; i < pass->branch_count; i++)
@@ -180,7 +204,7 @@ static void bounds_begin_pass(struct bounds *bounds, int64_t horizon, struct bou
 	racy_point();
 }
 
-/* ---- Restoring. The greatest encoded bound is the earliest time. ---- */
+/* ---- Ending a pass ---- */
 
 ALWAYS_INLINE int64_t earliest_of(_Atomic int64_t *children, uint32_t width)
 {
@@ -203,12 +227,12 @@ static int64_t earliest_branch(struct chunk *chunk)
 	return earliest;
 }
 
-static int64_t earliest_member(struct bound_group *group)
+static int64_t earliest_chunk(struct bundle *bundle)
 {
 	int64_t most = 0;
 
-	for (uint64_t bits = atomic_load(&group->members); bits; bits &= bits - 1)
-		most = time_max(most, atomic_load(&group->bounds[lowest_bit(bits)]));
+	for (uint64_t bits = atomic_load(&bundle->linked); bits; bits &= bits - 1)
+		most = time_max(most, atomic_load(&bundle->bounds[lowest_bit(bits)]));
 	return bound_encode(most);
 }
 
@@ -222,27 +246,30 @@ static int64_t bounds_end_pass(struct bounds *bounds, const struct bounds_pass *
 			    earliest_of(branch_leaves(pass->branches[i]), BRANCH_LEAVES));
 	for (uint32_t i = 0; i < pass->chunk_count; i++)
 		bound_lower(pass_chunk_bound(pass, i), earliest_branch(pass_chunk(pass, i)));
-	for (uint32_t i = 0; i < pass->group_count; i++)
-		bound_lower(&pass->groups[i]->bound, earliest_member(pass->groups[i]));
-	for (struct bound_group *group = atomic_load(&bounds->groups); group; group = group->next)
-		most = time_max(most, atomic_load(&group->bound));
+	for (uint32_t i = 0; i < pass->bundle_count; i++)
+		bound_lower(&pass->bundles[i]->bound, earliest_chunk(pass->bundles[i]));
+	for (struct bundle *bundle = atomic_load(&bounds->bundles); bundle; bundle = bundle->next)
+		most = time_max(most, atomic_load(&bundle->bound));
 	return bound_encode(most);
 }
 
+/* ---- Refilling the heap ---- */
+
 /*
- * A step makes one pass up to a horizon, a window beyond the earliest bound. If that bound is
- * within reach, the pass promotes what it finds, and the window adapts to find a hundred or two.
- * Otherwise it is a search: it only raises stale bounds, and the window grows until it meets a real
- * timer.
+ * A step is one pass up to a horizon, which lies .window beyond the earliest bound. If that bound
+ * is near, the pass promotes the timers that it finds, and the window adapts to find a hundred or
+ * two. Otherwise the step is a search: it only raises stale bounds, and the window grows until it
+ * takes in a real timer.
  *
- * More steps are wanted at once while a pass was cut short (.unfinished), or while the next wake-up
- * would be for a bound that no pass has looked at: beyond .scanned, and not .verified.
+ * Correctness needs a step only when a bound has come. Earlier steps keep timers punctual, and save
+ * wake-ups. One is wanted at once if the last was cut short (.unfinished), or if the next wake-up
+ * would be for a bound that may be stale: one beyond .scanned, and not .verified.
  */
 
 /* The heap is refilled ahead of time while it has fewer entries than this. */
 #define HEAP_LOW (2 * CHIME_PASS_NODES)
 
-/* A timer that is further off than this, and than twice the lead, stays far. */
+/* A timer that is further off than this, and than twice the look-ahead, stays far. */
 #define NEAR (16 * CHIME_MS)
 
 /* How many leaves ahead a pass fetches slots. */
@@ -251,11 +278,14 @@ static int64_t bounds_end_pass(struct bounds *bounds, const struct bounds_pass *
 struct refill {
 	struct heap *heap;
 	int64_t horizon;
-	bool promotes;	/* otherwise it only looks for a real timer */
+	bool promotes;	/* otherwise it only searches for a real timer */
 	uint32_t found; /* timers within the horizon */
 };
 
-/* A reset that takes a new sequence number later also voids the entry, so it is read afterwards. */
+/*
+ * The slot may still have a stale entry, from before a reset. The sequence number is read after the
+ * promotion: a reset that changes it from then on also makes the new entry stale.
+ */
 static void insert(struct heap *heap, struct slot *slot, uint64_t state, int64_t due)
 {
 	if (unlikely(state & TASK_IN_INBOX) && heap_contains(heap, slot))
@@ -285,26 +315,26 @@ static int64_t visit_slot(struct refill *refill, struct slot *slot)
 	}
 }
 
-/* Most slots are settled without a branch, as which of them need a closer look is random. */
+/* Which slots hold a timer to promote is random, so they are picked out without a branch. */
 static void visit_leaf(struct refill *refill, _Atomic int64_t *leaf)
 {
 	struct slot *slots = leaf_slots(leaf);
 	int64_t earliest = CHIME_FOREVER;
-	uint32_t closer = 0;
+	uint32_t candidates = 0;
 
 #pragma GCC unroll 8
 	for (uint32_t i = 0; i < LEAF_SLOTS; i++) {
 		struct snapshot seen = task_read(&slots[i]);
 		uint32_t is_far = state_is_far(seen.state);
-		uint32_t needs_look = is_far & ((seen.deadline <= refill->horizon) |
-						!!(seen.state & TASK_SPREAD));
-		int64_t counts = -(int64_t)(is_far & ~needs_look);
+		uint32_t is_candidate = is_far & ((seen.deadline <= refill->horizon) |
+						  !!(seen.state & TASK_SPREAD));
+		int64_t counts = -(int64_t)(is_far & ~is_candidate);
 
-		closer |= needs_look << i;
+		candidates |= is_candidate << i;
 		earliest = time_min(earliest, (seen.deadline & counts) | (CHIME_FOREVER & ~counts));
 	}
-	for (; closer; closer &= closer - 1)
-		earliest = time_min(earliest, visit_slot(refill, &slots[lowest_bit(closer)]));
+	for (; candidates; candidates &= candidates - 1)
+		earliest = time_min(earliest, visit_slot(refill, &slots[lowest_bit(candidates)]));
 	bound_lower(leaf, earliest);
 }
 
@@ -334,7 +364,7 @@ static void widen(struct timers *timers, int64_t factor)
 		timers->window = factor * timers->window + 1;
 }
 
-/* The window narrows if it took in too many timers, or only more for a heap that has enough. */
+/* The window narrows if it took in too many timers, or the heap had enough already. */
 static void adapt_to_promotion(struct timers *timers, const struct refill *refill, bool is_complete,
 			       int64_t from, bool is_surplus)
 {
@@ -347,7 +377,7 @@ static void adapt_to_promotion(struct timers *timers, const struct refill *refil
 	timers->unfinished = !is_complete;
 }
 
-/* A bound within the horizon of a complete pass is a timer's that was armed a moment ago. */
+/* After a complete pass, a bound within the horizon is real: its timer was armed just now. */
 static void adapt_to_search(struct timers *timers, const struct refill *refill, bool is_complete)
 {
 	timers->unfinished = false;
@@ -363,16 +393,17 @@ uint32_t refill_step(struct shard *shard, int64_t now)
 {
 	struct timers *timers = &shard->timers;
 	int64_t far = time_min(timers->far, atomic_load(&shard->incoming));
-	int64_t reach = time_min(time_add(now, time_max(2 * refill_lead(shard), NEAR)), TIME_LAST);
-	struct refill refill = { .heap = &timers->heap, .promotes = far <= reach };
+	int64_t near_until =
+		time_min(time_add(now, time_max(2 * refill_lead(shard), NEAR)), TIME_LAST);
+	struct refill refill = { .heap = &timers->heap, .promotes = far <= near_until };
 	bool is_low = timers->heap.size < HEAP_LOW, is_behind = far <= timers->scanned;
-	/* New timers keep the bound behind what was scanned, and must not hold the horizon back. */
+	/* New timers keep the bound before .scanned, and must not hold the horizon back. */
 	int64_t from = refill.promotes && is_low && is_behind ? timers->scanned : far;
 	struct bounds_pass pass;
 
 	ASSERT(shard_is_locked(shard));
 	refill.horizon =
-		time_min(time_add(from, timers->window), refill.promotes ? reach : TIME_LAST);
+		time_min(time_add(from, timers->window), refill.promotes ? near_until : TIME_LAST);
 	earliest_fold(&shard->incoming, &shard->settled);
 	bounds_begin_pass(&timers->bounds, refill.horizon, &pass);
 	visit_leaves(&refill, &pass);
@@ -394,14 +425,14 @@ static bool is_in_doubt(struct timers *timers)
 int64_t refill_wanted_at(struct shard *shard)
 {
 	struct timers *timers = &shard->timers;
-	int64_t lead;
+	int64_t look_ahead;
 
 	if (timers->far == CHIME_FOREVER)
 		return CHIME_FOREVER;
 	if (timers->unfinished || is_in_doubt(timers))
 		return 0;
-	lead = refill_lead(shard);
-	if (!lead || timers->heap.size >= HEAP_LOW || timers->scanned == TIME_LAST)
+	look_ahead = refill_lead(shard);
+	if (!look_ahead || timers->heap.size >= HEAP_LOW || timers->scanned == TIME_LAST)
 		return CHIME_FOREVER;
-	return time_max(time_max(timers->far, timers->scanned) - lead, 0);
+	return time_max(time_max(timers->far, timers->scanned) - look_ahead, 0);
 }

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The far tier: a tree of lower bounds over a shard's slots. Each node holds a time that no far
- * timer under it is due before. It may be early, never late. tests/model/bounds.pml is the model.
+ * The far tier: a tree of lower bounds over a shard's slots. No far timer under a node is due
+ * before the node's bound. A bound may be early, but never late, so cancelling or postponing a far
+ * timer does not touch the tree. tests/model/bounds.pml is the model.
  *
- *   leaf (8 slots) -> branch (128) -> chunk (4,096) -> group (64 chunks) -> the shard's .incoming
+ *   leaf (8 slots) -> branch (128) -> chunk (4,096) -> bundle (64 chunks) -> the shard's .incoming
  *
- * Any thread lowers a path. Only the holder of the shard's lock raises a node, in a pass: it clears
- * the node, has a barrier, and lowers it again to what it then finds beneath.
+ * Any thread lowers the bounds on a slot's path. Only the holder of the shard's lock raises one, in
+ * a pass: it clears the node, has a barrier, and lowers the node again to what it finds beneath. A
+ * refill is such a pass, which also promotes the timers that are nearly due to the heap.
  */
 #ifndef CHIME_SHARDS_FAR_H
 #define CHIME_SHARDS_FAR_H
@@ -31,38 +33,40 @@ static inline void bound_lower(_Atomic int64_t *bound, int64_t time)
 	racy_point();
 }
 
-#define GROUP_CHUNKS 64
+#define BUNDLE_CHUNKS 64
 
-/* A shard's share of 64 chunk numbers. [index]: the holder of the index's lock. */
-struct bound_group {
-	_Atomic int64_t bound;		      /* [any] lowers; [lock] clears */
-	_Atomic uint64_t members;	      /* [lock] reads; [index] writes */
-	struct bound_group *next;	      /* [fixed] */
-	uint32_t number;		      /* [fixed] */
-	_Atomic int64_t bounds[GROUP_CHUNKS]; /* as .bound */
-	struct chunk *chunks[GROUP_CHUNKS];   /* [index] sets each once, before it is a member */
+/* A shard's chunks among 64 consecutive chunk numbers. [index]: the holder of the index's lock. */
+struct bundle {
+	_Atomic int64_t bound;		       /* [any] lowers; [lock] clears */
+	_Atomic uint64_t linked;	       /* [lock] reads; [index] writes. A bit a chunk. */
+	struct bundle *next;		       /* [fixed] */
+	uint32_t number;		       /* [fixed] */
+	_Atomic int64_t bounds[BUNDLE_CHUNKS]; /* as .bound */
+	struct chunk *chunks[BUNDLE_CHUNKS];   /* [index] sets each once, before it is linked */
 };
 
 struct bounds {
-	_Atomic(struct bound_group *) groups; /* [lock] reads; [index] pushes */
+	_Atomic(struct bundle *) bundles; /* [lock] reads; [index] pushes */
 };
 
 /*
- * Follows the full barrier that made the timer far. Pairs with the fence in bounds_begin_pass():
- * the pass sees the slot, or we see the cleared bound. It goes leaf first, or a pass could restore
- * a parent from children that lack our time. It looks at every level, as a thread that lowered one
- * may be stalled below the next.
+ * Call it after the full barrier that made the timer far. Pairs with the fence in
+ * bounds_begin_pass(): the pass sees the slot, or we see the cleared bound.
+ *
+ * The leaf comes first, or a pass could restore a parent from children that lack our time. A bound
+ * that is low enough already does not end the climb, as the thread that lowered it may be stalled
+ * before the next row.
  */
 static inline void bounds_lower(struct slot *slot, int64_t due)
 {
 	struct chunk *chunk = chunk_of(slot);
-	struct bound_group *group = atomic_load_explicit(&chunk->group, memory_order_acquire);
+	struct bundle *bundle = atomic_load_explicit(&chunk->bundle, memory_order_acquire);
 	uint32_t leaf = slot_offset(slot) / LEAF_SLOTS;
 
 	bound_lower(&chunk->leaves[leaf], due);
 	bound_lower(&chunk->branches[leaf / BRANCH_LEAVES], due);
-	bound_lower(&group->bounds[chunk->number % GROUP_CHUNKS], due);
-	bound_lower(&group->bound, due);
+	bound_lower(&bundle->bounds[chunk->number % BUNDLE_CHUNKS], due);
+	bound_lower(&bundle->bound, due);
 }
 
 static inline void bounds_prefetch(struct slot *slot)
@@ -75,41 +79,27 @@ static inline void bounds_prefetch(struct slot *slot)
 
 /* ---- For the holder of the index's lock ---- */
 
-/* The group for the chunk @number, made if need be. NULL if there is no memory. */
-struct bound_group *bounds_group_for(struct bounds *bounds, uint32_t number);
+/* The bundle for the chunk @number, made if need be. NULL if there is no memory. */
+struct bundle *bounds_bundle_for(struct bounds *bounds, uint32_t number);
 
 /* Both for an empty chunk. A pass that is in progress may still be in one that is unlinked. */
-void bounds_link(struct bound_group *group, struct chunk *chunk);
+void bounds_link(struct bundle *bundle, struct chunk *chunk);
 void bounds_unlink(struct chunk *chunk);
 
 void bounds_destroy(struct bounds *bounds);
 
 /* ---- For the holder of the shard's lock ---- */
 
-/* The most nodes of one level that a pass visits. */
+/* The most nodes of one row that a pass visits. */
 #ifndef CHIME_PASS_NODES
 #define CHIME_PASS_NODES 256
 #endif
 
-#define PASS_GROUPS 32
+/* Makes one pass from the earliest bound on. Returns how many leaves it visited. */
+uint32_t refill_step(struct shard *shard, int64_t now);
 
-/* The nodes that a pass has cleared. Each list has room for the children of one more parent. */
-struct bounds_pass {
-	bool is_complete; /* it has every leaf within the horizon */
-	uint32_t group_count, chunk_count, branch_count, leaf_count;
-	struct bound_group *groups[PASS_GROUPS];
-	uint16_t chunks[CHIME_PASS_NODES + GROUP_CHUNKS]; /* places in .groups, and in the group */
-	_Atomic int64_t *branches[CHIME_PASS_NODES + CHUNK_BRANCHES];
-	_Atomic int64_t *leaves[CHIME_PASS_NODES + BRANCH_LEAVES];
-};
-
-/* The first of a leaf's slots. */
-static inline struct slot *leaf_slots(_Atomic int64_t *leaf)
-{
-	struct chunk *chunk = chunk_of(leaf);
-
-	return &chunk->slots[(leaf - chunk->leaves) * LEAF_SLOTS];
-}
+/* When a runner with nothing better to do should take the next step. */
+int64_t refill_wanted_at(struct shard *shard);
 
 #pragma GCC visibility pop
 

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* See heap.h. */
 #include "shards/heap.h"
 
 #include <errno.h>
@@ -142,7 +143,7 @@ int64_t heap_second(struct heap *heap)
 	return (int64_t)node[first_of_node(node)].key;
 }
 
-/* An index that is left over from an earlier entry leads to another slot's, or to none. */
+/* A slot's index may be left over from an earlier entry, so the entry must point back at it. */
 bool heap_contains(struct heap *heap, struct slot *slot)
 {
 	uint32_t index = slot_field(slot, heap_index);

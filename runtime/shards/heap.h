@@ -52,7 +52,7 @@ static inline int64_t heap_first(struct heap *heap)
 	return heap->size ? (int64_t)heap_top(heap)->key : CHIME_FOREVER;
 }
 
-/* The lowest but for the top's. */
+/* The second lowest key, or CHIME_FOREVER. */
 int64_t heap_second(struct heap *heap);
 
 /* Makes room for @count entries in all, so that no push can fail. One caller at a time. */

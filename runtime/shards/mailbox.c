@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* See mailbox.h. */
 #include "shards/mailbox.h"
 
 #include <stdlib.h>
@@ -89,7 +90,7 @@ static uint64_t append(struct mailbox *mailbox, struct completion *newest)
 	return count;
 }
 
-/* With the lock, without which nobody empties or closes the stack. */
+/* Under the lock, so nobody else empties or closes the stack meanwhile. */
 static void collect(struct mailbox *mailbox)
 {
 	void *newest = atomic_load(&mailbox->stack);
@@ -106,7 +107,7 @@ void mailbox_collect(struct mailbox *mailbox)
 	pthread_mutex_unlock(&mailbox->lock);
 }
 
-/* One more is counted meanwhile, lest a closed mailbox look empty before its last are counted. */
+/* .collected is one too high meanwhile, or the closed mailbox could seem empty too soon. */
 void mailbox_close(struct mailbox *mailbox)
 {
 	lock(mailbox);

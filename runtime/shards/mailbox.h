@@ -14,7 +14,7 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Its task's, until it is pushed; then the taker's. */
+/* It belongs to its task until it is pushed, and then to whoever takes it. */
 struct completion {
 	struct completion *next;
 	struct mailbox *mailbox;
@@ -30,16 +30,13 @@ struct completion {
 
 /* [lock]: under .lock, which is never held across a callback. */
 struct mailbox {
-	/*
-	 * [any] pushes, and takes all under the lock. Newest first; the mailbox itself once closed.
-	 */
+	/* [any] pushes; [lock] takes all. Newest first. Points to the mailbox once it is closed. */
 	alignas(CACHE_LINE) _Atomic(void *) stack;
 	struct visitors visitors; /* [any] the threads that found it open, and may be in .pool */
 	struct chime_pool *pool;  /* [fixed] */
 
-	alignas(CACHE_LINE) _Atomic uint64_t
-		references;		    /* [any] the pool's, and the completions' */
-	_Atomic uint64_t collected;	    /* [any] from the stack, and not yet done */
+	alignas(CACHE_LINE) _Atomic uint64_t references; /* [any] the pool's and completions' */
+	_Atomic uint64_t collected;			 /* [any] off the stack, and not yet done */
 	_Atomic(struct completion *) first; /* [any] reads; [lock] writes. Oldest first. */
 	struct completion *last;	    /* [lock] */
 	pthread_mutex_t lock;
@@ -73,7 +70,7 @@ static inline bool mailbox_is_empty(struct mailbox *mailbox)
 	return atomic_load(&mailbox->references) == 1;
 }
 
-/* Fails if it is closed. Once pushed its reference may go, so the caller enters as a visitor. */
+/* Fails if it is closed. The reference may go at once, so the caller first enters .visitors. */
 bool mailbox_push(struct completion *completion);
 
 /* Makes those that have been pushed ready to be taken. */

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* See search.h. */
 #include "shards/search.h"
 
 /* A node of a tree, by its row and its place in the row. */
@@ -52,7 +53,7 @@ static void raise_node(struct position position)
 
 	if (!event_node_begin_raise(node_at(position)))
 		return;
-	/* Again, as a shard that was made since may have had its time in the word just cleared. */
+	/* Count again: a shard made since may have had its time in the word just cleared. */
 	position.count = atomic_load(&position.level->count);
 	for (uint32_t child = 0; has_child(position, child); child++)
 		time = time_min(time, child_time(position, child));
@@ -60,16 +61,16 @@ static void raise_node(struct position position)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): EVENT_ROWS deep at most */
-static uint32_t search(struct position position, uint32_t from, int64_t limit)
+static uint32_t search(struct position position, uint32_t from, int64_t due_by)
 {
 	for (uint32_t child = 0; has_child(position, child); child++) {
 		uint32_t found = first_shard_of(position, child);
 
 		if (first_shard_of(position, child + 1) <= from ||
-		    child_time(position, child) > limit)
+		    child_time(position, child) > due_by)
 			continue;
 		if (position.row)
-			found = search(child_of(position, child), from, limit);
+			found = search(child_of(position, child), from, due_by);
 		if (found != UINT32_MAX)
 			return found;
 	}
@@ -82,46 +83,47 @@ uint32_t level_search_tree(struct level_iterator iterator)
 {
 	struct position root = root_of(iterator.level, iterator.kind);
 
-	if (event_node_time(node_at(root)) > iterator.limit)
+	if (event_node_time(node_at(root)) > iterator.due_by)
 		return UINT32_MAX;
-	return search(root, iterator.next, iterator.limit);
+	return search(root, iterator.next, iterator.due_by);
 }
 
 /* ---- The earliest two deadlines ---- */
 
 /*
- * A time before @floor, the nodes' above, is a producer's that is still on its way up. It is left
- * to that producer, since a runner that saw it here and not in a search would spin.
+ * @not_before is the time of the nodes above. If the shard's is earlier, a producer is still on its
+ * way up the tree, and will wake a runner itself. A runner that took that time for due would spin,
+ * as its search of the tree would not find the shard.
  */
-static int64_t rank_shard(struct shard *shard, int64_t floor, struct ranking *ranking)
+static int64_t note_shard(struct shard *shard, int64_t not_before, struct earliest_two *found)
 {
-	int64_t earliest = time_max(shard_earliest(shard), floor);
-	int64_t refill_at = time_max(atomic_load(&shard->refill_at), floor);
+	int64_t earliest = time_max(shard_earliest(shard), not_before);
+	int64_t refill_at = time_max(atomic_load(&shard->refill_at), not_before);
 
-	if (ranking->skips_missed && shard_was_missed(shard))
+	if (found->skips_missed && shard_was_missed(shard))
 		return time_min(earliest, refill_at);
-	if (earliest < ranking->first) {
-		ranking->second = ranking->first;
-		ranking->first = earliest;
-		ranking->earliest = shard;
+	if (earliest < found->first) {
+		found->second = found->first;
+		found->first = earliest;
+		found->earliest = shard;
 	} else {
-		ranking->second = time_min(ranking->second, earliest);
+		found->second = time_min(found->second, earliest);
 	}
-	if (refill_at < ranking->refill_at) {
-		ranking->refill_at = refill_at;
-		ranking->to_refill = shard;
+	if (refill_at < found->refill_at) {
+		found->refill_at = refill_at;
+		found->to_refill = shard;
 	}
 	return time_min(earliest, refill_at);
 }
 
-static int64_t rank_shards(struct position position, int64_t floor, struct ranking *ranking)
+static int64_t note_shards(struct position position, int64_t not_before, struct earliest_two *found)
 {
 	int64_t time = CHIME_FOREVER;
 
 	for (uint32_t child = 0; has_child(position, child); child++)
 		time = time_min(time,
-				rank_shard(position.level->shards[first_shard_of(position, child)],
-					   floor, ranking));
+				note_shard(position.level->shards[first_shard_of(position, child)],
+					   not_before, found));
 	return time;
 }
 
@@ -137,69 +139,69 @@ static uint32_t earliest_of(const int64_t *times, uint32_t candidates)
 
 /* Takes the children earliest first, while they can still matter. Returns the time beneath. */
 /* NOLINTNEXTLINE(misc-no-recursion): EVENT_ROWS deep at most */
-static int64_t rank_node(struct position position, int64_t floor, struct ranking *ranking)
+static int64_t note_node(struct position position, int64_t not_before, struct earliest_two *found)
 {
 	int64_t times[EVENT_FAN], time = CHIME_FOREVER;
 	uint32_t count = 0, left, stale = 0;
 
 	if (!position.row)
-		return rank_shards(position, floor, ranking);
+		return note_shards(position, not_before, found);
 	for (; has_child(position, count); count++)
-		times[count] = time_max(child_time(position, count), floor);
+		times[count] = time_max(child_time(position, count), not_before);
 	for (left = (1U << count) - 1; left;) {
 		uint32_t child = earliest_of(times, left);
 		int64_t before = times[child];
 
-		if (before >= ranking->second)
+		if (before >= found->second)
 			break;
 		left ^= 1U << child;
-		times[child] = rank_node(child_of(position, child), before, ranking);
+		times[child] = note_node(child_of(position, child), before, found);
 		stale |= (uint32_t)(times[child] > before) << child;
 	}
-	/*
-	 * Raising the path to the earliest deadline would be wasted, as that timer is claimed next.
-	 */
+	/* Do not raise the path to the earliest deadline, as that timer is claimed next. */
 	for (uint32_t child = 0; child < count; child++) {
-		if (stale & 1U << child && (times[child] > ranking->first || !ranking->earliest))
+		if (stale & 1U << child && (times[child] > found->first || !found->earliest))
 			raise_node(child_of(position, child));
 		time = time_min(time, times[child]);
 	}
 	return time;
 }
 
-void level_rank(struct store *store, struct level *level, struct ranking *ranking)
+void level_find_earliest(struct store *store, struct level *level, struct earliest_two *found)
 {
 	struct position root = root_of(level, KIND_TIMER);
 	int64_t before, after;
 
 	if (likely(store_is_narrow(store))) {
 		for (uint32_t i = 0; i < root.count; i++)
-			rank_shard(level->shards[i], 0, ranking);
+			note_shard(level->shards[i], 0, found);
 		return;
 	}
 	before = event_node_time(node_at(root));
-	if (before >= ranking->second)
+	if (before >= found->second)
 		return;
-	after = rank_node(root, before, ranking);
-	if (after > before && (after > ranking->first || !ranking->earliest))
+	after = note_node(root, before, found);
+	if (after > before && (after > found->first || !found->earliest))
 		raise_node(root);
 }
 
-ALWAYS_INLINE bool any_shard(struct store *store, enum kind kind, int64_t limit,
+/* ---- Scanning every level ---- */
+
+ALWAYS_INLINE bool any_shard(struct store *store, enum kind kind, int64_t due_by,
 			     bool (*visit)(struct shard *shard, void *arg), void *arg)
 {
 	uint32_t count = atomic_load(&store->count);
 
 	if (likely(count <= NARROW_SHARDS)) {
 		for (uint32_t i = 0; i < count; i++)
-			if (shard_next_event(store->shards[i], kind) <= limit &&
+			if (shard_next_event(store->shards[i], kind) <= due_by &&
 			    visit(store->shards[i], arg))
 				return true;
 		return false;
 	}
 	for (uint32_t levels = atomic_load(&store->in_use); levels; levels &= levels - 1) {
 		struct level_iterator shards =
-			level_iterate(store, lowest_bit(levels), kind, limit, 0);
+			level_iterate(store, lowest_bit(levels), kind, due_by, 0);
 		struct shard *shard;
 
 		while ((shard = level_next(&shards)))
@@ -209,10 +211,10 @@ ALWAYS_INLINE bool any_shard(struct store *store, enum kind kind, int64_t limit,
 	return false;
 }
 
-bool scan_any(struct store *store, enum kind kind, int64_t limit,
+bool scan_any(struct store *store, enum kind kind, int64_t due_by,
 	      bool (*visit)(struct shard *shard, void *arg), void *arg)
 {
-	return any_shard(store, kind, limit, visit, arg);
+	return any_shard(store, kind, due_by, visit, arg);
 }
 
 static bool is_another(struct shard *shard, void *own)
@@ -220,9 +222,9 @@ static bool is_another(struct shard *shard, void *own)
 	return shard != own;
 }
 
-bool scan_any_other(struct store *store, enum kind kind, int64_t limit, struct shard *own)
+bool scan_any_other(struct store *store, enum kind kind, int64_t due_by, struct shard *own)
 {
-	return any_shard(store, kind, limit, is_another, own);
+	return any_shard(store, kind, due_by, is_another, own);
 }
 
 static bool has_pending(struct shard *shard, void *kind)
@@ -246,23 +248,23 @@ static bool is_in_scope(struct shard *shard, void *scope)
 
 struct next_event scan_next_event(struct store *store, enum scan_scope scope)
 {
-	struct ranking ranking = { scope == SCAN_UNMISSED, CHIME_FOREVER, CHIME_FOREVER,
-				   .refill_at = CHIME_FOREVER };
+	struct earliest_two found = { scope == SCAN_UNMISSED, CHIME_FOREVER, CHIME_FOREVER,
+				      .refill_at = CHIME_FOREVER };
 	uint64_t begun = deferred_begin_look(&store->deferred);
 	struct next_event next;
 
 	for (uint32_t levels = atomic_load(&store->in_use); levels; levels &= levels - 1)
-		level_rank(store, &store->levels[lowest_bit(levels)], &ranking);
+		level_find_earliest(store, &store->levels[lowest_bit(levels)], &found);
 	next = (struct next_event){
 		.queued = store_has_completions(store) ||
 			  scan_any(store, KIND_QUEUED, 0, is_in_scope, &scope),
-		.first = deferred_was_missed(&store->deferred, begun) ? 0 : ranking.first,
-		.second = ranking.second,
-		.earliest = ranking.earliest,
+		.first = deferred_was_missed(&store->deferred, begun) ? 0 : found.first,
+		.second = found.second,
+		.earliest = found.earliest,
 	};
 	if (next.earliest)
 		next.second = time_min(next.second, atomic_load(&next.earliest->second));
-	next.wake_at = time_min(next.first, ranking.refill_at);
+	next.wake_at = time_min(next.first, found.refill_at);
 	if (next.wake_at < next.first)
 		next.second = next.first;
 	return next;
@@ -273,11 +275,11 @@ int64_t scan_next_deadline_after(struct store *store, int64_t now)
 	int64_t next = CHIME_FOREVER;
 
 	for (uint32_t levels = atomic_load(&store->in_use); levels; levels &= levels - 1) {
-		struct ranking ranking = { true, next, next, .refill_at = CHIME_FOREVER };
+		struct earliest_two found = { true, next, next, .refill_at = CHIME_FOREVER };
 
-		level_rank(store, &store->levels[lowest_bit(levels)], &ranking);
-		if (ranking.first > now)
-			next = ranking.first;
+		level_find_earliest(store, &store->levels[lowest_bit(levels)], &found);
+		if (found.first > now)
+			next = found.first;
 	}
 	return next;
 }

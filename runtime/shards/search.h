@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Searching the shards of one priority through its event trees. A search raises the nodes that it
- * went into for nothing, so the next one does not.
+ * Finding work: which shards need a runner, and which one it goes to next. All of this reads what
+ * the shards publish, and takes no shard's lock. With many shards it goes through the event trees,
+ * and raises the nodes under which it found nothing, so that the next search skips them.
  */
 #ifndef CHIME_SHARDS_SEARCH_H
 #define CHIME_SHARDS_SEARCH_H
@@ -10,7 +11,9 @@
 
 #pragma GCC visibility push(hidden)
 
-/* So few shards are read as quickly as the nodes above them, which are then left alone. */
+/* ---- Going over one level's shards ---- */
+
+/* Up to this many shards are quicker to read than the trees, which are then not searched. */
 #define NARROW_SHARDS EVENT_FAN
 
 static inline bool store_is_narrow(struct store *store)
@@ -18,21 +21,21 @@ static inline bool store_is_narrow(struct store *store)
 	return atomic_load(&store->count) <= NARROW_SHARDS;
 }
 
-/* Goes over the shards that need a runner by .limit, once round from .start. */
+/* Goes over the shards that need a runner by .due_by, once round from .start. */
 struct level_iterator {
 	struct store *store;
 	struct level *level;
 	enum kind kind;
-	int64_t limit;
+	int64_t due_by;
 	uint32_t start;
 	uint32_t next; /* begins as .start, and is left just after each shard that is returned */
 	bool has_wrapped;
 };
 
-static inline struct level_iterator level_iterate(struct store *store, uint32_t rank,
-						  enum kind kind, int64_t limit, uint32_t start)
+static inline struct level_iterator level_iterate(struct store *store, uint32_t level,
+						  enum kind kind, int64_t due_by, uint32_t start)
 {
-	return (struct level_iterator){ store, &store->levels[rank], kind, limit, start, start,
+	return (struct level_iterator){ store, &store->levels[level], kind, due_by, start, start,
 					false };
 }
 
@@ -46,7 +49,7 @@ ALWAYS_INLINE uint32_t level_search(const struct level_iterator *iterator, uint3
 	if (unlikely(!store_is_narrow(iterator->store)))
 		return at < end ? level_search_tree(*iterator) : at;
 	while (at < end &&
-	       shard_next_event(iterator->level->shards[at], iterator->kind) > iterator->limit)
+	       shard_next_event(iterator->level->shards[at], iterator->kind) > iterator->due_by)
 		at++;
 	return at;
 }
@@ -70,24 +73,28 @@ ALWAYS_INLINE struct shard *level_next(struct level_iterator *iterator)
 	}
 }
 
-/* The earliest two deadlines so far. Later ones than these begin as are not looked for. */
-struct ranking {
-	bool skips_missed; /* shards whose holders have been asked to offer them again */
+/*
+ * The earliest two deadlines found so far. The caller starts .first, .second and .refill_at just
+ * past the latest time of interest, and times from there on are ignored.
+ */
+struct earliest_two {
+	bool skips_missed; /* see shard_was_missed() */
 	int64_t first, second;
 	struct shard *earliest; /* has .first, unless it is NULL */
-	int64_t refill_at;	/* the earliest, of the shards that could have had either */
+	int64_t refill_at;	/* the earliest refill among the shards that were read */
 	struct shard *to_refill;
 };
 
+/* Whether a runner found the shard locked, and asked the holder to offer its work again. */
 static inline bool shard_was_missed(struct shard *shard)
 {
 	return trylock_peek(&shard->lock) & LOCK_MISSED;
 }
 
-/* Adds the level's timers to @ranking. */
-void level_rank(struct store *store, struct level *level, struct ranking *ranking);
+/* Adds the level's timers to @found. */
+void level_find_earliest(struct store *store, struct level *level, struct earliest_two *found);
 
-/* Reading what the shards publish, to see what to do next. It takes no shard's lock. */
+/* ---- Scanning every level ---- */
 
 struct next_event {
 	bool queued;		/* some task is queued, or a .done has been handed over */
@@ -103,7 +110,7 @@ struct next_event {
 
 enum scan_scope {
 	SCAN_ALL,
-	SCAN_UNMISSED, /* leaves out the shards whose holders have been asked to offer them again */
+	SCAN_UNMISSED, /* see shard_was_missed() */
 };
 
 struct next_event scan_next_event(struct store *store, enum scan_scope scope);
@@ -111,16 +118,16 @@ struct next_event scan_next_event(struct store *store, enum scan_scope scope);
 /* For a runner that has to wait for a shard: the next deadline at a level with none due by @now. */
 int64_t scan_next_deadline_after(struct store *store, int64_t now);
 
-/* No level from @rank up needs a runner for this @kind of task before this time. */
-ALWAYS_INLINE int64_t scan_bound(struct store *store, uint32_t rank, enum kind kind)
+/* No level from @level up needs a runner for this @kind of task before this time. */
+ALWAYS_INLINE int64_t scan_bound(struct store *store, uint32_t level, enum kind kind)
 {
-	uint32_t levels = atomic_load(&store->in_use) >> rank << rank;
+	uint32_t levels = atomic_load(&store->in_use) >> level << level;
 	uint32_t count = atomic_load(&store->count);
 	int64_t bound = CHIME_FOREVER;
 
 	if (likely(count <= NARROW_SHARDS)) {
 		for (uint32_t i = 0; levels && i < count; i++)
-			if (!rank || rank_of(store->shards[i]->priority) >= rank)
+			if (!level || rank_of(store->shards[i]->priority) >= level)
 				bound = time_min(bound, shard_next_event(store->shards[i], kind));
 		return bound;
 	}
@@ -130,19 +137,19 @@ ALWAYS_INLINE int64_t scan_bound(struct store *store, uint32_t rank, enum kind k
 	return bound;
 }
 
-/* Calls @visit for each shard that needs a runner by @limit, until it returns true. */
-bool scan_any(struct store *store, enum kind kind, int64_t limit,
+/* Calls @visit for each shard that needs a runner by @due_by, until it returns true. */
+bool scan_any(struct store *store, enum kind kind, int64_t due_by,
 	      bool (*visit)(struct shard *shard, void *arg), void *arg);
 
-/* Whether a shard other than @own needs a runner by @limit. */
-bool scan_any_other(struct store *store, enum kind kind, int64_t limit, struct shard *own);
+/* Whether a shard other than @own needs a runner by @due_by. */
+bool scan_any_other(struct store *store, enum kind kind, int64_t due_by, struct shard *own);
 
-/* By the counts, since a bound may be that of a cancelled task. Parked timers may be left out. */
+/* Goes by the counts, as a bound may be stale. Timers due at CHIME_FOREVER may be left out. */
 bool scan_has_pending(struct store *store, enum kind kind);
 
-/* Which shard a runner goes to next, and for what. */
+/* ---- Choosing (choose.c) ---- */
 
-/* Whose turn it is at each level. Hints, so threads that share them need not agree. */
+/* Where the round robin stands at each level. Hints, so threads that share them may race. */
 struct round_robin {
 	_Atomic uint32_t start[LEVELS][KINDS]; /* the first shard to ask */
 	_Atomic bool task_next;		       /* rather than a .done from another pool */
@@ -164,7 +171,7 @@ struct choice {
 };
 
 struct chooser {
-	int64_t now;	  /* TIME_NONE to look for queued tasks only */
+	int64_t now;	  /* TIME_NONE to ask for queued tasks only */
 	int64_t arrivals; /* in a FIFO pool, only queued tasks that are numbered below this count */
 	bool keeps_order; /* this is the only runner, or may be */
 	bool queue_first; /* as in struct claim */
@@ -176,7 +183,7 @@ struct chooser {
 /* The highest priority that has something due, or a refill. */
 struct choice choose_work(struct store *store, const struct chooser *chooser);
 
-/* Follows a run that had a rival, and took @time. So the two kinds share a runner's time. */
+/* Charges the @time of a run that had a rival to its kind, so that the two kinds share a runner. */
 void choose_charge(struct round_robin *round_robin, const struct choice *choice, int64_t time);
 
 #pragma GCC visibility pop

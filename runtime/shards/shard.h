@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The counts of a shard that decisions rest on. tests/model/counts.pml is the model.
+ * A shard holds the tasks of one priority from one thread, its owner. If there are more threads
+ * than shards, non-owners schedule into it too. Any thread adds, cancels or resets a task without
+ * the lock. The lock is for taking tasks out of the timers' heap (timers.h) and the queue
+ * (queue.h). Runners choose a shard by what it publishes, which may promise work too early but
+ * never too late.
  *
- * A task is counted in before any thread can see it, and out once it has ended. Either is followed
- * by a look at the pool's mode, and whoever changes the mode then reads the counts. In the same way
- * it is added before it is pending and removed afterwards, so that neither difference is too low.
- * A member that waits for its turn is still pending.
+ * [lock]: the holder of the shard's lock. [owner]: the thread whose number is .owner.
  */
 #ifndef CHIME_SHARDS_SHARD_H
 #define CHIME_SHARDS_SHARD_H
@@ -15,8 +16,6 @@
 #include "shards/heap.h"
 #include "shards/slab.h"
 #include "shards/stats.h"
-#include "slots/state.h"
-#include "sys/base.h"
 #include "sys/thread.h"
 
 #pragma GCC visibility push(hidden)
@@ -27,12 +26,22 @@ enum kind {
 	KINDS
 };
 
+/* ---- Counts ---- */
+
 /* A count that the shard's owner adds to without a locked instruction. */
 struct split_count {
 	_Atomic uint64_t by_owner;  /* [any] reads; [owner] writes */
 	_Atomic uint64_t by_others; /* [any] */
 };
 
+/*
+ * The counts that decisions rest on. tests/model/counts.pml is the model.
+ *
+ * A task is counted in before any thread can see it, and out once it has ended. The thread then
+ * reads the pool's mode, while whoever changes the mode then reads the counts, so one sees the
+ * other. Likewise a task is added before it is pending and removed afterwards, so neither
+ * difference is ever too low. A member that waits for its turn is still pending.
+ */
 struct counts {
 	alignas(CACHE_LINE) _Atomic uint64_t in; /* [any] */
 	struct split_count added[KINDS];
@@ -41,8 +50,7 @@ struct counts {
 
 	alignas(CACHE_LINE) _Atomic uint64_t out; /* [any] */
 	_Atomic uint64_t claimed[KINDS];	  /* [any] reads; [lock] writes; not in .removed */
-	_Atomic uint64_t
-		overdue; /* [any] timers that are due, and have had to wait for their turn */
+	_Atomic uint64_t overdue; /* [any] due timers that have had to wait for a turn */
 };
 
 static inline uint64_t split_count_read(struct split_count *count)
@@ -90,26 +98,17 @@ static inline bool counts_match(struct counts *counts)
 	return out == atomic_load(&counts->in);
 }
 
-/*
- * A shard holds the tasks of one priority from one thread, its owner, and from guests when there
- * are more threads than shards.
- *
- *   shards/timers.h  far timers under a tree of bounds, and near ones in a heap
- *   shards/queue.h   queued tasks
- *   shards/queue.h   requests to take a task out of the heap or the queue
- *
- * [lock]: the holder of the shard's lock. [owner]: the thread whose number is .owner.
- */
+/* ---- The shard ---- */
 
 #define NO_OWNER UINT32_MAX
 
-/* [lock] See shards/timers.h. */
+/* [lock] See timers.h, and for refills far.c. */
 struct timers {
 	int64_t far;	  /* with the shard's .incoming, a bound on every far timer */
-	int64_t window;	  /* how far the next refill looks */
-	int64_t scanned;  /* the horizon of the last, if that promoted all within it */
+	int64_t window;	  /* how far the next refill's horizon is beyond .far */
+	int64_t scanned;  /* the last refill's horizon, if it promoted all up to there */
 	int64_t verified; /* a value of .far that was found to be a real timer's */
-	bool unfinished;  /* the last left timers within its horizon */
+	bool unfinished;  /* the last refill left timers within its horizon */
 	struct bounds bounds;
 	struct heap heap;
 };
@@ -123,10 +122,10 @@ struct queue {
 enum has_queued {
 	QUEUED_NO,
 	QUEUED_YES,
-	QUEUED_MAYBE, /* the holder is looking again; as good as a yes to readers */
+	QUEUED_MAYBE, /* the holder is rechecking; as good as a yes to readers */
 };
 
-/* A group of fields for each kind of writer, and no two groups in one cache line. */
+/* Fields with different kinds of writer are in different cache lines. */
 struct shard {
 	struct slot_cache cache;
 
@@ -146,14 +145,12 @@ struct shard {
 	struct queue queue;
 	_Atomic int64_t oldest; /* [any] reads; [lock] writes. The arrival of the last head seen. */
 	_Atomic int64_t settled;   /* [any] reads; [lock] writes. See shard_earliest(). */
-	_Atomic int64_t second;	   /* likewise; a guess at the deadline after that */
+	_Atomic int64_t second;	   /* likewise; a guess at the second earliest deadline */
 	_Atomic int64_t refill_at; /* [any] lowers; [lock] writes; a hint */
 	struct timers timers;
 	struct histogram lateness; /* [lock] writes */
 
-	/*
-	 * [any] raises. For chime_run(): the last sequence number of a timer that is not too new.
-	 */
+	/* [any] raises. Timers with later sequence numbers are newer than a chime_run() call. */
 	_Atomic uint64_t cutoff;
 
 	struct counts counts;
@@ -176,13 +173,13 @@ static inline struct stats *shard_stats(struct shard *shard, bool as_owner)
 	return as_owner ? &shard->owner_stats : &shard->shared_stats;
 }
 
-/* No timer of the shard is due before this. Two words, as in shards/event_tree.h. */
+/* No timer of the shard is due before this. Two words, as in event_tree.h. */
 static inline int64_t shard_earliest(struct shard *shard)
 {
 	return earliest_read(&shard->incoming, &shard->settled);
 }
 
-/* From when the shard needs a runner, for this @kind of task. */
+/* The time from which the shard needs a runner for this @kind of task. */
 static inline int64_t shard_next_event(struct shard *shard, enum kind kind)
 {
 	if (kind == KIND_QUEUED)
@@ -196,22 +193,22 @@ static inline bool shard_is_too_new(struct shard *shard, uint64_t cutoff, uint64
 	return sequence_distance(cutoff + 1, sequence) < counts_sequence(&shard->counts) - cutoff;
 }
 
-/* Returns true if a runner was turned away meanwhile: the caller must then wake one. */
+/* Returns true if a runner found the lock held meanwhile: the caller must then wake one. */
 bool shard_unlock(struct shard *shard);
 
 /* For any thread. Revokes the owner's cached slots, and counts them out. Returns how many. */
 uint32_t shard_revoke_cache(struct shard *shard);
 
-/* For the owner. Does that too, and gives the slots back to the slab. */
+/* For the owner. Revokes them likewise, and gives them back to the slab. */
 void shard_flush_cache(struct shard *shard);
 
-/* A runner's request for a task of one shard, and the answer. */
+/* ---- A runner's request for a task of one shard, and the answer ---- */
 
 struct deferred;
 
 struct claim {
 	int64_t now;
-	/* A later deadline, or number of arrival, is not due, or another shard's comes first. */
+	/* Take no later deadline or arrival: it is not due, or another shard's comes first. */
 	int64_t limit;
 	bool keeps_order;
 	/* For chime_run(), which leaves the timers that are newer than the call; otherwise NULL. */

@@ -1,34 +1,35 @@
 /* SPDX-License-Identifier: MIT */
+/* See slab.h. To hold a chunk is to have taken all its slots, so that nobody else can use one. */
 #include "shards/slab.h"
 
 #include <errno.h>
 
 #include "shards/shard.h"
 
-/* What the files of the slab share: the bitmaps of free slots, and a chunk's memory. */
+/* ---- The bitmaps ---- */
 
 #define ALL_FREE UINT64_MAX
 
 /* A word with fewer free slots than this is passed over, which can waste an eighth of them. */
 #define WORTHWHILE_SLOTS 8
 
-static inline struct slab *slab_of(struct chunk *chunk)
+static struct slab *slab_of(struct chunk *chunk)
 {
 	return &atomic_load(&chunk->shard)->slab;
 }
 
-static inline void chunk_set_add(_Atomic uint64_t *set, struct chunk *chunk)
+static void chunk_set_add(_Atomic uint64_t *set, struct chunk *chunk)
 {
 	atomic_fetch_or(&set[chunk->number / 64], BIT(chunk->number % 64));
 }
 
-/* To its present slab, which the caller's may no longer be. Pairs with adopt(). */
-static inline void announce_chunk(struct chunk *chunk)
+/* Tells the slab that has the chunk now, which may not be the caller's. Pairs with adopt(). */
+static void announce_chunk(struct chunk *chunk)
 {
 	chunk_set_add(slab_of(chunk)->free_chunks, chunk);
 }
 
-static inline void announce_words(struct chunk *chunk, uint64_t words)
+static void announce_words(struct chunk *chunk, uint64_t words)
 {
 	racy_point();
 	/* Pairs with take_from_any(): it sees these words, or we set its bit again. */
@@ -36,8 +37,8 @@ static inline void announce_words(struct chunk *chunk, uint64_t words)
 		announce_chunk(chunk);
 }
 
-/* Taking slots back one by one, as fast as the workers free them, would fight over every line. */
-static inline bool is_worth_taking(struct slab *slab, uint64_t free)
+/* Taking each slot as soon as a worker frees it would bounce its cache line between the two. */
+static bool is_worth_taking(struct slab *slab, uint64_t free)
 {
 	if (unlikely(atomic_load(&slab->is_scarce)))
 		return free;
@@ -47,7 +48,7 @@ static inline bool is_worth_taking(struct slab *slab, uint64_t free)
 }
 
 /* Makes the first @count words all free. The caller has all their slots. */
-static inline void free_whole_words(struct chunk *chunk, uint32_t count)
+static void free_whole_words(struct chunk *chunk, uint32_t count)
 {
 	if (!count)
 		return;
@@ -56,19 +57,7 @@ static inline void free_whole_words(struct chunk *chunk, uint32_t count)
 	announce_words(chunk, ALL_FREE >> (CHUNK_WORDS - count));
 }
 
-/* Takes all of a chunk's slots, if all are free, so that nobody starts to use one. */
-bool chunk_hold_if_empty(struct chunk *chunk);
-
-/* For a chunk that is held. Gives its memory back to the system, unless it is badly worn. */
-void chunk_release_pages(struct chunk *chunk);
-
-/* For a caller with some of the chunk's slots, which may be the first since it had no memory. */
-void chunk_bring_in(struct chunk *chunk);
-
-/* [the index's lock] Gives the shard one more chunk: a new one, or one that is empty. */
-int slab_add_chunk(struct shard *shard);
-
-/* A chunk's memory: counting it as it comes into use, and giving it back to the system. */
+/* ---- A chunk's memory ---- */
 
 #define SLOT_BYTES offsetof(struct chunk, inbox_next)
 
@@ -104,15 +93,18 @@ bool slab_add_nodes(struct chunk *chunk)
 	return true;
 }
 
-/* A shard that has outgrown one chunk will fill the next, and one call beats 37 faults. */
-void chunk_bring_in(struct chunk *chunk)
+/*
+ * For a caller that has taken some of the chunk's slots. A shard that has outgrown one chunk will
+ * fill the next, so its pages are brought in by one call rather than 37 faults.
+ */
+static void chunk_bring_in(struct chunk *chunk)
 {
 	if (!(atomic_load(&chunk->parts) & PART_SLOTS) && slab_count_part(chunk, PART_SLOTS) &&
 	    atomic_fetch_add(&slab_of(chunk)->resident, 1))
 		pages_populate(chunk, offsetof(struct chunk, heap_index));
 }
 
-bool chunk_hold_if_empty(struct chunk *chunk)
+static bool chunk_hold_if_empty(struct chunk *chunk)
 {
 	uint32_t held = 0;
 	uint64_t expected = ALL_FREE;
@@ -139,10 +131,11 @@ static uint32_t highest_generation(struct chunk *chunk)
 }
 
 /*
- * Zeroed slots all go on from the highest generation among them, which wastes the others' unused
- * ones. So a chunk that is half worn keeps its memory instead.
+ * Gives back the pages of a chunk that is held. Its slots then all go on from the highest
+ * generation among them, which wastes the others' unused ones. So a chunk keeps its pages once half
+ * of a slot's generations are used.
  */
-void chunk_release_pages(struct chunk *chunk)
+static void chunk_release_pages(struct chunk *chunk)
 {
 	uint32_t highest;
 
@@ -160,7 +153,7 @@ void chunk_release_pages(struct chunk *chunk)
 	atomic_fetch_sub(&slab_of(chunk)->bytes, bytes_of(atomic_exchange(&chunk->parts, 0)));
 }
 
-/* Giving slots back to a slab, and noticing the chunks that they leave empty. */
+/* ---- Freeing slots, and noticing the chunks that they leave empty ---- */
 
 /* A chunk with no more slots in use than this is about to become empty. */
 #define FEW_SLOTS 256
@@ -204,7 +197,7 @@ static void check_for_empty(struct shard *shard, struct chunk *chunk)
 		atomic_store(&chunk->is_sparse, true);
 }
 
-/* Not for a few chunks, which are not worth a wake-up. */
+/* Returns false for a small slab, whose pages are not worth a later wake-up. */
 static bool put_off_trim(struct slab *slab)
 {
 	if (atomic_load(&slab->resident) <= 3)
@@ -214,24 +207,24 @@ static bool put_off_trim(struct slab *slab)
 	return true;
 }
 
-void slab_free_batch(struct slot_batch *batch)
+void slab_free_batch(struct slot_batch *mask)
 {
 	struct chunk *chunk;
 	struct shard *shard;
 	uint64_t free;
 	uint32_t word;
 
-	if (!batch->bits)
+	if (!mask->bits)
 		return;
-	chunk = chunk_of(batch->base);
-	shard = shard_of(batch->base);
-	word = slot_offset(batch->base) / 64;
+	chunk = chunk_of(mask->base);
+	shard = shard_of(mask->base);
+	word = slot_offset(mask->base) / 64;
 	/* Pairs with take_from_chunk(). The bits are clear, so adding them sets them. */
-	free = atomic_fetch_add(&chunk->free[word], batch->bits) | batch->bits;
-	batch->bits = 0;
+	free = atomic_fetch_add(&chunk->free[word], mask->bits) | mask->bits;
+	mask->bits = 0;
 	if (!(atomic_load(&chunk->free_words) & BIT(word)) && is_worth_taking(&shard->slab, free))
 		announce_words(chunk, BIT(word));
-	if (free == ALL_FREE && !(batch->keeps_memory && put_off_trim(&shard->slab)))
+	if (free == ALL_FREE && !(mask->keeps_memory && put_off_trim(&shard->slab)))
 		check_for_empty(shard, chunk);
 }
 
@@ -251,14 +244,14 @@ void slab_trim(struct shard *shard)
 	}
 }
 
-/* Finding a slab one more chunk, under the index's lock. tests/model/chunk.pml is the model. */
+/* ---- Finding a slab one more chunk, under the index's lock ---- */
 
-/* The caller has all the chunk's slots. */
-static void adopt(struct shard *shard, struct bound_group *group, struct chunk *chunk)
+/* For a chunk that is held. */
+static void adopt(struct shard *shard, struct bundle *bundle, struct chunk *chunk)
 {
 	shard->slab.chunks++;
 	atomic_store(&shard->slab.is_scarce, false);
-	bounds_link(group, chunk);
+	bounds_link(bundle, chunk);
 	atomic_store(&chunk->shard, shard);
 	free_whole_words(chunk, CHUNK_WORDS);
 	/* Pairs with announce_chunk(), which may have told only the slab that it came from. */
@@ -266,9 +259,8 @@ static void adopt(struct shard *shard, struct bound_group *group, struct chunk *
 }
 
 /*
- * Takes a chunk that is held out of its shard. A pass over that shard's bounds may be in it, and
- * would clear leaves that were the next shard's. So it leaves only once the lock has been seen
- * free.
+ * Takes a chunk that is held out of its shard. A pass over that shard's bounds may still be in the
+ * chunk, and would clear the next shard's leaves. So the lock must be seen free after the unlink.
  */
 static bool detach(struct chunk *chunk, bool may_wait)
 {
@@ -280,7 +272,7 @@ static bool detach(struct chunk *chunk, bool may_wait)
 	if (may_wait) {
 		trylock_await_release(&shard->lock);
 	} else if (trylock_peek(&shard->lock)) {
-		bounds_link(atomic_load(&chunk->group), chunk);
+		bounds_link(atomic_load(&chunk->bundle), chunk);
 		return false;
 	}
 	shard->slab.chunks--;
@@ -296,7 +288,7 @@ enum takeover {
 /* As a @last_resort it also takes a chunk that has kept its memory, and waits for its shard. */
 static enum takeover take_over(struct shard *shard, struct chunk *chunk, bool last_resort)
 {
-	struct bound_group *group;
+	struct bundle *bundle;
 	enum takeover result;
 
 	if (!chunk_hold_if_empty(chunk))
@@ -304,9 +296,9 @@ static enum takeover take_over(struct shard *shard, struct chunk *chunk, bool la
 	if (last_resort)
 		chunk_release_pages(chunk);
 	result = atomic_load(&chunk->parts) ? IN_USE : LATER;
-	if (result == LATER && (group = bounds_group_for(&shard->timers.bounds, chunk->number)) &&
+	if (result == LATER && (bundle = bounds_bundle_for(&shard->timers.bounds, chunk->number)) &&
 	    detach(chunk, last_resort)) {
-		adopt(shard, group, chunk);
+		adopt(shard, bundle, chunk);
 		return TAKEN;
 	}
 	free_whole_words(chunk, CHUNK_WORDS);
@@ -337,20 +329,21 @@ static bool take_over_one_of(struct shard *shard, _Atomic uint64_t *set, bool la
 static int map_new(struct shard *shard)
 {
 	uint32_t number = atomic_load(&shard->index->count);
-	struct bound_group *group;
+	struct bundle *bundle;
 	struct chunk *chunk;
 	int err;
 
 	if (number == CHUNKS_MAX)
 		return -EAGAIN;
-	group = bounds_group_for(&shard->timers.bounds, number);
-	err = group ? index_add_chunk(shard->index, &chunk) : -ENOMEM;
+	bundle = bounds_bundle_for(&shard->timers.bounds, number);
+	err = bundle ? index_add_chunk(shard->index, &chunk) : -ENOMEM;
 	if (!err)
-		adopt(shard, group, chunk);
+		adopt(shard, bundle, chunk);
 	return err;
 }
 
-int slab_add_chunk(struct shard *shard)
+/* Gives the shard a chunk that is empty, or a new one. */
+static int slab_add_chunk(struct shard *shard)
 {
 	struct index *index = shard->index;
 	int err = shard->slab.chunks < CHUNKS_MAX ? 0 : -EAGAIN;
@@ -366,13 +359,13 @@ int slab_add_chunk(struct shard *shard)
 	return err;
 }
 
-/* Taking slots from a slab. */
+/* ---- Taking slots ---- */
 
 /* One bit for each cache line of slots, and of their 4-byte fields. */
 #define EVERY_2ND (ALL_FREE / 3)
 #define EVERY_16TH (ALL_FREE / 0xffff)
 
-/* In this file, @all asks for all of a word's free slots, and not just for one. */
+/* From here on, @all asks for all of a word's free slots, and not just for one. */
 static uint64_t take_from_word(_Atomic uint64_t *word, bool all)
 {
 	uint64_t seen = atomic_load(word);
@@ -383,7 +376,7 @@ static uint64_t take_from_word(_Atomic uint64_t *word, bool all)
 }
 
 static bool take_from_chunk(struct shard *shard, struct chunk *chunk, bool all,
-			    struct slot_batch *batch)
+			    struct slot_batch *mask)
 {
 	uint64_t words;
 
@@ -391,16 +384,16 @@ static bool take_from_chunk(struct shard *shard, struct chunk *chunk, bool all,
 		uint32_t word = lowest_bit(words);
 
 		racy_point();
-		batch->base = &chunk->slots[word * 64];
-		batch->bits = !all || is_worth_taking(&shard->slab, atomic_load(&chunk->free[word]))
-				      ? take_from_word(&chunk->free[word], all)
-				      : 0;
+		mask->base = &chunk->slots[word * 64];
+		mask->bits = !all || is_worth_taking(&shard->slab, atomic_load(&chunk->free[word]))
+				     ? take_from_word(&chunk->free[word], all)
+				     : 0;
 		/* Only now that we have some of its slots can the chunk not move. */
-		if (batch->bits && atomic_load(&chunk->shard) != shard) {
-			slab_free_batch(batch);
+		if (mask->bits && atomic_load(&chunk->shard) != shard) {
+			slab_free_batch(mask);
 			return false;
 		}
-		if (batch->bits) {
+		if (mask->bits) {
 			raise_to(&chunk->branches_used,
 				 word * 64 / (LEAF_SLOTS * BRANCH_LEAVES) + 1);
 			chunk_bring_in(chunk);
@@ -415,7 +408,7 @@ static bool take_from_chunk(struct shard *shard, struct chunk *chunk, bool all,
 	return false;
 }
 
-static bool take_from_any(struct shard *shard, bool all, struct slot_batch *batch)
+static bool take_from_any(struct shard *shard, bool all, struct slot_batch *mask)
 {
 	uint32_t count = atomic_load(&shard->index->count);
 	struct slab *slab = &shard->slab;
@@ -427,7 +420,7 @@ static bool take_from_any(struct shard *shard, bool all, struct slot_batch *batc
 			struct chunk *chunk =
 				index_chunk(shard->index, i * 64 + lowest_bit(chunks));
 
-			if (take_from_chunk(shard, chunk, all, batch)) {
+			if (take_from_chunk(shard, chunk, all, mask)) {
 				atomic_store(&slab->current, chunk);
 				atomic_store(&chunk->is_sparse, false);
 				return true;
@@ -445,45 +438,45 @@ static bool take_from_any(struct shard *shard, bool all, struct slot_batch *batc
 /* With no more memory to be had, every slot counts. Pairs with is_worth_taking(). */
 static void announce_every_word(struct shard *shard)
 {
-	struct bound_group *group = atomic_load(&shard->timers.bounds.groups);
+	struct bundle *bundle = atomic_load(&shard->timers.bounds.bundles);
 
 	atomic_store(&shard->slab.is_scarce, true);
-	for (; group; group = group->next)
-		for (uint64_t bits = atomic_load(&group->members); bits; bits &= bits - 1)
-			announce_words(group->chunks[lowest_bit(bits)], ALL_FREE);
+	for (; bundle; bundle = bundle->next)
+		for (uint64_t bits = atomic_load(&bundle->linked); bits; bits &= bits - 1)
+			announce_words(bundle->chunks[lowest_bit(bits)], ALL_FREE);
 }
 
-static int take(struct shard *shard, bool all, struct slot_batch *batch)
+static int take(struct shard *shard, bool all, struct slot_batch *mask)
 {
 	struct chunk *current = atomic_load(&shard->slab.current);
 	int err = 0;
 
-	if ((current && take_from_chunk(shard, current, all, batch)) ||
-	    take_from_any(shard, all, batch))
+	if ((current && take_from_chunk(shard, current, all, mask)) ||
+	    take_from_any(shard, all, mask))
 		return 0;
 	pthread_mutex_lock(&shard->index->lock);
-	while (!err && !take_from_any(shard, all, batch))
+	while (!err && !take_from_any(shard, all, mask))
 		err = slab_add_chunk(shard);
 	if (err && !atomic_load(&shard->slab.is_scarce)) {
 		announce_every_word(shard);
-		err = take_from_any(shard, all, batch) ? 0 : err;
+		err = take_from_any(shard, all, mask) ? 0 : err;
 	}
 	pthread_mutex_unlock(&shard->index->lock);
 	return err;
 }
 
 /* The workers had these lines last. Fetched together, they cost one wait rather than one each. */
-static void prefetch_batch(const struct slot_batch *batch)
+static void prefetch_slots(const struct slot_batch *mask)
 {
-	uint64_t any = batch->bits | batch->bits >> 1;
-	bool queues = atomic_load(&chunk_of(batch->base)->parts) & PART_QUEUE;
+	uint64_t any = mask->bits | mask->bits >> 1;
+	bool queues = atomic_load(&chunk_of(mask->base)->parts) & PART_QUEUE;
 
 	for (uint64_t bits = any & EVERY_2ND; bits; bits &= bits - 1)
-		__builtin_prefetch(batch->base + lowest_bit(bits), 1);
+		__builtin_prefetch(mask->base + lowest_bit(bits), 1);
 	for (uint32_t span = 2; span < 16; span *= 2)
 		any |= any >> span;
 	for (uint64_t bits = any & EVERY_16TH; bits; bits &= bits - 1) {
-		struct slot *slot = batch->base + lowest_bit(bits);
+		struct slot *slot = mask->base + lowest_bit(bits);
 
 		__builtin_prefetch(&slot_field(slot, sequence), 1);
 		if (queues)
@@ -496,16 +489,16 @@ int slab_refill(struct shard *shard)
 	int err = take(shard, true, &shard->slab.batch);
 
 	if (!err)
-		prefetch_batch(&shard->slab.batch);
+		prefetch_slots(&shard->slab.batch);
 	return err;
 }
 
 int slab_alloc_as_guest(struct shard *shard, struct slot **slot)
 {
-	struct slot_batch batch = { 0 };
-	int err = take(shard, false, &batch);
+	struct slot_batch mask = { 0 };
+	int err = take(shard, false, &mask);
 
 	if (!err)
-		*slot = batch.base + lowest_bit(batch.bits);
+		*slot = mask.base + lowest_bit(mask.bits);
 	return err;
 }

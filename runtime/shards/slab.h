@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A shard's free slots, as a tree of bitmaps: which chunks have any, which words of a chunk, and
- * which slots of a word. Whoever makes a level worth a look sets the bit above it. Whoever finds a
- * level empty clears the bit above it and then looks again. The lowest chunks are used first, so
- * that after a burst the others drain and their memory can go back. An empty chunk goes to
- * whichever shard next needs one, so that the pool's room is never stuck where it was first used.
+ * A shard's free slots, as three rows of bitmaps: which chunks have any, which words of a chunk,
+ * and which slots of a word. Whoever frees slots then sets the bits above them. Whoever finds a
+ * word empty clears the bit above it, and then rechecks the word. So no free slot stays hidden.
+ *
+ * The lowest chunks are used first, so that after a burst the others drain and their memory can go
+ * back. An empty chunk goes to whichever shard next needs one. tests/model/chunk.pml models that.
  *
  * [slab]: any thread, through the functions here.
  */
@@ -12,7 +13,6 @@
 #define CHIME_SHARDS_SLAB_H
 
 #include "slots/index.h"
-#include "slots/state.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -20,8 +20,7 @@
 struct slot_batch {
 	struct slot *base;
 	uint64_t bits;
-	bool keeps_memory; /* when it is freed: until slab_trim(), as a backlog tends to come again
-			    */
+	bool keeps_memory; /* freeing them leaves the pages until slab_trim() */
 };
 
 struct slab {
@@ -37,11 +36,13 @@ struct slab {
 	_Atomic uint64_t free_chunks[CHUNKS_MAX / 64]; /* [slab] */
 };
 
+/* ---- Taking and freeing slots ---- */
+
 /* These return -ENOMEM, or -EAGAIN when the pool has all the slots that it can. */
 int slab_refill(struct shard *shard);
 int slab_alloc_as_guest(struct shard *shard, struct slot **slot);
 
-/* For the owner, whose batch is not empty. */
+/* For the owner, while it has slots in hand. */
 static inline struct slot *slab_alloc_as_owner(struct slab *slab)
 {
 	struct slot *slot = slab->batch.base + lowest_bit(slab->batch.bits);
@@ -50,31 +51,33 @@ static inline struct slot *slab_alloc_as_owner(struct slab *slab)
 	return slot;
 }
 
-void slab_free_batch(struct slot_batch *batch);
+void slab_free_batch(struct slot_batch *mask);
 
-/* Adds a slot in the free @state to @batch. If its generations are used up, it retires instead. */
-static inline void slab_free_soon(struct slot_batch *batch, struct slot *slot, uint64_t state)
+/* Adds a slot in the free @state to @mask. If its generations are used up, it retires instead. */
+static inline void slab_free_soon(struct slot_batch *mask, struct slot *slot, uint64_t state)
 {
 	uint32_t bit = slot_offset(slot) % 64;
 
 	if (unlikely(generation_of(state) == GENERATION_MAX))
 		return;
-	if (batch->bits && batch->base != slot - bit)
-		slab_free_batch(batch);
-	batch->base = slot - bit;
-	batch->bits |= BIT(bit);
+	if (mask->bits && mask->base != slot - bit)
+		slab_free_batch(mask);
+	mask->base = slot - bit;
+	mask->bits |= BIT(bit);
 }
 
 static inline void slab_free(struct slot *slot, uint64_t state)
 {
-	struct slot_batch batch = { 0 };
+	struct slot_batch mask = { 0 };
 
-	slab_free_soon(&batch, slot, state);
-	slab_free_batch(&batch);
+	slab_free_soon(&mask, slot, state);
+	slab_free_batch(&mask);
 }
 
-/* Gives back the memory that batches have kept. */
+/* Gives back the pages that .keeps_memory has kept, in case the backlog came again. */
 void slab_trim(struct shard *shard);
+
+/* ---- Counting a chunk's memory as it comes into use ---- */
 
 /* Returns whether the part is new. */
 bool slab_count_part(struct chunk *chunk, enum chunk_part part);
@@ -95,12 +98,13 @@ static inline bool slab_note_nodes(struct slot *slot)
 	       slab_add_nodes(chunk_of(slot));
 }
 
+/* ---- The owner's cache ---- */
+
 /*
  * The last few slots that a shard's owner freed, for its next tasks. A cached slot stays counted in
- * (shards/shard.h), so that a cancel and the arming after it change neither count, and cost one
- * swap each. Whoever needs exact counts revokes the cached slots, and counts them out.
+ * (shard.h), so a cancel and the arming after it change no count, and cost one compare-and-swap
+ * each. Whoever needs exact counts revokes the cached slots, and counts them out.
  */
-
 #define SLOT_CACHE_SIZE 8
 
 struct slot_cache {
@@ -114,13 +118,13 @@ static inline bool slot_cache_has_room(struct slot_cache *cache)
 	return cache->count < SLOT_CACHE_SIZE;
 }
 
-/* Comes before the swap to STAGE_CACHED, so that a revoker that follows the swap finds the slot. */
+/* Call it before the slot becomes STAGE_CACHED, so that a later revoker finds the slot here. */
 static inline void slot_cache_offer(struct slot_cache *cache, struct slot *slot)
 {
 	atomic_store_explicit(&cache->slots[cache->count], slot, memory_order_release);
 }
 
-/* Follows that swap, with no other call on the cache in between. */
+/* Call it after that transition, with no other call on the cache in between. */
 static inline void slot_cache_keep(struct slot_cache *cache)
 {
 	cache->count++;

@@ -1,17 +1,19 @@
 /* SPDX-License-Identifier: MIT */
+/* See store.h and shard.h. */
 #include "shards/store.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "shards/event_tree.h"
 #include "shards/queue.h"
-#include "shards/shard.h"
+#include "shards/timers.h"
 
 #define FIRST_WINDOW CHIME_MS
 
 THREAD_LOCAL struct trylock *trylock_held;
+
+/* ---- One shard ---- */
 
 /* NULL if there is no memory. */
 static struct shard *shard_make(struct index *index, uint32_t owner, int32_t priority)
@@ -54,9 +56,8 @@ bool shard_unlock(struct shard *shard)
 	ASSERT(shard_is_locked(shard));
 	marks = trylock_release(&shard->lock);
 	/*
-	 * Pairs with inbox_try_drain(): it gets the lock, or we see the inbox. Once is enough,
-	 * since a producer that fills it again during this drain is still at work, and will try for
-	 * itself.
+	 * Pairs with inbox_try_drain(): it gets the lock, or we see the long inbox. One drain is
+	 * enough: a producer that fills the inbox again is still at work, and will try for itself.
 	 */
 	if (unlikely(inbox_is_long(shard)) && trylock_try(&shard->lock, 0)) {
 		inbox_drain(shard);
@@ -100,6 +101,8 @@ void shard_flush_cache(struct shard *shard)
 	}
 }
 
+/* ---- The store ---- */
+
 static uint32_t parents_of(uint32_t count)
 {
 	return (count + EVENT_FAN - 1) / EVENT_FAN;
@@ -136,19 +139,20 @@ static void event_tree_init(struct event_tree *tree, struct event_node *nodes, u
 /* Slots in an owner's hands pin their chunk, so only this many shards get one. */
 #define OWNED_SHARDS CHIME_SHARDS_MAX
 
-/* The trees' nodes, and then the tables: the levels' homes, their shards, and the store's. */
+/* The trees' nodes, and then the tables: each level's two, and the store's .shards. */
 static void lay_out(struct store *store, struct event_node *nodes, uint32_t tree_size)
 {
-	_Atomic(struct shard *) *homes = (void *)(nodes + LEVELS * KINDS * tree_size);
+	_Atomic(struct shard *) *by_thread = (void *)(nodes + LEVELS * KINDS * tree_size);
 	uint32_t width = store->width;
-	struct shard **shards = (void *)(homes + LEVELS * width);
+	struct shard **shards = (void *)(by_thread + LEVELS * width);
 
-	memset(homes, 0, LEVELS * width * sizeof(*homes));
+	memset(by_thread, 0, LEVELS * width * sizeof(*by_thread));
 	store->shards = shards + LEVELS * width;
 	for (uint32_t i = 0; i < LEVELS; i++) {
 		struct level *level = &store->levels[i];
 
-		*level = (struct level){ .homes = homes + i * width, .shards = shards + i * width };
+		*level = (struct level){ .by_thread = by_thread + i * width,
+					 .shards = shards + i * width };
 		for (int kind = 0; kind < KINDS; kind++, nodes += tree_size)
 			event_tree_init(&level->trees[kind], nodes, width);
 	}
@@ -185,8 +189,8 @@ void store_destroy(struct store *store)
 	free(store->levels[0].trees[0].rows[0]);
 }
 
-/* Scans find the shard before any thread can schedule into it. */
-static void add_shard(struct store *store, uint32_t home, struct shard *shard)
+/* In this order, so that scans find the shard before any thread can schedule into it. */
+static void add_shard(struct store *store, uint32_t place, struct shard *shard)
 {
 	struct level *level = &store->levels[rank_of(shard->priority)];
 	uint32_t position = atomic_load(&level->count);
@@ -200,22 +204,22 @@ static void add_shard(struct store *store, uint32_t home, struct shard *shard)
 	atomic_fetch_add(&store->count, 1);
 	atomic_fetch_or(&store->in_use, 1U << rank_of(shard->priority));
 	/* Pairs with store_home(). */
-	atomic_store(&level->homes[home], shard);
+	atomic_store(&level->by_thread[place], shard);
 }
 
-struct shard *store_make_home(struct store *store, int32_t priority)
+struct shard *store_make_shard(struct store *store, int32_t priority)
 {
-	uint32_t home = (thread_number() - 1) % store->width;
+	uint32_t place = (thread_number() - 1) % store->width;
 	struct shard *shard;
 
 	pthread_mutex_lock(&store->index.lock);
-	shard = atomic_load(&store->levels[rank_of(priority)].homes[home]);
+	shard = atomic_load(&store->levels[rank_of(priority)].by_thread[place]);
 	if (!shard) {
 		bool is_owned = atomic_load(&store->count) < OWNED_SHARDS;
 
-		shard = shard_make(&store->index, is_owned ? home + 1 : NO_OWNER, priority);
+		shard = shard_make(&store->index, is_owned ? place + 1 : NO_OWNER, priority);
 		if (shard)
-			add_shard(store, home, shard);
+			add_shard(store, place, shard);
 	}
 	pthread_mutex_unlock(&store->index.lock);
 	return shard;
@@ -239,4 +243,39 @@ bool store_revoke_caches(struct store *store)
 	for (uint32_t i = 0; i < OWNED_SHARDS && (shard = store_shard(store, i)); i++)
 		revoked += shard_revoke_cache(shard);
 	return revoked;
+}
+
+/* ---- Deferred timers ---- */
+
+static void restore(struct slot *slot)
+{
+	struct shard *shard = shard_of(slot);
+	struct snapshot seen;
+
+	do
+		seen.state = task_state(slot);
+	while (!task_unlink(slot, &seen.state, TASK_DEFERRED));
+	if (state_is_free(seen.state)) {
+		slab_free(slot, seen.state);
+		return;
+	}
+	/* Read again: refills ignored it until the unlink, and a reset may have moved it. */
+	seen = task_read(slot);
+	if (state_is_far(seen.state))
+		timers_announce(shard, slot, task_due(slot, seen));
+}
+
+bool deferred_restore(struct deferred *deferred, struct index *index)
+{
+	uint64_t count = 0;
+
+	for (uint32_t number = stack_take(&deferred->stack); number != SLOT_NONE; count++) {
+		struct slot *slot = index_slot(index, number);
+
+		number = slot_field(slot, heap_index);
+		restore(slot);
+	}
+	if (count)
+		atomic_fetch_add(&deferred->restored, count);
+	return count;
 }

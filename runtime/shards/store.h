@@ -1,19 +1,24 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * chime_run() leaves the tasks that are newer than the call. One such timer can be in the way of
- * older ones, if its deadline is further in the past. It then waits here, in neither tier, until a
- * call ends or begins. To all who ask, something is due meanwhile.
+ * All of a pool's shards. Each priority has a level, with up to .width shards. A shard is made when
+ * a thread first schedules into it, and lasts as long as the pool. The tables only grow, so any
+ * thread reads them without a lock.
  */
 #ifndef CHIME_SHARDS_STORE_H
 #define CHIME_SHARDS_STORE_H
 
 #include "shards/mailbox.h"
 #include "shards/shard.h"
-#include "slots/chunk.h"
-#include "slots/index.h"
 
 #pragma GCC visibility push(hidden)
 
+/* ---- Deferred timers ---- */
+
+/*
+ * A chime_run() call leaves the tasks that are newer than itself. A new timer with a deadline far
+ * in the past can be on top of older ones in the heap. It then waits here, in neither tier, until a
+ * chime_run() call ends or begins. Meanwhile every scan reports that something is due.
+ */
 struct deferred {
 	_Atomic uint64_t stack;		   /* [any] linked through the slots' heap indexes */
 	_Atomic uint64_t pushed, restored; /* [any] */
@@ -29,7 +34,7 @@ static inline void deferred_push(struct deferred *deferred, struct slot *slot)
 /* Makes them far timers again. Returns whether there were any. */
 bool deferred_restore(struct deferred *deferred, struct index *index);
 
-/* These two go around a look at the shards: a timer that the look missed is in their difference. */
+/* Call these before and after a scan. The second says if a deferred timer may have escaped it. */
 static inline uint64_t deferred_begin_look(struct deferred *deferred)
 {
 	return atomic_load(&deferred->restored);
@@ -40,9 +45,7 @@ static inline bool deferred_was_missed(struct deferred *deferred, uint64_t begun
 	return atomic_load(&deferred->pushed) != begun;
 }
 
-/*
- * All of a pool's shards: a level for each priority, each shard made when a thread first needs it.
- */
+/* ---- The store ---- */
 
 #define LEVELS (CHIME_PRIORITY_MAX - CHIME_PRIORITY_MIN + 1)
 
@@ -50,8 +53,8 @@ _Static_assert(CHIME_SHARDS_MAX <= THREAD_NUMBERS, "no two threads own one shard
 
 /* [any] reads; [the index's lock] writes */
 struct level {
-	_Atomic(struct shard *) *homes; /* [fixed] by thread number; NULL until it is needed */
-	struct shard **shards;		/* [fixed] the same ones, in the order they were made */
+	_Atomic(struct shard *) *by_thread; /* [fixed] each is NULL until it is needed */
+	struct shard **shards;		    /* [fixed] the same ones, in the order they were made */
 	_Atomic uint32_t count;
 	struct event_tree trees[KINDS]; /* over .shards */
 };
@@ -63,8 +66,7 @@ struct store {
 	struct shard **shards;	 /* [fixed] those of every level, in the order they were made */
 	struct level levels[LEVELS];
 	_Atomic bool is_fifo; /* [any] queued tasks start in the order of the calls; only cleared */
-	_Atomic(struct mailbox *)
-		mailbox; /* [any] set by the first task with this pool as .done_on */
+	_Atomic(struct mailbox *) mailbox; /* [any] set when this pool is first a .done_on */
 	struct index index;
 	alignas(CACHE_LINE) _Atomic int64_t arrivals; /* [any] numbers queued tasks, if need be */
 	alignas(CACHE_LINE) struct deferred deferred;
@@ -90,28 +92,28 @@ static inline uint32_t rank_of(int32_t priority)
 	return (uint32_t)(priority - CHIME_PRIORITY_MIN);
 }
 
-struct shard *store_make_home(struct store *store, int32_t priority);
+struct shard *store_make_shard(struct store *store, int32_t priority);
 
 /* The shard that this thread owns, if there is one yet. */
 static inline struct shard *store_own_shard(struct store *store, int32_t priority)
 {
-	uint32_t home = thread_number_if_any - 1;
+	uint32_t place = thread_number_if_any - 1;
 	struct shard *shard;
 
-	if (unlikely(home >= store->width))
+	if (unlikely(place >= store->width))
 		return NULL;
 	/* Pairs with add_shard(). */
-	shard = atomic_load(&store->levels[rank_of(priority)].homes[home]);
+	shard = atomic_load(&store->levels[rank_of(priority)].by_thread[place]);
 	return likely(shard && shard_is_mine(shard)) ? shard : NULL;
 }
 
 /* The shard that this thread schedules into. NULL if there is no memory for it. */
 static inline struct shard *store_home(struct store *store, int32_t priority)
 {
-	uint32_t home = (thread_number() - 1) % store->width;
-	struct shard *shard = atomic_load(&store->levels[rank_of(priority)].homes[home]);
+	uint32_t place = (thread_number() - 1) % store->width;
+	struct shard *shard = atomic_load(&store->levels[rank_of(priority)].by_thread[place]);
 
-	return likely(shard) ? shard : store_make_home(store, priority);
+	return likely(shard) ? shard : store_make_shard(store, priority);
 }
 
 /* For a walk over all shards, on a cold path. NULL past the last. */

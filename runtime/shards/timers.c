@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* See timers.h. */
 #include "shards/timers.h"
 
 #include "shards/queue.h"
@@ -15,7 +16,7 @@ bool timers_request_refill(struct shard *shard, int64_t time)
 	return true;
 }
 
-/* Returns whether that made it earlier. */
+/* Returns whether @time is earlier than what it replaces. */
 static bool publish_time(_Atomic int64_t *word, int64_t time)
 {
 	bool is_earlier = time < atomic_load_explicit(word, memory_order_relaxed);
@@ -42,7 +43,11 @@ void timers_publish(struct shard *shard)
 	event_tree_lower(shard->events[KIND_TIMER], time_min(first, refill_at));
 }
 
-/* The entry was all that covered a postponed timer whose resetter has yet to lower its bounds. */
+/*
+ * A reset first makes a near timer far, and then lowers its bounds. If that thread stalls between
+ * the two, the stale entry is all that leads a runner to the timer. So the bounds are lowered here
+ * too, before the loss of the entry is published.
+ */
 void timers_remove_void(struct shard *shard, struct slot *slot)
 {
 	struct timers *timers = &shard->timers;
@@ -66,11 +71,13 @@ static bool is_same_entry(const struct heap_entry *a, const struct heap_entry *b
 }
 
 /*
- * Whether no far timer comes before the top of the heap, after at most one refill. A top that stays
- * through a complete refill was armed before any timer that the refill missed, so it need not wait
- * for a stream of equal deadlines to end.
+ * Whether the top of the heap is due by @due_by and is the shard's earliest timer. It takes one
+ * step of a refill if a far timer may come first.
+ *
+ * A steady stream of timers with the top's deadline keeps .far from ever passing it. But a top that
+ * stays through a complete refill was armed before any timer that the refill missed, so it may go.
  */
-static bool top_is_due(struct shard *shard, int64_t limit, int64_t now)
+static bool top_is_due(struct shard *shard, int64_t due_by, int64_t now)
 {
 	struct timers *timers = &shard->timers;
 	struct heap *heap = &timers->heap;
@@ -78,13 +85,13 @@ static bool top_is_due(struct shard *shard, int64_t limit, int64_t now)
 
 	timers_note_incoming(shard);
 	if (likely(heap_first(heap) < timers->far))
-		return heap_first(heap) <= limit;
-	if (timers->far > limit)
+		return heap_first(heap) <= due_by;
+	if (timers->far > due_by)
 		return false;
 	if (heap->size)
 		before = *heap_top(heap);
 	refill_step(shard, now);
-	return heap_first(heap) <= limit &&
+	return heap_first(heap) <= due_by &&
 	       (heap_first(heap) < timers->far ||
 		(heap_first(heap) <= timers->scanned && is_same_entry(heap_top(heap), &before)));
 }
@@ -102,6 +109,7 @@ static void prefetch_top(struct heap *heap)
 	__builtin_prefetch(&chunk_of(heap_top(heap)->slot)->shard);
 }
 
+/* Fails if the top is stale, too new for a chime_run() call, or must let a queued task go first. */
 static bool claim_top(struct shard *shard, struct claim *claim)
 {
 	struct heap *heap = &shard->timers.heap;
@@ -143,21 +151,21 @@ bool timers_claim(struct shard *shard, struct claim *claim)
 	return claimed;
 }
 
-struct slot *timers_peek(struct shard *shard, int64_t limit)
+struct slot *timers_peek(struct shard *shard, int64_t due_by)
 {
 	struct timers *timers = &shard->timers;
 	struct slot *slot = NULL;
 
 	inbox_drain_if_any(shard);
 	do {
-		if (!top_is_due(shard, limit, limit))
+		if (!top_is_due(shard, due_by, due_by))
 			continue;
 		slot = heap_top(&timers->heap)->slot;
 		if (!(task_state(slot) & TASK_IN_HEAP)) {
 			timers_remove_void(shard, slot);
 			slot = NULL;
 		}
-	} while (!slot && time_min(timers->far, heap_first(&timers->heap)) <= limit);
+	} while (!slot && time_min(timers->far, heap_first(&timers->heap)) <= due_by);
 	timers_publish(shard);
 	return slot;
 }
@@ -183,37 +191,4 @@ void timers_warm_up(struct shard *shard, int64_t deadline)
 		__builtin_prefetch(&shard->lateness, 1);
 	}
 	timers_publish(shard);
-}
-
-static void restore(struct slot *slot)
-{
-	struct shard *shard = shard_of(slot);
-	struct snapshot seen;
-
-	do
-		seen.state = task_state(slot);
-	while (!task_unlink(slot, &seen.state, TASK_DEFERRED));
-	if (state_is_free(seen.state)) {
-		slab_free(slot, seen.state);
-		return;
-	}
-	/* After the swap, as a reset until then was hidden from the refills. */
-	seen = task_read(slot);
-	if (state_is_far(seen.state))
-		timers_announce(shard, slot, task_due(slot, seen));
-}
-
-bool deferred_restore(struct deferred *deferred, struct index *index)
-{
-	uint64_t count = 0;
-
-	for (uint32_t number = stack_take(&deferred->stack); number != SLOT_NONE; count++) {
-		struct slot *slot = index_slot(index, number);
-
-		number = slot_field(slot, heap_index);
-		restore(slot);
-	}
-	if (count)
-		atomic_fetch_add(&deferred->restored, count);
-	return count;
 }

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* A task's extras. See chunk.h. */
 #include "slots/chunk.h"
 
 void extra_init(struct extra *extra, const struct chime_task *task, uint32_t generation,

@@ -1,18 +1,24 @@
 /* SPDX-License-Identifier: MIT */
-/* What only some tasks need: a period, slack, jitter and a history of runs. */
+/*
+ * Where a task's fields are. Slots come in chunks, which stay mapped for the life of the pool, so a
+ * reader with a stale id always finds a slot, and fails on its generation. Each field outside the
+ * slot has an array of its own in the chunk, so a task pays only for the pages of the fields that
+ * it uses. A chunk is aligned to its size, so a slot's address leads to all the rest.
+ */
 #ifndef CHIME_SLOTS_CHUNK_H
 #define CHIME_SLOTS_CHUNK_H
 
 #include "slots/state.h"
-#include "slots/transitions.h"
 #include "sys/clock.h"
 #include "sys/pages.h"
 
 #pragma GCC visibility push(hidden)
 
+/* ---- Extras: what only some tasks need ---- */
+
 /*
- * [any] reads, even through a stale id, and then confirms the slot's state. The task's maker writes
- * the settings, and whoever runs it the history.
+ * [any] reads, even through a stale id, and then rechecks the slot's state. The thread that
+ * schedules the task writes the settings, and whoever runs it writes .result and .runs.
  */
 struct extra {
 	union {
@@ -33,7 +39,7 @@ struct extra {
 	_Atomic uint64_t runs;
 };
 
-/* The release and acquire keep a reader's second look at the state behind its reads here. */
+/* The release and acquire keep a reader's recheck of the state after its reads here. */
 #define extra_get(extra, field) atomic_load_explicit(&(extra)->field, memory_order_acquire)
 #define extra_set(extra, field, value)                                                             \
 	atomic_store_explicit(&(extra)->field, value, memory_order_release)
@@ -52,12 +58,7 @@ bool extra_change_period(struct extra *extra, uint32_t generation, int64_t perio
 /* @deadline after jitter and slack. Always the same for one task, so it need not be stored. */
 int64_t extra_due(struct extra *extra, int64_t deadline);
 
-/*
- * Slots come in chunks, which stay mapped for the life of the pool: a late reader always finds a
- * slot, and fails on its generation. Each field has an array of its own, so that a task pays only
- * for the pages of the fields that it uses. A chunk is aligned to its size, so a slot's address
- * leads to all the rest.
- */
+/* ---- Chunks ---- */
 
 #define CHUNK_BITS 12
 #define CHUNK_SLOTS (1U << CHUNK_BITS)
@@ -65,14 +66,11 @@ int64_t extra_due(struct extra *extra, int64_t deadline);
 #define CHUNK_SIZE ((size_t)512 << 10)
 #define CHUNKS_MAX (1U << (SLOT_NUMBER_BITS - CHUNK_BITS))
 
-/* The lowest two levels of the tree in shards/far.h. */
+/* The lowest two rows of the tree in shards/far.h. */
 #define LEAF_SLOTS 8
 #define BRANCH_LEAVES 16
 #define CHUNK_LEAVES (CHUNK_SLOTS / LEAF_SLOTS)
 #define CHUNK_BRANCHES (CHUNK_LEAVES / BRANCH_LEAVES)
-
-/* Sequence numbers give the order of arming in a shard. They wrap, so differences are compared. */
-#define SEQUENCE_BITS 38
 
 /* The parts of a chunk that take up memory, for the statistics. */
 enum chunk_part {
@@ -84,7 +82,7 @@ enum chunk_part {
 };
 
 struct shard;
-struct bound_group;
+struct bundle;
 
 /* What groups keep for each slot, in a mapping that only the chunks with a need for it have. */
 struct node;
@@ -97,8 +95,8 @@ union done {
 };
 
 /*
- * [lock]: the holder of the shard's lock. [slab]: see shards/slab.h. [home]: any thread reads;
- * changed only for an empty chunk, so it holds still for as long as one of its slots is in use.
+ * [lock]: the holder of the shard's lock. [slab]: see shards/slab.h. [empty]: any thread reads;
+ * written only while the chunk is empty, so it is stable while any of its slots is in use.
  */
 struct chunk {
 	struct slot slots[CHUNK_SLOTS];
@@ -112,14 +110,13 @@ struct chunk {
 	struct extra extra[CHUNK_SLOTS];
 
 	/* From here on, nothing is ever given back to the system. */
-	alignas(PAGES_UNIT) _Atomic(struct shard *) shard; /* [home] */
-	_Atomic(struct bound_group *) group;		   /* [home] */
+	alignas(PAGES_UNIT) _Atomic(struct shard *) shard; /* [empty] */
+	_Atomic(struct bundle *) bundle;		   /* [empty] */
 	_Atomic(struct node *) nodes;			   /* [any] sets it once */
 	uint32_t number;				   /* [fixed] */
 	uint32_t floor;		/* [slab] the highest generation of the slots that were zeroed */
 	_Atomic uint32_t parts; /* [slab] enum chunk_part */
-	_Atomic uint64_t
-		branches_used;	/* [slab] raises, before a slot under a later one is taken */
+	_Atomic uint64_t branches_used; /* [slab] no slot under a later branch was ever taken */
 	_Atomic bool is_sparse; /* [slab] so few slots are in use that none should be cached */
 
 	alignas(CACHE_LINE) _Atomic int64_t branches[CHUNK_BRANCHES]; /* as .leaves */
@@ -160,11 +157,13 @@ static inline chime_id slot_id(struct slot *slot, uint64_t state)
 	return id_from(state, slot_number(slot));
 }
 
-/* Good for as long as the slot is in use: read it before a swap that may free the slot. */
+/* Valid while the slot is in use: read it before a transition that may free the slot. */
 static inline struct shard *shard_of(struct slot *slot)
 {
 	return atomic_load_explicit(&chunk_of(slot)->shard, memory_order_relaxed);
 }
+
+/* ---- When a timer is due ---- */
 
 /* When a timer in this state may start. */
 static inline int64_t task_due(struct slot *slot, struct snapshot seen)
@@ -187,6 +186,11 @@ static inline int64_t task_next_due(struct slot *slot, struct snapshot seen)
 	seen.deadline = time_add(seen.deadline, extra_get(extra, period));
 	return task_due(slot, seen);
 }
+
+/* ---- Sequence numbers ---- */
+
+/* They give the order of arming within a shard. They wrap, so differences are compared. */
+#define SEQUENCE_BITS 38
 
 /* The part of a sequence number that goes in the state word. */
 static inline uint64_t sequence_as_state(uint64_t sequence)
@@ -211,11 +215,12 @@ static inline bool sequence_is_before(uint64_t a, uint64_t b)
 	return sequence_distance(b, a) >> (SEQUENCE_BITS - 1);
 }
 
-/*
- * A lock-free stack of slots, in one word: the newest one's number, and above it the length. Pushes
- * may race with each other and with a taker, who only ever takes the whole stack.
- */
+/* ---- Stacks of slots ---- */
 
+/*
+ * A lock-free stack is one word: the newest slot's number, and above it the length. Pushes may race
+ * with each other and with a taker, who only ever takes the whole stack.
+ */
 #define STACK_EMPTY ((uint64_t)SLOT_NONE)
 #define STACK_LENGTH_SHIFT 32
 

@@ -1,13 +1,20 @@
 /* SPDX-License-Identifier: MIT */
+/* See index.h. */
 #include "slots/index.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-#include "sys/sanitizer.h"
+#include "sys/rcu.h"
 
 #define FIRST_CAPACITY 4
 #define GROWTH 4
+
+struct directory {
+	struct directory *outgrown;	  /* [lock] the next one that awaits a grace period */
+	uint32_t capacity;		  /* [fixed] */
+	_Atomic(struct chunk *) chunks[]; /* [any] reads; [lock] fills in */
+};
 
 THREAD_LOCAL struct lookup index_recent[INDEX_RECENT];
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The cancellation index: from an id, or a slot's number, to the slot. It is a directory of chunks
- * that is read under RCU and replaced by a larger copy when it fills up.
+ * The index leads from an id, or a slot's number, to the slot. It is a directory of chunks that is
+ * read under RCU, and replaced by a larger copy when it fills up. A chunk never moves or leaves it.
  */
 #ifndef CHIME_SLOTS_INDEX_H
 #define CHIME_SLOTS_INDEX_H
@@ -9,15 +9,8 @@
 #include <pthread.h>
 
 #include "slots/chunk.h"
-#include "sys/rcu.h"
 
 #pragma GCC visibility push(hidden)
-
-struct directory {
-	struct directory *outgrown;	  /* [lock] the next one that awaits a grace period */
-	uint32_t capacity;		  /* [fixed] */
-	_Atomic(struct chunk *) chunks[]; /* [any] reads; [lock] fills in */
-};
 
 struct index {
 	uint64_t serial; /* [fixed] never used by another index; a multiple of CHUNKS_MAX */
@@ -45,15 +38,13 @@ int index_init(struct index *index);
 /* Unmaps the chunks too. */
 void index_destroy(struct index *index);
 
-/* [lock] Maps a chunk with no home or free slots yet. -EAGAIN at the limit, or -ENOMEM. */
+/* [lock] Maps a chunk with no shard or free slots yet. -EAGAIN at CHUNKS_MAX, or -ENOMEM. */
 int index_add_chunk(struct index *index, struct chunk **chunk);
 
 /* Frees the outgrown directories, after a grace period. For cold paths only. */
 void index_reclaim(struct index *index);
 
-/*
- * Calls @visit for each slot that is in use throughout, and some others, until it returns non-zero.
- */
+/* Calls @visit until it returns non-zero, for at least every slot that is in use throughout. */
 int index_for_each(struct index *index, int (*visit)(struct slot *slot, void *arg), void *arg);
 
 /* NULL if there is no such chunk. */

@@ -24,7 +24,7 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define OUT_OF_LINE __attribute__((noinline))
 
-/* One instruction to reach. Such variables must stay small for dlopen() to find room. */
+/* Reached in one instruction. Such variables must stay small, or dlopen() finds no room. */
 #ifdef __GLIBC__
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
 #else
@@ -33,6 +33,8 @@
 
 /* Two lines, because processors fetch them in pairs. */
 #define CACHE_LINE 128
+
+/* ---- Bits ---- */
 
 #define BIT(n) (UINT64_C(1) << (n))
 
@@ -54,9 +56,11 @@ static inline uint64_t scramble(uint64_t x)
 	return x ^ x >> 32;
 }
 
+/* ---- Atomics ---- */
+
 __extension__ typedef unsigned __int128 word_pair;
 
-/* A full barrier. Not C11's, which gcc sends to libatomic, where it may take a lock. */
+/* A 16-byte compare-and-swap, and a full barrier. gcc sends C11's to libatomic, which may lock. */
 static inline bool pair_swap(word_pair *pair, word_pair from, word_pair to)
 {
 	return __sync_bool_compare_and_swap(pair, from, to);
@@ -110,6 +114,8 @@ static inline void cpu_relax(void)
 #endif
 }
 
+/* ---- Assertions, stalls and probes ---- */
+
 /* Checked only with -Dassertions=true, which the tests set. */
 #ifdef CHIME_ASSERTIONS
 #define ASSERT(condition) ((condition) ? (void)0 : __builtin_trap())
@@ -126,7 +132,6 @@ void chime_chaos(void);
 #endif
 
 /* USDT probes: one no-op instruction each, until a tracer attaches. */
-
 #ifdef CHIME_USDT
 #include <sys/sdt.h>
 #define PROBE1(name, a) DTRACE_PROBE1(chime, name, a)

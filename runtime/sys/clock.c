@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The cheap clock's slow path: taking a true reading, and checking the counter. See clock.h. */
 #include "sys/clock.h"
 
 #include <fcntl.h>
@@ -40,7 +41,7 @@ static bool kernel_uses_counter(void)
 	return length == (long)strlen(COUNTER_NAME) && !memcmp(name, COUNTER_NAME, (size_t)length);
 }
 
-/* The ticks are counted inside the time that is measured, so losing the CPU only makes too few. */
+/* The ticks are counted inside the interval that is timed, so preemption only makes too few. */
 static uint64_t count_one_window(void)
 {
 	int64_t start = clock_read(CLOCK_MONOTONIC), elapsed;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The kernel's clocks, and sums of times. */
+/*
+ * Times and clocks. A time is in nanoseconds and is never negative, and sums stop at CHIME_FOREVER.
+ * The time at which a wait gives up, its @until, is on the monotonic clock.
+ */
 #ifndef CHIME_SYS_CLOCK_H
 #define CHIME_SYS_CLOCK_H
 
@@ -48,7 +51,7 @@ static inline int64_t time_add(int64_t time, int64_t duration)
 	return __builtin_add_overflow(time, duration, &sum) ? CHIME_FOREVER : sum;
 }
 
-/* When a timeout that starts now runs out, on the monotonic clock. */
+/* The @until of a timeout that starts now. */
 static inline int64_t limit_after(int64_t timeout)
 {
 	if (timeout <= 0)
@@ -58,9 +61,9 @@ static inline int64_t limit_after(int64_t timeout)
 	return time_add(clock_read(CLOCK_MONOTONIC), timeout);
 }
 
-static inline bool limit_passed(int64_t limit)
+static inline bool limit_passed(int64_t until)
 {
-	return limit == 0 || (limit != CHIME_FOREVER && clock_read(CLOCK_MONOTONIC) >= limit);
+	return until == 0 || (until != CHIME_FOREVER && clock_read(CLOCK_MONOTONIC) >= until);
 }
 
 /* What clock @to will show when @from shows @time, if neither jumps. Never too early. */
@@ -79,17 +82,19 @@ static inline struct timespec to_timespec(int64_t time)
 	return (struct timespec){ .tv_sec = time / CHIME_SEC, .tv_nsec = time % CHIME_SEC };
 }
 
+/* ---- The cheap clock ---- */
+
 /*
- * Bounds on the monotonic clock, for less than a reading costs. A thread keeps its last true
- * reading, and goes on using it while the processor's counter says that it is recent.
+ * Bounds on the monotonic clock, for less than a reading costs. Each thread keeps its last true
+ * reading, and reuses it while the processor's counter says that it is recent.
  */
 
 /* How long a reading is used for, by the counter. */
 #define CHEAP_CLOCK_WINDOW (32 * CHIME_US)
 
 /*
- * The most that the clock can have moved meanwhile. Steering can make the window 1.6 times as long
- * as it was measured. The rest is for a counter that is read ahead of earlier instructions.
+ * The most that the clock can move within one window. Steering can make a window 1.6 times as long
+ * as it was measured. The rest allows for a counter that is read ahead of earlier instructions.
  */
 #define CHEAP_CLOCK_ERROR (100 * CHIME_US)
 
@@ -130,7 +135,7 @@ static inline int64_t cheap_clock_at_least(void)
 	if (unlikely(!last->window))
 		return cheap_clock_renew();
 	ticks = counter_read() - last->counter;
-	/* The coarse clock gives no bound, but it moves on while a counter restarts. */
+	/* A counter can stop or restart. The coarse clock then ticks on, and ends the window. */
 	if (unlikely(ticks <= last->used || ticks >= last->window ||
 		     clock_read(CLOCK_MONOTONIC_COARSE) != last->coarse))
 		return cheap_clock_renew();
@@ -138,7 +143,7 @@ static inline int64_t cheap_clock_at_least(void)
 	return last->time;
 }
 
-/* A time that has not passed. Nor do these go backward. */
+/* A time that has not passed. A thread's results never go backward. */
 static inline int64_t cheap_clock_at_most(void)
 {
 	return cheap_clock_at_least() + CHEAP_CLOCK_ERROR;

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* See cpus.h. */
 #include "sys/cpus.h"
 
 #include <errno.h>
@@ -9,10 +10,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "cpus.h"
-
 /* Room for two 64-bit numbers, each with a separator. */
 #define QUOTA_TEXT_SIZE 64
+
+/* ---- Parsing ---- */
 
 /* Whether the comma-separated @list has "cpu" itself, rather than "cpuset" or "cpuacct". */
 static bool lists_cpu(char *list)
@@ -24,8 +25,8 @@ static bool lists_cpu(char *list)
 	return false;
 }
 
-/* "ID:CONTROLLERS:GROUP", where version 2 names no controllers and a group may contain colons. */
-enum cgroup_version cpus_parse_group(char *line, const char **group)
+/* "ID:CONTROLLERS:PATH", where version 2 names no controllers and a path may contain colons. */
+enum cgroup_version cpus_parse_group(char *line, const char **cgroup)
 {
 	char *rest = strsep(&line, "\n");
 	const char *id = strsep(&rest, ":");
@@ -33,7 +34,7 @@ enum cgroup_version cpus_parse_group(char *line, const char **group)
 
 	if (!rest || rest[0] != '/')
 		return CGROUP_NONE;
-	*group = rest;
+	*cgroup = rest;
 	if (strcmp(id, "0") == 0 && !controllers[0])
 		return CGROUP_V2;
 	return lists_cpu(controllers) ? CGROUP_V1 : CGROUP_NONE;
@@ -101,6 +102,8 @@ unsigned int cpus_parse_quota(const char *text)
 	return cpus < CPUS_UNLIMITED ? (unsigned int)cpus : CPUS_UNLIMITED;
 }
 
+/* ---- The cgroup's quota ---- */
+
 static unsigned int fewer(unsigned int a, unsigned int b)
 {
 	return a < b ? a : b;
@@ -153,17 +156,17 @@ static const char *path_below(const char *folder, const char *path)
 	return strcmp(path + length, "/") == 0 ? "" : path + length;
 }
 
-/* The tightest quota from @group up to the mount's top, or zero if the mount does not show it. */
+/* The tightest quota from @cgroup up to the mount's top, or zero if the mount does not show it. */
 static unsigned int quota_in_mount(const char *root, const struct cgroup_mount *mount,
-				   const char *group, enum cgroup_version version)
+				   const char *cgroup, enum cgroup_version version)
 {
-	const char *below = path_below(mount->top, group);
+	const char *below = path_below(mount->top, cgroup);
 	unsigned int cpus = CPUS_UNLIMITED;
 	char folder[PATH_MAX];
 	char *slash;
 	int length;
 
-	/* A group outside our cgroup namespace is shown as "/../NAME". */
+	/* A cgroup outside our cgroup namespace is shown as "/../NAME". */
 	if (!below || path_below("/..", below))
 		return 0;
 	length = snprintf(folder, sizeof(folder), "%s%s%s", root, mount->point, below);
@@ -178,8 +181,9 @@ static unsigned int quota_in_mount(const char *root, const struct cgroup_mount *
 	return cpus;
 }
 
-/* Stops at the first mount that shows @group, as a host may have thousands. */
-static unsigned int quota_of_group(const char *root, const char *group, enum cgroup_version version)
+/* Stops at the first mount that shows @cgroup, as a host may have thousands. */
+static unsigned int quota_of_cgroup(const char *root, const char *cgroup,
+				    enum cgroup_version version)
 {
 	FILE *file = open_in(root, "proc/self/mountinfo");
 	struct cgroup_mount mount;
@@ -191,7 +195,7 @@ static unsigned int quota_of_group(const char *root, const char *group, enum cgr
 		return CPUS_UNLIMITED;
 	while (!cpus && getline(&line, &size, file) > 0) {
 		if (cpus_parse_mount(line, &mount) == version)
-			cpus = quota_in_mount(root, &mount, group, version);
+			cpus = quota_in_mount(root, &mount, cgroup, version);
 	}
 	free(line);
 	(void)fclose(file);
@@ -208,18 +212,20 @@ unsigned int cpus_quota(const char *root)
 
 	if (!file)
 		return CPUS_UNLIMITED;
-	/* The controller is in one hierarchy only: if that is a version 1, look no further. */
+	/* The controller is in one hierarchy only: if that is a version 1, stop there. */
 	while (version != CGROUP_V1 && getline(&line, &size, file) > 0) {
-		const char *group;
+		const char *cgroup;
 
-		version = cpus_parse_group(line, &group);
+		version = cpus_parse_group(line, &cgroup);
 		if (version != CGROUP_NONE)
-			cpus = quota_of_group(root, group, version);
+			cpus = quota_of_cgroup(root, cgroup, version);
 	}
 	free(line);
 	(void)fclose(file);
 	return cpus;
 }
+
+/* ---- The affinity mask ---- */
 
 /* The CPUs in the calling thread's mask, or a negative errno: -EINVAL if @bits is too few. */
 static int count_affinity(size_t bits)

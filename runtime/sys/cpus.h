@@ -17,26 +17,20 @@ enum cgroup_version {
 };
 
 struct cgroup_mount {
-	const char *top;   /* the group that is seen at the mount point */
+	const char *top;   /* the cgroup that is seen at the mount point */
 	const char *point; /* where it is mounted */
 };
 
 /* At least 1. Never cached, as masks and quotas change while a process runs. */
 unsigned int cpus_usable(void);
 
-/*
- * The tightest quota of this process's cgroup and of those above it, in CPUs, rounded up. @root is
- * put before every path, and is "" for the real system.
- */
+/* The tightest quota of our cgroup and those above, in whole CPUs. @root is put before paths. */
 unsigned int cpus_quota(const char *root);
 
-/*
- * The parsers take any string, with or without a newline. Those that take a @line cut it up in
- * place, and their results point into it.
- */
+/* The parsers take any string. They cut a @line up in place, and their results point into it. */
 
-/* A line of /proc/self/cgroup. Sets @group unless it returns CGROUP_NONE. */
-enum cgroup_version cpus_parse_group(char *line, const char **group);
+/* A line of /proc/self/cgroup. Sets @cgroup unless it returns CGROUP_NONE. */
+enum cgroup_version cpus_parse_group(char *line, const char **cgroup);
 
 /* A line of /proc/self/mountinfo. Fills in @mount unless it returns CGROUP_NONE. */
 enum cgroup_version cpus_parse_mount(char *line, struct cgroup_mount *mount);

@@ -1,23 +1,22 @@
 /* SPDX-License-Identifier: MIT */
+/* See futex.h. */
 #include "sys/futex.h"
 
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "sys/clock.h"
-
-static void wait_for_bits(_Atomic uint32_t *word, uint32_t seen, int64_t limit, uint32_t bits)
+static void wait_for_bits(_Atomic uint32_t *word, uint32_t seen, int64_t until, uint32_t bits)
 {
-	struct timespec until = to_timespec(limit);
+	struct timespec time = to_timespec(until);
 
 	syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, seen,
-		limit == CHIME_FOREVER ? NULL : &until, NULL, bits);
+		until == CHIME_FOREVER ? NULL : &time, NULL, bits);
 }
 
-void futex_wait(_Atomic uint32_t *word, uint32_t seen, int64_t limit)
+void futex_wait(_Atomic uint32_t *word, uint32_t seen, int64_t until)
 {
-	wait_for_bits(word, seen, limit, FUTEX_BITSET_MATCH_ANY);
+	wait_for_bits(word, seen, until, FUTEX_BITSET_MATCH_ANY);
 }
 
 void futex_wake(_Atomic uint32_t *word, int count)
@@ -25,7 +24,7 @@ void futex_wake(_Atomic uint32_t *word, int count)
 	syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, count, NULL, NULL, 0);
 }
 
-bool channel_wait(struct channel channel, bool (*ready)(void *arg), void *arg, int64_t limit)
+bool channel_wait(struct channel channel, bool (*ready)(void *arg), void *arg, int64_t until)
 {
 	struct eventcount *eventcount = channel.eventcount;
 	bool is_ready;
@@ -36,10 +35,10 @@ bool channel_wait(struct channel channel, bool (*ready)(void *arg), void *arg, i
 		uint32_t seen = atomic_load(&eventcount->signals);
 
 		is_ready = ready(arg);
-		if (is_ready || limit_passed(limit))
+		if (is_ready || limit_passed(until))
 			break;
 		racy_point();
-		wait_for_bits(&eventcount->signals, seen, limit, channel.bits);
+		wait_for_bits(&eventcount->signals, seen, until, channel.bits);
 	}
 	atomic_fetch_sub(&eventcount->waiters, 1);
 	return is_ready;
@@ -57,7 +56,7 @@ void wait_queue_init(struct wait_queue *queue)
 	*queue = (struct wait_queue){ .lock = PTHREAD_MUTEX_INITIALIZER };
 }
 
-bool wait_queue_enter(struct wait_queue *queue, struct waiter *waiter, int64_t limit)
+bool wait_queue_enter(struct wait_queue *queue, struct waiter *waiter, int64_t until)
 {
 	pthread_mutex_lock(&queue->lock);
 	*waiter = (struct waiter){ .prev = atomic_load(&queue->last) };
@@ -67,8 +66,8 @@ bool wait_queue_enter(struct wait_queue *queue, struct waiter *waiter, int64_t l
 		atomic_store(&waiter->is_first, true);
 	atomic_store(&queue->last, waiter);
 	pthread_mutex_unlock(&queue->lock);
-	while (!atomic_load(&waiter->is_first) && !limit_passed(limit))
-		futex_wait(&waiter->is_first, false, limit);
+	while (!atomic_load(&waiter->is_first) && !limit_passed(until))
+		futex_wait(&waiter->is_first, false, until);
 	return atomic_load(&waiter->is_first);
 }
 
@@ -88,7 +87,6 @@ void wait_queue_leave(struct wait_queue *queue, struct waiter *waiter)
 		atomic_store(to_wake, true);
 	}
 	pthread_mutex_unlock(&queue->lock);
-	/* Waking reads nothing at the address, whose thread may have gone on by now. */
 	if (to_wake)
 		futex_wake(to_wake, 1);
 }

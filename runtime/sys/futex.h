@@ -1,20 +1,25 @@
 /* SPDX-License-Identifier: MIT */
-/* futex(2), and on top of it the eventcounts that blocking calls wait for. */
+/*
+ * futex(2), and three ways to block that are built on it: eventcounts, in-flight counts and wait
+ * queues. A wake reads nothing at its address, so it is safe after the word has been freed. Hence
+ * every sleeper must expect wakes that were not meant for it.
+ */
 #ifndef CHIME_SYS_FUTEX_H
 #define CHIME_SYS_FUTEX_H
 
 #include <limits.h>
 #include <pthread.h>
 
-#include "sys/base.h"
 #include "sys/clock.h"
 #include "sys/sanitizer.h"
 
 #pragma GCC visibility push(hidden)
 
-/* Sleeps while @word is @seen, until @limit on the monotonic clock. May return for no reason. */
-void futex_wait(_Atomic uint32_t *word, uint32_t seen, int64_t limit);
+/* Sleeps while @word is @seen, but not past @until. May return for no reason. */
+void futex_wait(_Atomic uint32_t *word, uint32_t seen, int64_t until);
 void futex_wake(_Atomic uint32_t *word, int count);
+
+/* ---- Eventcounts ---- */
 
 /* Says that some condition, kept elsewhere, may have changed. */
 struct eventcount {
@@ -28,12 +33,12 @@ struct channel {
 	uint32_t bits;
 };
 
-/* Calls @ready after every signal until it returns true, or returns false at @limit. */
-bool channel_wait(struct channel channel, bool (*ready)(void *arg), void *arg, int64_t limit);
+/* Calls @ready after every signal until it returns true, or returns false at @until. */
+bool channel_wait(struct channel channel, bool (*ready)(void *arg), void *arg, int64_t until);
 
 void channel_wake(struct channel channel);
 
-/* Follows the change to the condition. */
+/* Call it after changing the condition. */
 static inline void channel_signal(struct channel channel)
 {
 	/* Pairs with channel_wait(): we see the waiter, or it sees the change. */
@@ -42,9 +47,9 @@ static inline void channel_signal(struct channel channel)
 }
 
 static inline bool eventcount_wait(struct eventcount *eventcount, bool (*ready)(void *arg),
-				   void *arg, int64_t limit)
+				   void *arg, int64_t until)
 {
-	return channel_wait((struct channel){ eventcount, UINT32_MAX }, ready, arg, limit);
+	return channel_wait((struct channel){ eventcount, UINT32_MAX }, ready, arg, until);
 }
 
 static inline void eventcount_signal(struct eventcount *eventcount)
@@ -52,7 +57,8 @@ static inline void eventcount_signal(struct eventcount *eventcount)
 	channel_signal((struct channel){ eventcount, UINT32_MAX });
 }
 
-/* A count of the threads that are in an object, which must be waited for before it is freed. */
+/* ---- In-flight counts: the threads that are in an object, which is not freed until they leave
+ * ---- */
 
 #define VISITORS_AWAITED (UINT32_C(1) << 31)
 
@@ -65,7 +71,6 @@ static inline void visitors_enter(struct visitors *visitors)
 	atomic_fetch_add(&visitors->word, 1);
 }
 
-/* Waking reads nothing at the address, which may be freed by then. */
 static inline void visitors_leave(struct visitors *visitors)
 {
 	sanitizer_release(visitors);
@@ -83,7 +88,7 @@ static inline void visitors_await(struct visitors *visitors)
 	sanitizer_acquire(visitors);
 }
 
-/* A line of threads, of which only the first is let through. Any of them can give up its place. */
+/* ---- Wait queues: only the first thread is let through, and any can give up its place ---- */
 
 /* On its thread's stack. */
 struct waiter {
@@ -103,8 +108,8 @@ static inline bool wait_queue_is_empty(struct wait_queue *queue)
 	return !atomic_load(&queue->last);
 }
 
-/* Returns true once @waiter is first, or false at @limit. Either way it must then leave. */
-bool wait_queue_enter(struct wait_queue *queue, struct waiter *waiter, int64_t limit);
+/* Returns true once @waiter is first, or false at @until. Either way it must then leave. */
+bool wait_queue_enter(struct wait_queue *queue, struct waiter *waiter, int64_t until);
 void wait_queue_leave(struct wait_queue *queue, struct waiter *waiter);
 
 #pragma GCC visibility pop

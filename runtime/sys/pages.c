@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* See pages.h. */
 #include "sys/pages.h"
 
 #include <errno.h>
@@ -47,7 +48,7 @@ void *pages_map_aligned(size_t size)
 
 	if (!start)
 		return NULL;
-	/* The upper candidate, which adjoins the previous mapping: the kernel merges the two. */
+	/* Keep the upper part: it adjoins the previous mapping, so the kernel merges the two. */
 	before = size - (uintptr_t)start % size;
 	pages_unmap(start, before);
 	if (before < size)

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* See parker.h. syscall() stands in for the C library's wrappers that are cancellation points. */
 #include "sys/parker.h"
 
 #include <errno.h>
@@ -13,7 +14,7 @@
 #include "sys/ring.h"
 #include "sys/thread.h"
 
-/* syscall() stands in for the C library's wrappers where those are cancellation points. */
+/* ---- Alarms ---- */
 
 /* Through the C library, as it was opened, or ThreadSanitizer would think it still open. */
 void alarm_close_descriptor(int fd)
@@ -71,16 +72,16 @@ void alarm_set(struct alarm *alarm, int64_t deadline)
 	timerfd_settime(alarm->timer, TFD_TIMER_ABSTIME, &setting, NULL);
 }
 
-/* Sleeps until either is readable, or until @limit on the monotonic clock. */
-static void alarm_wait(struct alarm *alarm, int64_t limit)
+/* Sleeps until either descriptor is readable, but not past @until. */
+static void alarm_wait(struct alarm *alarm, int64_t until)
 {
-	struct timespec left = to_timespec(time_max(limit - clock_read(CLOCK_MONOTONIC), 0));
+	struct timespec left = to_timespec(time_max(until - clock_read(CLOCK_MONOTONIC), 0));
 	struct pollfd both[] = {
 		{ .fd = alarm->event, .events = POLLIN },
 		{ .fd = alarm->timer, .events = POLLIN },
 	};
 
-	syscall(SYS_ppoll, both, 2UL, limit == CHIME_FOREVER ? NULL : &left, NULL, 0UL);
+	syscall(SYS_ppoll, both, 2UL, until == CHIME_FOREVER ? NULL : &left, NULL, 0UL);
 }
 
 int alarm_join(struct alarm *alarm)
@@ -95,6 +96,8 @@ int alarm_join(struct alarm *alarm)
 		return close_after_failure(fd);
 	return fd;
 }
+
+/* ---- Parkers ---- */
 
 /* NULL if all are taken, or if there is no descriptor to be had. */
 static struct parker_alarm *take_alarm(struct parker_alarms *alarms, clockid_t clock)
@@ -117,7 +120,7 @@ static struct parker_alarm *take_alarm(struct parker_alarms *alarms, clockid_t c
  * signal an alarm that has passed to another sleeper, who then wakes for no reason.
  */
 static bool wait_on_alarm(struct parker *parker, uint32_t seen, clockid_t clock, int64_t deadline,
-			  int64_t limit)
+			  int64_t until)
 {
 	struct parker_alarm *shared = take_alarm(parker->alarms, clock);
 
@@ -128,32 +131,32 @@ static bool wait_on_alarm(struct parker *parker, uint32_t seen, clockid_t clock,
 	/* Pairs with parker_wake(): it sees the alarm, or we see the new word. */
 	atomic_store(&parker->alarm, &shared->alarm);
 	if (atomic_load(&parker->word) == seen)
-		alarm_wait(&shared->alarm, limit);
+		alarm_wait(&shared->alarm, until);
 	atomic_store(&parker->alarm, NULL);
 	atomic_store(&shared->is_taken, false);
 	return true;
 }
 
 static bool wait_in_ring(struct parker *parker, struct ring *ring, uint32_t seen, clockid_t clock,
-			 int64_t deadline, int64_t limit)
+			 int64_t deadline, int64_t until)
 {
 	if (deadline == CHIME_FOREVER)
-		return ring_wait(ring, &parker->word, seen, CLOCK_MONOTONIC, limit);
-	/* If the clock steps back, it is the limit that suffers: only a keep-alive runs long. */
-	deadline = time_min(deadline, time_convert(limit, CLOCK_MONOTONIC, clock));
+		return ring_wait(ring, &parker->word, seen, CLOCK_MONOTONIC, until);
+	/* If the clock steps back, @until is overslept. That only lengthens a keep-alive. */
+	deadline = time_min(deadline, time_convert(until, CLOCK_MONOTONIC, clock));
 	return ring_wait(ring, &parker->word, seen, clock, deadline);
 }
 
 void parker_wait(struct parker *parker, struct ring *ring, uint32_t seen, clockid_t clock,
-		 int64_t deadline, int64_t limit)
+		 int64_t deadline, int64_t until)
 {
-	if (ring && wait_in_ring(parker, ring, seen, clock, deadline, limit))
+	if (ring && wait_in_ring(parker, ring, seen, clock, deadline, until))
 		return;
 	if (clock != CLOCK_MONOTONIC && deadline != CHIME_FOREVER &&
-	    wait_on_alarm(parker, seen, clock, deadline, limit))
+	    wait_on_alarm(parker, seen, clock, deadline, until))
 		return;
 	futex_wait(&parker->word, seen,
-		   time_min(limit, time_convert(deadline, clock, CLOCK_MONOTONIC)));
+		   time_min(until, time_convert(deadline, clock, CLOCK_MONOTONIC)));
 }
 
 void parker_wake(struct parker *parker)
@@ -161,7 +164,7 @@ void parker_wake(struct parker *parker)
 	/* Pairs with wait_on_alarm(). */
 	struct alarm *alarm = atomic_load(&parker->alarm);
 
-	/* All, since a ring leaves its wait in place, and the last occupant's may be there too. */
+	/* Wake all: a ring leaves its wait in place, so an earlier worker's may be there too. */
 	futex_wake(&parker->word, INT_MAX);
 	if (alarm)
 		alarm_signal(alarm);

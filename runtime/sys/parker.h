@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* Two descriptors to poll: one that any thread can signal, and one that is ready at a set time. */
+/*
+ * Where a thread sleeps until another wakes it or a deadline comes, on either back end. The sleeper
+ * waits on its ring if it has one, on an alarm if the deadline is not on the monotonic clock, and
+ * otherwise on the futex. A waker need not know which: it changes the word, and calls
+ * parker_wake().
+ */
 #ifndef CHIME_SYS_PARKER_H
 #define CHIME_SYS_PARKER_H
 
@@ -7,6 +12,9 @@
 
 #pragma GCC visibility push(hidden)
 
+/* ---- Alarms ---- */
+
+/* Two descriptors to poll: one that any thread can signal, and one that is ready at a set time. */
 struct alarm {
 	int event; /* [fixed] an eventfd */
 	int timer; /* [fixed] a timerfd */
@@ -20,14 +28,14 @@ void alarm_signal(struct alarm *alarm);
 /* Takes the signals that were sent since the last call, and returns how many there were. */
 uint64_t alarm_clear(struct alarm *alarm);
 
-/* Also forgets that the last time has passed. */
+/* Sets the timer, which is then not readable until @deadline. */
 void alarm_set(struct alarm *alarm, int64_t deadline);
 
 /* One new descriptor that is readable while either is, or a negative errno. */
 int alarm_join(struct alarm *alarm);
 void alarm_close_descriptor(int fd);
 
-/* Where one thread sleeps until another wakes it or a deadline comes: both back ends as one. */
+/* ---- Parkers ---- */
 
 struct ring;
 
@@ -46,7 +54,7 @@ struct parker_alarms {
 	struct parker_alarm all[PARKER_ALARMS];
 };
 
-/* It and its alarms outlive the sleepers, so that a slow waker touches nothing freed or closed. */
+/* A parker and its alarms outlive the sleepers, so a slow waker touches nothing that is gone. */
 struct parker {
 	_Atomic uint32_t word;	       /* [any] the futex; its values are the caller's business */
 	_Atomic(struct alarm *) alarm; /* [any] reads; the sleeper sets it while it waits on one */
@@ -54,13 +62,13 @@ struct parker {
 };
 
 /*
- * Sleeps while the word is @seen, until @deadline on @clock or @limit on the monotonic clock. It
+ * Sleeps while the word is @seen, until @deadline on @clock or @until on the monotonic clock. It
  * may return for no reason. @ring is this thread's own, or NULL for the futex back end.
  */
 void parker_wait(struct parker *parker, struct ring *ring, uint32_t seen, clockid_t clock,
-		 int64_t deadline, int64_t limit);
+		 int64_t deadline, int64_t until);
 
-/* Follows a change to the word. */
+/* Call it after changing the word. */
 void parker_wake(struct parker *parker);
 
 void parker_alarms_close(struct parker_alarms *alarms);

@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* liburcu's "bulletproof" flavour, in which threads need not register. Read sections nest. */
+/*
+ * liburcu's "bulletproof" flavour, in which threads need not register, and what fork() does to it.
+ * Read sections nest. ThreadSanitizer cannot see grace periods, so it is told of them under the key
+ * @domain.
+ */
 #ifndef CHIME_SYS_RCU_H
 #define CHIME_SYS_RCU_H
 
 #include <urcu/urcu-bp.h>
 
-#include "sys/base.h"
 #include "sys/sanitizer.h"
 #include "sys/thread.h"
 
 #pragma GCC visibility push(hidden)
-
-/* ThreadSanitizer cannot see grace periods, so it is told of them, under the name @domain. */
 
 static inline void rcu_enter(void)
 {
@@ -40,7 +41,7 @@ static inline void rcu_wait(void *domain)
 	(void)domain;
 }
 
-/* Telling a forked child from its parent. */
+/* ---- Telling a forked child from its parent ---- */
 
 /* How many fork()s lie between the first pool and this process. Written only in a new child. */
 extern unsigned int fork_depth;

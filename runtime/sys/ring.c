@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* See ring.h. */
 #include "sys/ring.h"
 
 #include <errno.h>
@@ -28,6 +29,8 @@ enum {
 	TAG_REMOVAL,
 	TAG_TIMEOUT
 };
+
+/* ---- Opening and closing ---- */
 
 /* If the file cannot be read, as in a chroot, there may still be a time namespace. */
 static bool clocks_may_be_offset(void)
@@ -60,7 +63,7 @@ static void note_mappings(struct io_uring *uring, void (*note)(void *key))
 	}
 }
 
-/* From then on the ring is entered by its place in this thread's table of registered rings. */
+/* Registers the ring with this thread, which then enters it with no descriptor. */
 static int give_up_descriptor(struct io_uring *uring)
 {
 	int result = io_uring_register_ring_fd(uring);
@@ -109,6 +112,8 @@ void ring_close(struct ring *ring)
 	note_mappings(&ring->uring, __tsan_release);
 	io_uring_queue_exit(&ring->uring);
 }
+
+/* ---- Sleeping ---- */
 
 static void add_wait(struct ring *ring, _Atomic uint32_t *word, uint32_t seen)
 {
@@ -233,9 +238,9 @@ static unsigned int prepare(struct ring *ring, _Atomic uint32_t *word, uint32_t 
 }
 
 /*
- * The kernel compared the word only when the wait was added, so it is compared here. That pairs
- * with parker_wake(): we see the new word, or the wake comes later and finds the wait. A wake that
- * was meant for an earlier sleep only costs another turn of the loop.
+ * The kernel compared the word only when the wait was added, so it is compared again here. That
+ * pairs with parker_wake(): we see the new word, or the wake comes later and finds the wait. A wake
+ * that was meant for an earlier sleep only costs another iteration.
  */
 bool ring_wait(struct ring *ring, _Atomic uint32_t *word, uint32_t seen, clockid_t clock,
 	       int64_t deadline)
@@ -252,6 +257,8 @@ bool ring_wait(struct ring *ring, _Atomic uint32_t *word, uint32_t seen, clockid
 	}
 	return !ring->broken;
 }
+
+/* ---- Probing ---- */
 
 /* A real wait, whose deadline has passed, tests both opcodes and any seccomp filter. */
 static void *try_a_wait(void *works)

@@ -21,7 +21,7 @@ __attribute__((weak)) void __tsan_release(void *key);
 __attribute__((weak)) void __lsan_register_root_region(const void *start, size_t size);
 __attribute__((weak)) void __lsan_unregister_root_region(const void *start, size_t size);
 
-/* A library that is instrumented itself says nothing, which would hide its own missing barriers. */
+/* False if the library is instrumented itself: its notes would hide its own missing barriers. */
 static inline bool sanitizer_finds_races(void)
 {
 #ifdef CHIME_TSAN

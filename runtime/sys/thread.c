@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
+/* See thread.h. */
 #include "sys/thread.h"
 
 #include <link.h>
-#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -10,6 +10,9 @@
 #include <unistd.h>
 
 THREAD_LOCAL uint32_t thread_number_if_any;
+THREAD_LOCAL struct cancellation cancellation;
+
+/* ---- Numbers ---- */
 
 /* [any] A bit for each number in use. It hands what a number owns from one thread to the next. */
 static _Atomic uint64_t taken[THREAD_NUMBERS / 64];
@@ -46,6 +49,8 @@ uint32_t thread_take_number(void)
 	return number;
 }
 
+/* ---- Starting and joining ---- */
+
 /* Every signal but those of faults, for which the program's crash handler must get through. */
 static void thread_fill_asynchronous(sigset_t *signals)
 {
@@ -79,7 +84,7 @@ static size_t tls_size(void)
 	return sum;
 }
 
-/* Early, as the sum takes the loader's lock, which a child of fork() may find held for good. */
+/* At load time, as adding up takes the loader's lock, which a forked child may find held. */
 __attribute__((constructor)) static void learn_tls_size(void)
 {
 	tls_size();
@@ -120,6 +125,27 @@ void thread_join(pthread_t thread)
 	pthread_join(thread, NULL);
 	cancellation_release();
 }
+
+static THREAD_LOCAL uintptr_t top, half;
+
+void stack_note_top(size_t size)
+{
+	pthread_attr_t attributes;
+
+	if (!size && !pthread_attr_init(&attributes)) {
+		pthread_attr_getstacksize(&attributes, &size);
+		pthread_attr_destroy(&attributes);
+	}
+	top = (uintptr_t)__builtin_frame_address(0);
+	half = size / 2;
+}
+
+bool stack_is_half_free(void)
+{
+	return top - (uintptr_t)__builtin_frame_address(0) < half;
+}
+
+/* ---- The creator's attributes ---- */
 
 #define WEIGHT_OF_NICE_ZERO 20
 
@@ -196,25 +222,4 @@ void thread_attrs_adopt(const struct thread_attrs *attrs)
 	if (wanted.weight > 0 && wanted.weight != inherited.weight)
 		setpriority(PRIO_PROCESS, 0, WEIGHT_OF_NICE_ZERO - wanted.weight);
 	pthread_sigmask(SIG_SETMASK, &attrs->blocked, NULL);
-}
-
-THREAD_LOCAL struct cancellation cancellation;
-
-static THREAD_LOCAL uintptr_t top, half;
-
-void stack_note_top(size_t size)
-{
-	pthread_attr_t attributes;
-
-	if (!size && !pthread_attr_init(&attributes)) {
-		pthread_attr_getstacksize(&attributes, &size);
-		pthread_attr_destroy(&attributes);
-	}
-	top = (uintptr_t)__builtin_frame_address(0);
-	half = size / 2;
-}
-
-bool stack_is_half_free(void)
-{
-	return top - (uintptr_t)__builtin_frame_address(0) < half;
 }

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* Starting threads, and numbering the ones that schedule. */
+/*
+ * Threads: their numbers, how they are started, and what they inherit. chime changes nothing for
+ * good on a thread of the program's. A worker is made to resemble the thread that created its pool,
+ * whichever thread starts it.
+ */
 #ifndef CHIME_SYS_THREAD_H
 #define CHIME_SYS_THREAD_H
 
@@ -10,6 +14,8 @@
 #include "sys/base.h"
 
 #pragma GCC visibility push(hidden)
+
+/* ---- Numbers ---- */
 
 /* Numbers up to this one are reused when their threads exit. Higher ones may be shared. */
 #define THREAD_NUMBERS 1024U
@@ -25,19 +31,24 @@ static inline uint32_t thread_number(void)
 	return likely(thread_number_if_any) ? thread_number_if_any : thread_take_number();
 }
 
+/* ---- Starting and joining ---- */
+
 /*
- * With asynchronous signals blocked. A @stack_size of zero means the default. The program's
- * thread-local data comes on top, unless it is a small part of the default.
+ * Starts a thread with asynchronous signals blocked. A @stack_size of zero means the default. The
+ * program's thread-local data comes on top, unless it is a small part of the default.
  */
 int thread_start(pthread_t *thread, size_t stack_size, void *(*body)(void *arg), void *arg);
 
 /* No cancellation point. */
 void thread_join(pthread_t thread);
 
-/*
- * A new thread inherits from whichever thread starts it. These are the attributes of the thread
- * that made a pool, for its workers to have instead.
- */
+/* Called first by a thread that thread_start() was given this stack @size for. */
+void stack_note_top(size_t size);
+
+/* False on a thread that has not called that, and on a stack that the program has switched to. */
+bool stack_is_half_free(void);
+
+/* ---- The creator's attributes, for workers to have instead of their starter's ---- */
 
 /* As wide as Linux can be built for. Empty if it could not be read. */
 struct affinity {
@@ -68,7 +79,7 @@ void thread_attrs_capture(struct thread_attrs *attrs, bool keep_sigmask);
 void thread_attrs_give(const struct thread_attrs *attrs, pthread_t thread);
 void thread_attrs_adopt(const struct thread_attrs *attrs);
 
-/* Putting off pthread_cancel() while one of our calls runs a callback or a cancellation point. */
+/* ---- Putting off pthread_cancel() during a callback or a cancellation point ---- */
 
 /* Holds nest, and only the outermost costs a locked instruction each way. */
 extern THREAD_LOCAL struct cancellation {
@@ -87,14 +98,6 @@ static inline void cancellation_release(void)
 	if (!--cancellation.holds)
 		pthread_setcancelstate(cancellation.state, NULL);
 }
-
-/* How much of a worker's stack is in use. */
-
-/* Near the top of a thread that thread_start() gave this @size. */
-void stack_note_top(size_t size);
-
-/* False on any other thread, and on a stack that the program has switched to. */
-bool stack_is_half_free(void);
 
 #pragma GCC visibility pop
 

@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A shard's lock. Its holder does a bounded amount of work, and runs no callback. Hot paths do not
- * wait for it: they leave a mark, and the holder acts for them.
+ * A shard's lock. Its holder does a bounded amount of work, and runs no callback. A hot path never
+ * waits for it: it sets a mark in the word, and the holder acts on the mark when it lets go.
  */
 #ifndef CHIME_SYS_TRYLOCK_H
 #define CHIME_SYS_TRYLOCK_H
 
-#include "sys/clock.h"
 #include "sys/futex.h"
 
 #pragma GCC visibility push(hidden)
@@ -55,7 +54,7 @@ static inline bool trylock_try(struct trylock *lock, uint32_t as)
 	return true;
 }
 
-/* Returns false if it is not held. Otherwise trylock_release() is sure to return @mark. */
+/* Returns false if the lock is free. Otherwise trylock_release() is sure to return @mark. */
 static inline bool trylock_mark(struct trylock *lock, uint32_t mark)
 {
 	uint32_t seen = trylock_peek(lock);
