@@ -8,19 +8,40 @@ source scripts/lib.sh
 
 mkdir -p "$BUILD/bench/bin"
 out=$(realpath "$BUILD/bench")
-cflags=(-O2 -g -flto -DNDEBUG -D_GNU_SOURCE -Wall -Wextra -pthread)
-harness=(bench/c/{main,timers,tasks,loops,measure}.c)
+cflags=(-O2 -g -flto=auto -DNDEBUG -D_GNU_SOURCE -Wall -Wextra -pthread)
+harness=(bench/c/{main,timers,tasks,loops,forks,resume,measure}.c)
 
 debian_version() {
 	dpkg-query -Wf '${source:Upstream-Version}' "$1" 2>/dev/null || echo unknown
 }
 
-# forge FOLDER PROGRAM PACKAGE: a toolchain that is newer than Debian's, from conda-forge.
+# forge FOLDER FILE PACKAGE...: what is newer than Debian's, from conda-forge, unless FILE is there.
 forge() {
-	[[ -x $1/bin/$2 ]] && return
+	[[ -e $1/$2 ]] && return
 	command -v micromamba >/dev/null || die "needs micromamba to fetch $3, or a copy at $1"
-	micromamba create -qy -p "$1" --override-channels -c conda-forge "$3" ||
+	micromamba create -qy -p "$1" --override-channels -c conda-forge "${@:3}" ||
 		die "micromamba could not install $3 at $1"
+}
+
+# forge_library FILE PACKAGE...: sets $version, and in $found the options that find the library.
+forge_library() {
+	local root=$out/$2
+	forge "$root" "$@"
+	found=(-isystem "$root/include" -L"$root/lib" "-Wl,-rpath,$root/lib" -fno-plt)
+	version=$(basename "$root/conda-meta/$2"-[0-9]*.json)
+	version=${version#"$2"-}
+	version=${version%-*}
+}
+
+# newest_library DEBIAN_PACKAGE FILE PACKAGE...: the same, but Debian's if there is no micromamba.
+newest_library() {
+	if command -v micromamba >/dev/null; then
+		forge_library "${@:2}"
+	else
+		need "$1"
+		found=(-fno-plt)
+		version=$(debian_version "$1")
+	fi
 }
 
 # wrapper PEER COMMAND...: makes a driver of a command.
@@ -29,20 +50,19 @@ wrapper() {
 	chmod +x "$out/bin/$1"
 }
 
-# jvm PEER CLASS JDK JARS [JAVA_OPTION...]
+# jvm PEER CLASS [JARS]
 # The heap is touched at start, or its first page faults would fall in the timed pass.
 jvm() {
-	local classes=$out/classes/$1
-	"$3/bin/javac" -Xlint:all,-path -d "$classes" -cp "$classes$4" \
+	local jdk=${BENCH_JDK25:-$out/jdk25} classes=$out/classes/$1
+	forge "$jdk" bin/javac openjdk=25
+	"$jdk/bin/javac" -Xlint:all,-path -d "$classes" -cp "$classes${3:-}" \
 		bench/jvm/Workloads.java "bench/jvm/$2.java"
-	wrapper "$1" "$3/bin/java" -XX:+UseParallelGC -Xms2g -Xmx8g -Xmn1g -XX:+AlwaysPreTouch \
-		"${@:5}" -cp "$classes$4" "$2"
-	version=$("$3/bin/javac" --version)
-	version=${version#javac }
-}
-
-debian_jdk17() {
-	echo "/usr/lib/jvm/java-17-openjdk-$(dpkg --print-architecture)"
+	wrapper "$1" "$jdk/bin/java" -XX:+UseParallelGC -Xms1280m -Xmx8g -Xmn1g -XX:+AlwaysPreTouch \
+		-XX:+UseCompactObjectHeaders --enable-native-access=ALL-UNNAMED \
+		--sun-misc-unsafe-memory-access=allow -cp "$classes${3:-}" "$2"
+	version=$("$jdk/bin/javac" --version)
+	version="JDK ${version#javac }"
+	version=${version%-internal}
 }
 
 # cxx_driver OUTPUT SOURCE [OPTION...]: the workloads are C, so they are compiled apart.
@@ -52,23 +72,27 @@ cxx_driver() {
 		"$out/harness.o" "${@:2}"
 }
 
-# rust_driver PEER: built in a copy, as cargo writes its lock file beside the manifest.
+# rust_driver PEER [RUSTC_OPTION...]: built in a copy, as cargo writes a lock file beside the source.
 rust_driver() {
 	need "librust-$1-dev"
 	command -v cargo >/dev/null || need cargo
-	install -CD -m644 "bench/$1/Cargo.toml" "$out/$1/Cargo.toml"
-	install -CD -m644 "bench/$1/src/main.rs" "$out/$1/src/main.rs"
-	cargo build -q --release --offline --manifest-path "$out/$1/Cargo.toml" \
+	cp -r "bench/$1" "$out"
+	cargo rustc -q --release --offline --manifest-path "$out/$1/Cargo.toml" \
 		--target-dir "$out/$1/target" --config 'source.crates-io.replace-with="debian"' \
-		--config 'source.debian.directory="/usr/share/cargo/registry"'
+		--config 'source.debian.directory="/usr/share/cargo/registry"' -- "${@:2}"
 	cp "$out/$1/target/release/driver" "$out/bin/$1"
 	version="$(debian_version "librust-$1-dev") with $(rustc --version | cut -d' ' -f1,2)"
 }
 
-# has STRUCT FIELD: whether the chime.h under $prefix has it.
-has() {
+# declares EXPRESSION: whether it compiles with the chime.h under $prefix.
+declares() {
 	gcc -fsyntax-only -include "$prefix/include/chime.h" -xc - 2>/dev/null \
-		<<<"int size = sizeof(((struct $1 *)0)->$2);"
+		<<<"int size = sizeof($1);"
+}
+
+# has STRUCT FIELD
+has() {
+	declares "((struct $1 *)0)->$2"
 }
 
 # chime_driver DRIVER OUTPUT: makes nothing if the library under $prefix is too old for the driver.
@@ -107,6 +131,8 @@ chime_drivers() {
 	chime=(-I"$prefix/include" "$prefix/lib/libchime.a" "${chime[@]}")
 	has chime_task done_on || chime+=(-DNO_DONE_ON)
 	has chime_task group || chime+=(-DNO_GROUPS)
+	declares '&chime_fork_join' || chime+=(-DNO_FORKS)
+	declares '&chime_suspend' || chime+=(-DNO_SUSPEND)
 	for driver in "${@:4}"; do
 		chime_driver "$driver" "$driver$3"
 	done
@@ -127,11 +153,9 @@ build_baseline() {
 }
 
 build_libuv() {
-	local libuv
-	need gcc libc6-dev pkg-config libuv1-dev
-	read -ra libuv < <(pkg-config --libs libuv-static)
-	gcc "${cflags[@]}" "${harness[@]}" bench/c/libuv.c "${libuv[@]}" -o "$out/bin/libuv"
-	version=$(debian_version libuv1-dev)
+	need gcc libc6-dev
+	newest_library libuv1-dev include/uv.h libuv
+	gcc "${cflags[@]}" "${harness[@]}" bench/c/libuv.c "${found[@]}" -luv -o "$out/bin/libuv"
 }
 
 build_libev() {
@@ -149,38 +173,52 @@ build_libevent() {
 }
 
 build_asio() {
-	need g++ libasio-dev
-	cxx_driver asio bench/c/asio.cc
-	version=$(debian_version libasio-dev)
+	need g++
+	newest_library libasio-dev include/asio.hpp asio
+	cxx_driver asio bench/c/asio.cc -std=c++20 "${found[@]}"
 }
 
 build_tbb() {
-	need g++ libtbb-dev
-	cxx_driver tbb bench/c/tbb.cc -ltbb
-	version=$(debian_version libtbb-dev)
+	need g++
+	newest_library libtbb-dev lib/libtbb.so tbb-devel
+	cxx_driver tbb bench/c/tbb.cc "${found[@]}" -ltbb
 }
 
-build_jdk17() {
-	need openjdk-17-jdk-headless
-	jvm jdk17 Jdk17 "$(debian_jdk17)" ""
+# openmp_driver PEER LIBRARY: gcc compiles it for either runtime, as LLVM's has GNU's calls too.
+openmp_driver() {
+	gcc "${cflags[@]}" -fno-lto -fopenmp -c bench/c/openmp.c -o "$out/openmp.o"
+	gcc "${cflags[@]}" "${harness[@]}" "$out/openmp.o" "${found[@]}" "$2" -o "$out/bin/$1"
 }
 
-build_jdk25() {
-	local jdk=${BENCH_JDK25:-$out/jdk25}
-	forge "$jdk" javac openjdk=25
-	jvm jdk25 Jdk25 "$jdk" "" -XX:+UseCompactObjectHeaders
+build_libgomp() {
+	need gcc libc6-dev
+	newest_library libgomp1 lib/libgomp.so.1 libgomp '_openmp_mutex=*=*_gnu'
+	openmp_driver libgomp -lgomp
+}
+
+build_libomp() {
+	need gcc libc6-dev
+	forge_library lib/libomp.so llvm-openmp
+	openmp_driver libomp -lomp
+}
+
+build_stpe() {
+	jvm stpe Stpe
+}
+
+build_forkjoinpool() {
+	jvm forkjoinpool ForkJoin
 }
 
 build_netty() {
-	need openjdk-17-jdk-headless libnetty-java
-	jvm netty Netty "$(debian_jdk17)" \
-		:/usr/share/java/netty-common.jar:/usr/share/java/jctools-core.jar
-	version="$(debian_version libnetty-java) on JDK $version"
+	need libnetty-java
+	jvm netty Netty :/usr/share/java/netty-common.jar:/usr/share/java/jctools-core.jar
+	version="$(debian_version libnetty-java) on $version"
 }
 
 build_go() {
 	local root=${BENCH_GO:-$out/go} go
-	forge "$root" go 'go-nocgo>=1.25'
+	forge "$root" bin/go 'go-nocgo>=1.25'
 	go=(env -u GOROOT CGO_ENABLED=0 GOTOOLCHAIN=local GOPROXY=off GOCACHE="$out/go-cache"
 		"$root/bin/go")
 	"${go[@]}" build -o "$out/go-driver" bench/go/main.go
@@ -194,9 +232,26 @@ build_tokio() {
 }
 
 build_rayon() {
-	rust_driver rayon
+	need gcc libc6-dev
+	gcc "${cflags[@]}" -fno-lto -r bench/c/{forks,measure}.c -o "$out/forks.o"
+	rust_driver rayon -C link-arg="$out/forks.o" -C link-arg=-lc
 }
 
 declare -F "build_${1:-}" >/dev/null || die "there is no peer '${1:-}'"
-"build_$1" "${@:2}" >&2
-echo "$version"
+if [[ $1 == chime || $1 == baseline ]]; then
+	"build_$1" "${@:2}" >&2
+	echo "$version"
+	exit
+fi
+
+# A peer is built again only if the drivers' sources, or the choice of toolchain, have changed.
+stamp=$out/$1.$({
+	find bench/{build.sh,c,go,jvm,rayon,tokio} -type f ! -name 'chime*' | sort | xargs cat
+	echo "$out ${BENCH_GO:-} ${BENCH_JDK25:-} $(command -v micromamba)"
+} | cksum | cut -d' ' -f1).version
+if [[ ! -f $stamp || ! -x $out/bin/$1 ]]; then
+	rm -f "$out/$1".*.version
+	"build_$1" >&2
+	echo "$version" >"$stamp"
+fi
+cat "$stamp"

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
-// Asio: steady timers and strands on an io_context that the workers run.
+// Asio: steady timers and strands on an io_context that the workers run, and coroutines.
 #include <asio.hpp>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -60,6 +61,65 @@ static void post(intptr_t strand)
 	asio::post(strands[strand], [strand] { posted(strand); });
 }
 
+// A player suspends by leaving its handler here, and is resumed by a post() of that. This is less
+// work than a channel or a timer. A player's partner is always suspended, or has ended.
+using Executor = asio::io_context::executor_type;
+using Token = asio::use_awaitable_t<Executor>;
+using Handler = asio::async_result<Token, void()>::handler_type;
+
+static struct {
+	alignas(128) std::optional<Handler> handler;
+} suspended[2 * PAIRS];
+static std::optional<asio::io_context> player_loops[LOOPS];
+
+static void resume(int player)
+{
+	std::optional<Handler> handler = std::move(suspended[player].handler);
+
+	suspended[player].handler.reset();
+	if (handler)
+		asio::post(std::move(*handler));
+}
+
+// The partner is resumed only once the handler is in place, so no lock is needed.
+static auto suspend(int player, bool resume_partner)
+{
+	static const Token token;
+
+	return asio::async_initiate<const Token &, void()>(
+		[=](Handler &&handler) {
+			suspended[player].handler.emplace(std::move(handler));
+			if (resume_partner)
+				resume(player ^ 1);
+		},
+		token);
+}
+
+static asio::awaitable<void, Executor> play(int player)
+{
+	co_await suspend(player, false);
+	while (pass_ball(player))
+		co_await suspend(player, true);
+	resume(player ^ 1);
+}
+
+static void start_players(int players, int loops)
+{
+	for (int i = 0; i < loops; i++)
+		player_loops[i].emplace(1); // the hint that one thread runs it
+	for (int i = 0; i < players; i++)
+		asio::co_spawn(player_loops[i % loops]->get_executor(), play(i), asio::detached);
+	for (int i = 0; i < loops; i++)
+		player_loops[i]->poll();
+	for (int i = 0; i < players; i += 2)
+		resume(i);
+}
+
+static void run_players(intptr_t loop)
+{
+	player_loops[loop]->run();
+}
+
 static void stop()
 {
 	io->stop();
@@ -78,4 +138,6 @@ const struct peer peer = {
 	.submit = submit,
 	.open_strands = open_strands,
 	.post = post,
+	.start_players = start_players,
+	.run_players = run_players,
 };

@@ -8,7 +8,7 @@
 
 static struct event_base *base;
 static pthread_t loop;
-static const struct timeval *common_far;
+static const struct timeval *common_far, *common_near;
 
 static void on_event(evutil_socket_t fd, short what, void *timer)
 {
@@ -34,6 +34,7 @@ static void start(int workers)
 	event_config_free(config);
 	require(base, "cannot create the event base");
 	common_far = event_base_init_common_timeout(base, &(struct timeval){ FAR / SEC, 0 });
+	common_near = event_base_init_common_timeout(base, &(struct timeval){ 0, NEAR / US });
 	loop = start_thread(run_loop, base);
 }
 
@@ -61,6 +62,11 @@ static void rearm(void *timer, int64_t delay)
 	evtimer_add(timer, common_far);
 }
 
+static void arm_near(void *timer)
+{
+	evtimer_add(timer, common_near);
+}
+
 static void submit(void *timer)
 {
 	event_active(timer, EV_TIMEOUT, 0);
@@ -77,6 +83,7 @@ const struct peer peer = {
 	.start = start,
 	.prepare = prepare,
 	.arm = arm,
+	.arm_near = arm_near,
 	.cancel = cancel,
 	.rearm = rearm,
 	.submit = submit,

@@ -5,9 +5,9 @@
 #include "workloads.h"
 
 #define USAGE                                                                                      \
-	"usage: churn N T | rearm N | fire | submit | late | mem | tree | chain | strand | turn "  \
-	"| "                                                                                       \
-	"offload"
+	"usage: churn N T | rearm N | fire | one-delay | submit | late | mem | tree | chain\n"     \
+	"       strand | turn | offload | resume PAIRS LOOPS\n"                                    \
+	"       fib N | flat N | sort N | even N | skewed N | pauses N"
 
 static int64_t callbacks_expected; /* main thread only */
 
@@ -40,7 +40,7 @@ static void run_named(const char *name)
 		{ "mem", mem, peer.cancel },	      { "submit", submit, peer.submit },
 		{ "tree", tree, peer.spawn },	      { "chain", chain, peer.spawn },
 		{ "strand", strand, peer.post },      { "turn", turn, peer.turn },
-		{ "offload", offload, peer.offload },
+		{ "offload", offload, peer.offload }, { "one-delay", one_delay, peer.cancel },
 	};
 
 	for (size_t i = 0; i < sizeof(workloads) / sizeof(*workloads); i++) {
@@ -64,6 +64,10 @@ int main(int argc, char **argv)
 		churn(positive_number(argv[2]), positive_number(argv[3]), false);
 	else if (!strcmp(name, "rearm") && argc == 3)
 		churn(positive_number(argv[2]), 1, true);
+	else if (!strcmp(name, "resume") && argc == 4)
+		resume(positive_number(argv[2]), positive_number(argv[3]));
+	else if (argc == 3)
+		require(run_forks(peer.forker, name, positive_number(argv[2])), USAGE);
 	else
 		run_named(name);
 	idle(20 * MS);

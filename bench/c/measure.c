@@ -154,5 +154,5 @@ int workers_wanted(void)
 
 void report(const char *metric, double value)
 {
-	printf("%s %.1f\n", metric, value);
+	printf("%s %.2f\n", metric, value);
 }

@@ -10,6 +10,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "forks.h"
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -17,10 +19,13 @@ extern "C" {
 #define US INT64_C(1000)
 #define MS (1000 * US)
 #define SEC (1000 * MS)
-#define FAR (30 * SEC) /* never reached in a run; the only delay that .rearm is given */
+#define FAR (30 * SEC)	/* never reached in a run; the only delay that .rearm is given */
+#define NEAR (200 * MS) /* the longest delay in `fire`, and every delay in `one-delay` */
 
 #define STRANDS 1000
-#define JOBS 64 /* in flight, in `offload` */
+#define JOBS 64	 /* in flight, in `offload` */
+#define PAIRS 64 /* at most, in `resume` */
+#define LOOPS 2	 /* likewise */
 
 /*
  * A "timer" is the struct or handle that the library's caller keeps for each. A driver leaves out
@@ -32,8 +37,9 @@ struct peer {
 
 	size_t timer_size;
 	void (*prepare)(void *timer); /* optional: once for a zeroed timer, and not timed */
-	void (*arm)(void *timer, int64_t delay);   /* it is idle */
-	void (*cancel)(void *timer);		   /* it is pending */
+	void (*arm)(void *timer, int64_t delay); /* it is idle */
+	void (*arm_near)(void *timer); /* optional: a better way, if every delay is NEAR */
+	void (*cancel)(void *timer);   /* it is pending */
 	void (*rearm)(void *timer, int64_t delay); /* it is pending */
 	void (*submit)(void *timer);		   /* it is idle */
 	void (*run_for)(int64_t duration);	   /* only if single-threaded: runs the loop */
@@ -43,10 +49,15 @@ struct peer {
 	void (*open_strands)(void);
 	void (*post)(intptr_t strand); /* a task that calls posted(), in its strand's turn */
 
-	void (*turn)(bool may_sleep); /* of a loop, with one poll */
-	void (*check_timers)(
-		void); /* the timers' part in that: what is due, and how long to sleep */
+	void (*turn)(bool may_sleep);  /* of a loop, with one poll */
+	void (*check_timers)(void);    /* the timers' part: what is due, and how long to sleep */
 	void (*offload)(intptr_t job); /* fired() on a worker, and then offloaded() on the loop */
+
+	const struct forker *forker;
+
+	/* Player i is a task on loop i % @loops, whose partner is i ^ 1. The even ones begin. */
+	void (*start_players)(int players, int loops);
+	void (*run_players)(intptr_t loop); /* on this thread, until they have ended */
 };
 
 extern const struct peer peer;
@@ -57,6 +68,10 @@ void fired(void *timer);
 void spawned(intptr_t levels);
 void posted(intptr_t strand);
 void offloaded(intptr_t job);
+
+/* After pass_ball() a player resumes its partner. Then it suspends, or on false it ends. */
+bool has_ball(intptr_t player);
+bool pass_ball(intptr_t player);
 
 /* Ends the program with @problem unless @ok. */
 void require(bool ok, const char *problem);

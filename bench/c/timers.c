@@ -95,11 +95,11 @@ static void time_churn(const struct counter *operations, int threads)
 	for (int i = 0; i < threads; i++)
 		while (!counter_sum(&operations[i], 1))
 			sleep_ns(MS);
-	sleep_ns(200 * MS);
+	sleep_ns(100 * MS);
 
 	int64_t before = counter_sum(operations, threads), wall = now_ns(), cpu = cpu_ns();
 
-	sleep_ns(400 * MS);
+	sleep_ns(300 * MS);
 
 	double done = (double)(counter_sum(operations, threads) - before);
 
@@ -142,8 +142,16 @@ void churn(int pending, int threads, bool rearm)
 	free(churners);
 }
 
-/* A million timers within 200 ms. Here, in submit() and in late() the first pass warms up. */
-void fire(void)
+static void arm_within_near(void *timer, uint64_t *seed, bool same_delay)
+{
+	if (same_delay && peer.arm_near)
+		peer.arm_near(timer);
+	else
+		peer.arm(timer, same_delay ? NEAR : below(seed, NEAR));
+}
+
+/* A million timers run. Here, in submit() and in late() the first pass warms up. */
+static void expire(bool same_delay)
 {
 	const int64_t count = 1000000;
 	uint64_t seed = 1;
@@ -153,11 +161,21 @@ void fire(void)
 		int64_t cpu = cpu_ns();
 
 		for (int64_t i = 0; i < count; i++)
-			peer.arm(timer_at(pass * count + i), below(&seed, 200 * MS));
+			arm_within_near(timer_at(pass * count + i), &seed, same_delay);
 		await_more(count);
 		if (pass)
 			report("cpu_ns", (double)(cpu_ns() - cpu) / (double)count);
 	}
+}
+
+void fire(void)
+{
+	expire(false);
+}
+
+void one_delay(void)
+{
+	expire(true);
 }
 
 /* A million empty tasks. */
@@ -196,8 +214,7 @@ static void bursts(int64_t first, int64_t count, int64_t size)
 	await_more(count * size);
 }
 
-/* 2,000 timers a second: how far from its deadline each one starts. Early is no better than late.
- */
+/* 2,000 timers a second: how far from its deadline each starts. Early is no better than late. */
 void late(void)
 {
 	enum {

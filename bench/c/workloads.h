@@ -13,6 +13,7 @@ void await_more(int64_t callbacks);
 void arm_far(int64_t count);
 void churn(int pending, int threads, bool rearm);
 void fire(void);
+void one_delay(void);
 void submit(void);
 void late(void);
 void mem(void);
@@ -21,6 +22,9 @@ void mem(void);
 void tree(void);
 void chain(void);
 void strand(void);
+
+/* resume.c */
+void resume(int pairs, int loops);
 
 /* loops.c */
 void turn(void);

@@ -18,8 +18,9 @@ import (
 )
 
 const (
-	ms  = time.Millisecond
-	far = 30 * time.Second
+	ms   = time.Millisecond
+	far  = 30 * time.Second
+	near = 200 * ms
 
 	timedOperations = 50_000 // a thread
 )
@@ -137,9 +138,9 @@ func churn(n, threads int, rearm bool) {
 		})
 	}
 	filled.Wait()
-	time.Sleep(200 * ms)
+	time.Sleep(100 * ms)
 	before, start, cpu := ops.Load(), time.Now(), cpuNs()
-	time.Sleep(400 * ms)
+	time.Sleep(300 * ms)
 	done, wall, cpu := float64(ops.Load()-before), time.Since(start), cpuNs()-cpu
 	stopping.Store(true)
 	finished.Wait()
@@ -152,13 +153,17 @@ func churn(n, threads int, rearm bool) {
 	report("rss_mb", float64(number(strings.Fields(string(statm))[1])*os.Getpagesize())/(1<<20))
 }
 
-func fire() {
+func expire(sameDelay bool) {
 	const n = 1_000_000
 	r := rng(1)
 	for pass := range 2 {
 		cpu := cpuNs()
 		for range n {
-			time.AfterFunc(r.below(200*ms), fired)
+			delay := near
+			if !sameDelay {
+				delay = r.below(near)
+			}
+			time.AfterFunc(delay, fired)
 		}
 		awaitMore(n)
 		if pass > 0 {
@@ -230,7 +235,9 @@ func main() {
 	case "rearm":
 		churn(number(args[1]), 1, true)
 	case "fire":
-		fire()
+		expire(false)
+	case "one-delay":
+		expire(true)
 	case "submit":
 		submit()
 	case "late":
@@ -238,7 +245,7 @@ func main() {
 	case "mem":
 		mem()
 	default:
-		require(false, "usage: churn N T | rearm N | fire | submit | late | mem")
+		require(false, "usage: churn N T | rearm N | fire | one-delay | submit | late | mem")
 	}
 	time.Sleep(20 * ms)
 	require(fires() == expected, "too many callbacks ran")

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: MIT
+import java.lang.foreign.FunctionDescriptor;
+import java.lang.foreign.Linker;
+import java.lang.foreign.ValueLayout;
+import java.lang.invoke.MethodHandle;
 import java.lang.management.ManagementFactory;
 import java.lang.management.MemoryType;
 import java.util.Arrays;
@@ -16,11 +20,16 @@ abstract class Workloads<C, H> {
     /** Where submit sends its tasks; null if the peer has no such thing. */
     abstract Executor executor();
 
-    static final long US = 1000, MS = 1000 * US, SEC = 1000 * MS, FAR = 30 * SEC;
+    static final long US = 1000, MS = 1000 * US, SEC = 1000 * MS, FAR = 30 * SEC, NEAR = 200 * MS;
+    static final String USAGE =
+        "usage: churn N T | rearm N | fire | one-delay | submit | late | mem";
     static final int TIMED_OPERATIONS = 50_000; // a thread
     static final int WORKERS = Integer.parseInt(System.getenv().getOrDefault("BENCH_WORKERS", "2"));
-    static final com.sun.management.OperatingSystemMXBean OS =
-        (com.sun.management.OperatingSystemMXBean) ManagementFactory.getOperatingSystemMXBean();
+    // C's clock(), in microseconds. Java's own reading of the CPU time has steps of 10 ms.
+    @SuppressWarnings("restricted")
+    static final MethodHandle CLOCK = Linker.nativeLinker().downcallHandle(
+        Linker.nativeLinker().defaultLookup().findOrThrow("clock"),
+        FunctionDescriptor.of(ValueLayout.JAVA_LONG));
 
     final LongAdder fires = new LongAdder();
     final Runnable fired = fires::increment;
@@ -39,8 +48,12 @@ abstract class Workloads<C, H> {
     }
 
     static long cpuNs() {
-        return OS.getProcessCpuTime();
-    } // in steps of 10 ms
+        try {
+            return (long) CLOCK.invokeExact() * US;
+        } catch (Throwable problem) {
+            throw new IllegalStateException(problem);
+        }
+    }
 
     static void report(String name, double value) {
         System.out.printf(Locale.ROOT, "%s %.1f%n", name, value);
@@ -113,9 +126,9 @@ abstract class Workloads<C, H> {
             thread[id].start();
         }
         while (filled.get() < threads) sleep(MS);
-        sleep(500 * MS); // longer than in C, for the JIT
+        sleep(400 * MS); // longer than in C, for the JIT
         long done = ops.get(), wall = System.nanoTime(), cpu = cpuNs();
-        sleep(400 * MS);
+        sleep(300 * MS);
         done = ops.get() - done;
         wall = System.nanoTime() - wall;
         cpu = cpuNs() - cpu;
@@ -127,13 +140,13 @@ abstract class Workloads<C, H> {
         report("p999_ns", durations[(int) (durations.length * 999L / 1000)]);
     }
 
-    void fire() {
+    void expire(boolean sameDelay) {
         final int n = 1_000_000;
         Rng rng = new Rng(1);
         C callback = callback(fired);
         for (int pass = 0; pass < 2; pass++) {
             long cpu = cpuNs();
-            for (int i = 0; i < n; i++) arm(callback, rng.below(200 * MS));
+            for (int i = 0; i < n; i++) arm(callback, sameDelay ? NEAR : rng.below(NEAR));
             awaitMore(n);
             if (pass > 0)
                 report("cpu_ns", (double) (cpuNs() - cpu) / n);
@@ -206,11 +219,12 @@ abstract class Workloads<C, H> {
         switch (args.length > 0 ? args[0] : "") {
             case "churn" -> churn(Integer.parseInt(args[1]), Integer.parseInt(args[2]), false);
             case "rearm" -> churn(Integer.parseInt(args[1]), 1, true);
-            case "fire" -> fire();
+            case "fire" -> expire(false);
+            case "one-delay" -> expire(true);
             case "submit" -> submit();
             case "late" -> late();
             case "mem" -> mem();
-            default -> require(false, "usage: churn N T | rearm N | fire | submit | late | mem");
+            default -> require(false, USAGE);
         }
         sleep(20 * MS);
         require(fires.sum() == expected, "too many callbacks ran");

@@ -52,7 +52,7 @@ def command_line() -> argparse.ArgumentParser:
     who = parser.add_mutually_exclusive_group().add_argument
     mode = parser.add_mutually_exclusive_group().add_argument
     add = parser.add_argument
-    who("--all", action="store_true", help="add the JVM, Go and Rust peers that can be had")
+    who("--all", action="store_true", help="add the other peers that can be had")
     who(
         "--peers",
         type=peer_names,
@@ -65,7 +65,8 @@ def command_line() -> argparse.ArgumentParser:
         type=names,
         metavar="A,B",
         help="rows by their first words, as in 'churn 1000,fire,spread', or tables: timers, "
-        "lateness, tasks, loops ('compared' is those four), backends, patterns (default: all)",
+        "lateness, tasks, forks, suspension, loops ('compared' is those six), backends, patterns "
+        "(default: all)",
     )
     add("--baseline", metavar="REV", help="also measure the library at this git revision")
     add(

@@ -5,7 +5,7 @@ from html import escape
 
 from results import Results
 from rows import PEERS, Row, Table
-from tables import number, setup, times, warning
+from tables import MARK, number, setup, times, warning
 
 WIDTH, MARGIN, TOP = 1000, 24, 112
 ROW_HEIGHT, HEADING_HEIGHT, LINE_HEIGHT, BAR_HEIGHT = 29, 32, 17, 10
@@ -20,12 +20,12 @@ AXIS, DOUBLING, REACH = 192, 30, 3  # pixels to the axis and for a factor of 2; 
 TICKS = {-3: "1/8", -2: "1/4", -1: "1/2", 0: "1×", 1: "2×", 2: "4×", 3: "8×"}  # by doublings
 
 NOTES = (
-    "Precision: 1 ns for chime and the JDKs, 1 µs for Asio and libevent, and 1 ms for Netty, Tokio "
-    "and libuv. Go and libev sleep in whole milliseconds.",
+    "Precision: 1 ns for chime and Java's pools, 1 µs for Asio and libevent, and 1 ms for Netty, "
+    "Tokio and libuv. Go and libev sleep in whole milliseconds.",
     "Slack lets chime start a timer 1 ms later; with spin it wakes 50 µs early and spins. "
     "A bar ends at 8× or 1/8, whatever its ratio.",
     "libev and libuv are not thread-safe. Both are made to read the clock on each arm, as the "
-    "others do.",
+    f"others do. {MARK} marks a peer that has improved since.",
 )
 
 
@@ -63,6 +63,7 @@ def draw_row(results: Results, table: Table, row: Row, y: float) -> list[str]:
             shapes.append(text(left, y + 19, "no such peer", FAINT, 11))
             continue
         theirs = f"{PEERS[rival.peer].name}: {number(rival.figure)}{unit}"
+        theirs += MARK if results.improved_since(row, rival.peer) else ""
         shapes.append(text(left, y + 19, theirs, FAINT, 11))
         for i, setting in enumerate(table.settings):
             if ratio := results.ratio(row, setting.driver, rival):

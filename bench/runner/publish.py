@@ -35,7 +35,9 @@ def drawn(results: Results) -> dict[Path, str]:
         "peers": tables.peers_used(results),
         "every peer": tables.every_peer(results),
     }
-    setup = tables.paragraph(tables.setup(results), tables.warning(results))
+    setup = tables.paragraph(
+        tables.setup(results), tables.warning(results), tables.peers_named(results)
+    )
     return {
         CHART: chart.draw(results),
         PAGE: filled(PAGE, blocks),

@@ -6,7 +6,7 @@ import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from rows import PEERS, Row, Table, peer_tables
+from rows import IMPROVEMENTS, PEERS, Row, Table, peer_tables
 
 
 @dataclass(frozen=True, order=True)
@@ -74,6 +74,16 @@ class Results:
 
     def figure(self, row: Row, driver: str) -> float | None:
         return self.median(row.workload, driver, row.metric)
+
+    def improved_since(self, row: Row, peer: str) -> str:
+        """What is known to be better, for this row, in a later version than the one measured."""
+        version = tuple(map(int, re.findall(r"\d+", self.versions[peer])))
+        return " ".join(
+            each.note
+            for each in IMPROVEMENTS
+            if each.peer == peer and version < each.version
+            if row.workload.split()[0] in each.workloads
+        )
 
     def rival(self, row: Row, thread_safe: bool = False) -> Rival | None:
         """The best peer, or the best of those that are thread-safe."""

@@ -12,23 +12,55 @@ class Peer:
 
 
 PEERS = {
-    "asio": Peer("Asio", "Steady timers, `post()`, `make_strand()`", "1 us"),
+    "asio": Peer("Asio", "Steady timers, `post()`, `make_strand()`, `co_spawn()`", "1 us"),
     "go": Peer("Go", "`time.AfterFunc()`, `go`", "1 ns, but sleeps in whole ms"),
-    "jdk17": Peer("JDK 17", "`ScheduledThreadPoolExecutor`, a fixed pool", "1 ns"),
-    "jdk25": Peer("JDK 25", "`ForkJoinPool`", "1 ns"),
-    "libevent": Peer("libevent", "Locks, precise timers, a common timeout for resets", "1 us"),
+    "stpe": Peer("Java's STPE", "`ScheduledThreadPoolExecutor`, a fixed pool", "1 ns"),
+    "forkjoinpool": Peer("ForkJoinPool", "`schedule()`, `execute()`", "1 ns"),
+    "libevent": Peer("libevent", "Locks, precise timers, common timeouts", "1 us"),
     "netty": Peer("Netty", "`HashedWheelTimer`", "1 ms"),
-    "tokio": Peer("Tokio", "`Sleep` with no task, `spawn()`", "1 ms"),
-    "tbb": Peer("oneTBB", "`task_group::run()`", "no timers"),
-    "rayon": Peer("Rayon", "`Scope::spawn()`", "no timers"),
+    "tokio": Peer("Tokio", "`Sleep` with no task, `spawn()`, `Waker`", "1 ms"),
+    "tbb": Peer("oneTBB", "`task_group`, `parallel_invoke()`, `parallel_for()`", "no timers"),
+    "rayon": Peer("Rayon", "`Scope::spawn()`, `join()`, `into_par_iter()`", "no timers"),
+    "libgomp": Peer("GNU OpenMP", "`task` and `taskwait`, `parallel for`", "no timers"),
+    "libomp": Peer("LLVM OpenMP", "The same, compiled by gcc too", "no timers"),
     "libev": Peer("libev", "`ev_timer`", "under 1 us, but sleeps in whole ms", False),
     "libuv": Peer("libuv", "`uv_timer_t`, `uv_queue_work()`", "1 ms, and can be early", False),
 }
-DEFAULT_PEERS = ("asio", "libevent", "tbb", "libev", "libuv")
-TIMER_PEERS = ("asio", "go", "jdk17", "jdk25", "libevent", "netty", "tokio", "libev", "libuv")
-POOL_PEERS = ("asio", "go", "jdk17", "jdk25", "libevent", "tokio", "tbb", "rayon")
+DEFAULT_PEERS = ("asio", "libevent", "tbb", "libgomp", "libev", "libuv")
+TIMER_PEERS = (
+    *("asio", "go", "stpe", "forkjoinpool", "libevent", "netty", "tokio"),
+    *("libev", "libuv"),
+)
+FORK_PEERS = ("tbb", "rayon", "libgomp", "libomp")
+POOL_PEERS = ("asio", "go", "stpe", "forkjoinpool", "libevent", "tokio", "tbb", "rayon")
 PATTERN_DRIVER = "chime-patterns"
 STEADY_WORKLOADS = ("mem", "open-groups 1000000 1")  # sizes, which one round is enough for
+
+
+@dataclass(frozen=True)
+class Improvement:
+    """What a peer is known to have mended. Figures that an earlier version gave are marked."""
+
+    peer: str
+    version: tuple[int, ...]
+    workloads: tuple[str, ...]  # by their first words
+    note: str
+
+
+IMPROVEMENTS = (
+    Improvement(
+        "tokio",
+        (1, 26),
+        ("churn", "rearm", "fire", "one-delay", "mem"),
+        "Later versions of Tokio have smaller timers, as they no longer pad them.",
+    ),
+    Improvement(
+        "tbb",
+        (2022,),
+        ("submit", "tree", "chain"),
+        "From 2022 on, oneTBB no longer counts a group's tasks in one shared word.",
+    ),
+)
 
 
 def baseline_of(driver: str) -> str:
@@ -73,11 +105,14 @@ def call_rows(caption: str, workload: str, headline: bool) -> list[Row]:
     ]
 
 
+def short(count: int) -> str:
+    return "1M" if count == 1_000_000 else f"{count:,}"
+
+
 def churn_rows(pending: int, threads: int) -> list[Row]:
     callers = f", {threads} threads" if threads > 1 else ""
     headline = (pending, threads) in ((1000, 1), (1_000_000, 2))
-    count = "1M" if pending == 1_000_000 else f"{pending:,}"
-    caption = f"Cancel and arm, {count} pending{callers}"
+    caption = f"Cancel and arm, {short(pending)} pending{callers}"
     return call_rows(caption, f"churn {pending} {threads}", headline)
 
 
@@ -87,6 +122,7 @@ def timer_rows(thread_counts: list[int]) -> tuple[Row, ...]:
         *(row for load in loads for row in churn_rows(*load)),
         *call_rows("Reset, 100,000 pending", "rearm 100000", False),
         Row("Arm and run, CPU time", "fire", "cpu_ns", "ns", headline=True),
+        Row("Arm and run with one delay, CPU time", "one-delay", "cpu_ns", "ns"),
         Row("Memory for a timer", "mem", "bytes", "bytes", headline=True),
     )
 
@@ -110,6 +146,29 @@ LOOP_ROWS = (
 )
 
 
+def loop_row(kind: str, items: int) -> Row:
+    caption = f"{kind.capitalize()} loop of {short(items)}: an item"
+    headline = (kind, items) == ("even", 10_000)
+    return Row(caption, f"{kind} {items}", "wall_ns", "ns", FORK_PEERS, headline)
+
+
+FORK_ROWS = (
+    Row("A fork in fib(30)", "fib 30", "wall_ns", "ns", FORK_PEERS, headline=True),
+    Row("A fork in a flat loop", "flat 10000", "wall_ns", "ns", FORK_PEERS),
+    Row("Merge sort of 1M: a key", "sort 1000000", "wall_ns", "ns", FORK_PEERS),
+    *(loop_row(kind, items) for kind in ("even", "skewed") for items in (100, 10_000, 1_000_000)),
+    Row("CPU with a loop each millisecond", "pauses 1000", "cpu_pct", "%", FORK_PEERS),
+    Row("CPU time once idle", "pauses 1000", "idle_us", "us", FORK_PEERS),
+)
+RESUME_PEERS = ("asio", "tokio")
+RESUME_ROWS = (
+    Row("Suspend and resume, on one loop", "resume 64 1", "wall_ns", "ns", RESUME_PEERS, True),
+    Row("Across two threads", "resume 64 2", "wall_ns", "ns", RESUME_PEERS),
+    Row("Across two threads, one pair", "resume 1 2", "wall_ns", "ns", RESUME_PEERS),
+    Row("The same, CPU time", "resume 1 2", "cpu_ns", "ns", RESUME_PEERS),
+)
+
+
 def peer_tables(thread_counts: list[int]) -> list[Table]:
     default = Setting("chime", "by default")
     slack, spin = Setting("chime-slack", "with slack"), Setting("chime-spin", "with spin")
@@ -118,6 +177,8 @@ def peer_tables(thread_counts: list[int]) -> list[Table]:
         Table("timers", "Timers", (default, slack), timer_rows(thread_counts)),
         Table("lateness", "Lateness", (default, spin), LATENESS_ROWS),
         Table("tasks", "Tasks", (default,), TASK_ROWS),
+        Table("forks", "Fork and join", (default,), FORK_ROWS),
+        Table("suspension", "Suspend and resume", (default,), RESUME_ROWS),
         Table("loops", "In an event loop", ways_in, LOOP_ROWS),
     ]
 

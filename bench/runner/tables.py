@@ -6,6 +6,7 @@ from results import Results, Rival, Sitting
 from rows import BACKEND_ROWS, PATTERN_DRIVER, PATTERNS, PEERS, Pattern, Row, Table, baseline_of
 
 BUSY = 15  # percent of the CPUs' time: other work that takes this much spoils the figures
+MARK = "†"  # beside a figure of a peer that has improved since
 RIVAL_HEADINGS = ["Best peer", "Ratio", "Best thread-safe peer", "Ratio"]
 
 
@@ -48,6 +49,22 @@ def cell(results: Results, workload: str, driver: str, metric: str) -> str:
     return number(results.median(workload, driver, metric))
 
 
+def peer_cell(results: Results, row: Row, peer: str) -> str:
+    text = cell(results, row.workload, peer, row.metric)
+    return text + MARK if results.improved_since(row, peer) else text
+
+
+def footnoted(results: Results, table: str, shown: list[tuple[Row, str]]) -> str:
+    """Says what the marks mean, in a table that shows these peers in these rows."""
+    notes = dict.fromkeys(results.improved_since(row, peer) for row, peer in shown)
+    return f"{table}\n\n{paragraph(MARK, *notes)}" if any(notes) else table
+
+
+def rivals_in(results: Results, rows: list[Row]) -> list[tuple[Row, str]]:
+    rivals = ((row, results.rival(row, safe)) for row in rows for safe in (False, True))
+    return [(row, rival.peer) for row, rival in rivals if rival]
+
+
 def baseline_heading(results: Results) -> list[str]:
     """Its version, unless that would not tell it from the library in this checkout."""
     if not results.baseline:
@@ -77,7 +94,7 @@ def rival_cells(results: Results, table: Table, row: Row, rival: Rival | None) -
     if not rival:
         return ["-", "-"]
     ratios = [times(results.ratio(row, setting.driver, rival)) for setting in table.settings]
-    return [f"{PEERS[rival.peer].name}: {number(rival.figure)}", bracketed(ratios)]
+    return [f"{PEERS[rival.peer].name}: {peer_cell(results, row, rival.peer)}", bracketed(ratios)]
 
 
 def rivals_cells(results: Results, table: Table, row: Row) -> list[str]:
@@ -88,6 +105,8 @@ def rivals_cells(results: Results, table: Table, row: Row) -> list[str]:
 def comparison(results: Results, table: Table) -> str:
     """The last two columns are left out where they would add nothing."""
     rows, first = results.rows(table), table.settings[0]
+    if not rows:
+        return "This run did not measure these rows."
     ours = "chime " + bracketed([setting.name for setting in table.settings])
     lines = [[table.title, ours, *baseline_heading(results), *RIVAL_HEADINGS]]
     for row in rows:
@@ -96,24 +115,35 @@ def comparison(results: Results, table: Table) -> str:
         lines.append([label(row), our_cell(results, table, row), *old, *theirs])
     if all(results.rival(row, thread_safe=True) in (None, results.rival(row)) for row in rows):
         lines = [line[:-2] for line in lines]
-    return markdown(lines)
+    return footnoted(results, markdown(lines), rivals_in(results, rows))
 
 
 def headlines(results: Results) -> str:
+    chosen = [(t, row) for t in results.tables() for row in results.rows(t) if row.headline]
     lines = [["Work", "chime", *RIVAL_HEADINGS]]
-    for table in results.tables():
-        for row in (row for row in results.rows(table) if row.headline):
-            theirs = rivals_cells(results, table, row)
-            lines.append([label(row), our_cell(results, table, row), *theirs])
-    return markdown(lines)
+    for table, row in chosen:
+        theirs = rivals_cells(results, table, row)
+        lines.append([label(row), our_cell(results, table, row), *theirs])
+    return footnoted(results, markdown(lines), rivals_in(results, [row for _, row in chosen]))
+
+
+def peers_named(results: Results) -> str:
+    *names, last = sorted((PEERS[peer].name for peer in results.peers()), key=str.lower)
+    return f"The peers are {', '.join(names)} and {last}."
+
+
+def peers_of(results: Results, table: Table) -> str:
+    """Empty if there is only one, whose figures comparison() has given."""
+    rows = results.rows(table)
+    peers = [peer for peer in results.peers() if any(peer in row.peers for row in rows)]
+    lines = [[table.title, *(PEERS[peer].name for peer in peers)]]
+    lines += [[label(row), *(peer_cell(results, row, peer) for peer in peers)] for row in rows]
+    shown = [(row, peer) for row in rows for peer in peers]
+    return footnoted(results, markdown(lines), shown) if peers[1:] else ""
 
 
 def every_peer(results: Results) -> str:
-    peers = results.peers()
-    lines = [["Work", *(PEERS[peer].name for peer in peers)]]
-    for row in (row for table in results.tables() for row in results.rows(table)):
-        lines.append([label(row), *(cell(results, row.workload, p, row.metric) for p in peers)])
-    return markdown(lines)
+    return "\n\n".join(filter(None, (peers_of(results, table) for table in results.tables())))
 
 
 def backends(results: Results) -> str:

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 //! `submit` of c/timers.c, and `tree` and `chain` of c/tasks.c, on Rayon's scopes.
+mod forks;
+
 use rayon::{Scope, ThreadPoolBuilder};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::Mutex;
@@ -47,14 +49,16 @@ fn main() {
     let workers = std::env::var("BENCH_WORKERS").map_or(2, |text| text.parse().unwrap());
     let pool = ThreadPoolBuilder::new().num_threads(workers).build();
     let pool = pool.unwrap();
-    match std::env::args().nth(1).as_deref() {
-        Some("submit") => measure(SUBMITS, || {
+    let args: Vec<String> = std::env::args().skip(1).collect();
+    match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["submit"] => measure(SUBMITS, || {
             pool.in_place_scope(|s| (0..SUBMITS).for_each(|_| s.spawn(|_| fired())))
         }),
-        Some("tree") => measure((1 << TREE_LEVELS) - 1, || {
+        ["tree"] => measure((1 << TREE_LEVELS) - 1, || {
             pool.scope(|s| spawned::<2>(s, TREE_LEVELS))
         }),
-        Some("chain") => measure(CHAIN_LINKS, || pool.scope(|s| spawned::<1>(s, CHAIN_LINKS))),
-        _ => panic!("usage: submit | tree | chain"),
+        ["chain"] => measure(CHAIN_LINKS, || pool.scope(|s| spawned::<1>(s, CHAIN_LINKS))),
+        [name, count] if pool.install(|| forks::run(name, count.parse().unwrap())) => {}
+        _ => panic!("usage: submit | tree | chain, or a workload of c/forks.c and its size"),
     }
 }

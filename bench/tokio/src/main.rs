@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 //! The workloads of c/timers.c on Tokio. A timer is a bare `Sleep` whose waker
 //! is the callback, so no task is spawned for it; submit is `spawn`.
+mod resume;
+
 use std::cell::Cell;
 use std::future::Future;
 use std::mem::ManuallyDrop;
@@ -17,6 +19,7 @@ const US: i64 = 1000;
 const MS: i64 = 1000 * US;
 const SEC: i64 = 1000 * MS;
 const FAR: i64 = 30 * SEC;
+const NEAR: i64 = 200 * MS;
 const TIMED_OPERATIONS: usize = 50_000; // a thread
 
 #[repr(align(128))]
@@ -186,9 +189,9 @@ fn churn(n: i64, threads: i64, rearm: bool) {
         while filled.load(Relaxed) < threads {
             idle(MS);
         }
-        idle(200 * MS);
+        idle(100 * MS);
         let (before, wall, cpu) = (ops.load(Relaxed), now_ns(), cpu_ns());
-        idle(400 * MS);
+        idle(300 * MS);
         let (done, wall, cpu) = (ops.load(Relaxed) - before, now_ns() - wall, cpu_ns() - cpu);
         stopping.store(true, Relaxed);
         report("wall_ns", wall as f64 / done as f64);
@@ -200,13 +203,12 @@ fn churn(n: i64, threads: i64, rearm: bool) {
     report("rss_mb", rss_bytes() / 1048576.0);
 }
 
-fn fire() {
+fn expire(mut delay: impl FnMut() -> i64) {
     const N: i64 = 1_000_000;
-    let seed = &mut 1;
     for pass in 0..2 {
         let mut timers = Timers::new(N);
         let cpu = cpu_ns();
-        (0..N).for_each(|i| arm(timers.at(i), below(seed, 200 * MS), None));
+        (0..N).for_each(|i| arm(timers.at(i), delay(), None));
         await_more(N);
         if pass > 0 {
             report("cpu_ns", (cpu_ns() - cpu) as f64 / N as f64);
@@ -279,11 +281,18 @@ fn main() {
     match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["churn", n, t] => churn(n.parse().unwrap(), t.parse().unwrap(), false),
         ["rearm", n] => churn(n.parse().unwrap(), 1, true),
-        ["fire"] => fire(),
+        ["fire"] => {
+            let seed = &mut 1;
+            expire(|| below(seed, NEAR))
+        }
+        ["one-delay"] => expire(|| NEAR),
+        ["resume", pairs, loops] => resume::resume(pairs.parse().unwrap(), loops.parse().unwrap()),
         ["submit"] => submit(),
         ["late"] => late(),
         ["mem"] => mem(),
-        _ => panic!("usage: churn N T | rearm N | fire | submit | late | mem"),
+        _ => panic!(
+            "usage: churn N T | rearm N | fire | one-delay | submit | late | mem | resume P L"
+        ),
     }
     idle(20 * MS);
     assert!(fires() == EXPECTED.load(Relaxed), "too many callbacks ran");

@@ -5,7 +5,7 @@ import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 
 /** ForkJoinPool.schedule (new in JDK 25): FIFO workers, plus the pool's delay thread. */
-final class Jdk25 extends Workloads<Runnable, Future<?>> {
+final class ForkJoin extends Workloads<Runnable, Future<?>> {
     final ForkJoinPool pool =
         new ForkJoinPool(WORKERS, ForkJoinPool.defaultForkJoinWorkerThreadFactory, null, true);
 
@@ -23,6 +23,6 @@ final class Jdk25 extends Workloads<Runnable, Future<?>> {
     }
 
     public static void main(String[] args) throws Exception {
-        new Jdk25().run(args);
+        new ForkJoin().run(args);
     }
 }

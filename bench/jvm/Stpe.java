@@ -7,10 +7,10 @@ import java.util.concurrent.ScheduledThreadPoolExecutor;
 import java.util.concurrent.TimeUnit;
 
 /** ScheduledThreadPoolExecutor; a plain ThreadPoolExecutor for submit. */
-final class Jdk17 extends Workloads<Callable<?>, Future<?>> {
+final class Stpe extends Workloads<Callable<?>, Future<?>> {
     final ScheduledThreadPoolExecutor pool = new ScheduledThreadPoolExecutor(WORKERS);
 
-    Jdk17() {
+    Stpe() {
         pool.setRemoveOnCancelPolicy(true);
         pool.prestartAllCoreThreads();
     }
@@ -30,6 +30,6 @@ final class Jdk17 extends Workloads<Callable<?>, Future<?>> {
     }
 
     public static void main(String[] args) throws Exception {
-        new Jdk17().run(args);
+        new Stpe().run(args);
     }
 }
