@@ -20,7 +20,7 @@ extern "C" {
 #define MS (1000 * US)
 #define SEC (1000 * MS)
 #define FAR (30 * SEC)	/* never reached in a run; the only delay that .rearm is given */
-#define NEAR (200 * MS) /* the longest delay in `fire`, and every delay in `one-delay` */
+#define NEAR (100 * MS) /* the longest delay in `fire`, and every delay in `one-delay` */
 
 #define STRANDS 1000
 #define JOBS 64	 /* in flight, in `offload` */

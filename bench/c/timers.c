@@ -150,10 +150,10 @@ static void arm_within_near(void *timer, uint64_t *seed, bool same_delay)
 		peer.arm(timer, same_delay ? NEAR : below(seed, NEAR));
 }
 
-/* A million timers run. Here, in submit() and in late() the first pass warms up. */
+/* Half a million timers run. Here, in submit() and in late() the first pass warms up. */
 static void expire(bool same_delay)
 {
-	const int64_t count = 1000000;
+	const int64_t count = 500000;
 	uint64_t seed = 1;
 
 	make_timers(2 * count);
@@ -218,7 +218,7 @@ static void bursts(int64_t first, int64_t count, int64_t size)
 void late(void)
 {
 	enum {
-		SAMPLES = 3000,
+		SAMPLES = 2000,
 		WARM_UP = 60000
 	};
 	int early = 0;
@@ -229,7 +229,7 @@ void late(void)
 
 	int64_t wall = now_ns(), cpu = cpu_ns();
 
-	bursts(0, 30, SAMPLES / 30);
+	bursts(0, 20, SAMPLES / 20);
 	wall = now_ns() - wall;
 	cpu = cpu_ns() - cpu;
 	for (int i = 0; i < SAMPLES; i++) {

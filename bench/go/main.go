@@ -20,7 +20,7 @@ import (
 const (
 	ms   = time.Millisecond
 	far  = 30 * time.Second
-	near = 200 * ms
+	near = 100 * ms
 
 	timedOperations = 50_000 // a thread
 )
@@ -154,7 +154,7 @@ func churn(n, threads int, rearm bool) {
 }
 
 func expire(sameDelay bool) {
-	const n = 1_000_000
+	const n = 500_000
 	r := rng(1)
 	for pass := range 2 {
 		cpu := cpuNs()
@@ -206,7 +206,7 @@ func bursts(count, size int) []time.Duration {
 func late() {
 	bursts(6, 10_000)
 	start, cpu := time.Now(), cpuNs()
-	samples := bursts(30, 100)
+	samples := bursts(20, 100)
 	wall, cpu := time.Since(start), cpuNs()-cpu
 	slices.Sort(samples)
 	early, _ := slices.BinarySearch(samples, 0)

@@ -20,7 +20,7 @@ abstract class Workloads<C, H> {
     /** Where submit sends its tasks; null if the peer has no such thing. */
     abstract Executor executor();
 
-    static final long US = 1000, MS = 1000 * US, SEC = 1000 * MS, FAR = 30 * SEC, NEAR = 200 * MS;
+    static final long US = 1000, MS = 1000 * US, SEC = 1000 * MS, FAR = 30 * SEC, NEAR = 100 * MS;
     static final String USAGE =
         "usage: churn N T | rearm N | fire | one-delay | submit | late | mem";
     static final int TIMED_OPERATIONS = 50_000; // a thread
@@ -141,7 +141,7 @@ abstract class Workloads<C, H> {
     }
 
     void expire(boolean sameDelay) {
-        final int n = 1_000_000;
+        final int n = 500_000;
         Rng rng = new Rng(1);
         C callback = callback(fired);
         for (int pass = 0; pass < 2; pass++) {
@@ -190,7 +190,7 @@ abstract class Workloads<C, H> {
     void late() {
         bursts(10, 10_000); // longer than in C, for the JIT
         long wall = System.nanoTime(), cpu = cpuNs();
-        long[] samples = bursts(30, 100);
+        long[] samples = bursts(20, 100);
         wall = System.nanoTime() - wall;
         cpu = cpuNs() - cpu;
         Arrays.sort(samples);

@@ -85,7 +85,7 @@ static void report_mean(const struct caller *callers, int threads)
 	int64_t before = operations_of(callers, threads), runs = callbacks_total();
 	int64_t wall = now_ns(), cpu = cpu_ns();
 
-	sleep_ns(300 * MS);
+	sleep_ns(200 * MS);
 
 	double done = (double)(operations_of(callers, threads) - before);
 
@@ -126,7 +126,7 @@ void callers_run(const struct call_pattern *pattern, int pending, int threads)
 		callers[i].thread = start_thread(call_in_a_loop, &callers[i]);
 	}
 	pthread_barrier_wait(&all_armed);
-	sleep_ns(150 * MS);
+	sleep_ns(100 * MS);
 	report_mean(callers, threads);
 	report_tail(callers, threads);
 	free(callers);

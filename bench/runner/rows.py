@@ -153,7 +153,7 @@ def loop_row(kind: str, items: int) -> Row:
 
 
 FORK_ROWS = (
-    Row("A fork in fib(30)", "fib 30", "wall_ns", "ns", FORK_PEERS, headline=True),
+    Row("A fork in fib(28)", "fib 28", "wall_ns", "ns", FORK_PEERS, headline=True),
     Row("A fork in a flat loop", "flat 10000", "wall_ns", "ns", FORK_PEERS),
     Row("Merge sort of 1M: a key", "sort 1000000", "wall_ns", "ns", FORK_PEERS),
     *(loop_row(kind, items) for kind in ("even", "skewed") for items in (100, 10_000, 1_000_000)),

@@ -19,7 +19,7 @@ const US: i64 = 1000;
 const MS: i64 = 1000 * US;
 const SEC: i64 = 1000 * MS;
 const FAR: i64 = 30 * SEC;
-const NEAR: i64 = 200 * MS;
+const NEAR: i64 = 100 * MS;
 const TIMED_OPERATIONS: usize = 50_000; // a thread
 
 #[repr(align(128))]
@@ -204,7 +204,7 @@ fn churn(n: i64, threads: i64, rearm: bool) {
 }
 
 fn expire(mut delay: impl FnMut() -> i64) {
-    const N: i64 = 1_000_000;
+    const N: i64 = 500_000;
     for pass in 0..2 {
         let mut timers = Timers::new(N);
         let cpu = cpu_ns();
@@ -251,7 +251,7 @@ fn bursts(count: i64, size: i64) -> Vec<i64> {
 fn late() {
     bursts(6, 10_000);
     let (wall, cpu) = (now_ns(), cpu_ns());
-    let mut samples = bursts(30, 100);
+    let mut samples = bursts(20, 100);
     let (wall, cpu) = (now_ns() - wall, cpu_ns() - cpu);
     samples.sort();
     report("p50_us", samples[samples.len() / 2] as f64 / 1e3);
