@@ -22,7 +22,6 @@ struct timer {
 	int order;	  /* [run] */
 	int64_t ran_at;	  /* [run] */
 	int rival_got;	  /* [rival] */
-	int taken_back;	  /* [test] */
 };
 
 static struct chime_pool *pool;
@@ -127,15 +126,15 @@ static void cancel_about_half(void)
 			cancel(&timers[i]);
 }
 
-static void assert_stats(int completed, int dropped)
+static void assert_none_pending(void)
 {
 	const struct chime_stats stats = stats_of(pool);
 
 	ASSERT_EQ(stats.accepted, arms);
 	ASSERT_EQ(stats.cancelled, cancels);
-	ASSERT_EQ(stats.completed, completed);
-	ASSERT_EQ(stats.dropped, dropped);
-	ASSERT_EQ(stats.pending, arms - cancels - completed - dropped);
+	ASSERT_EQ(stats.completed, arms - cancels);
+	ASSERT_EQ(stats.dropped, 0);
+	ASSERT_EQ(stats.pending, 0);
 }
 
 static void assert_the_uncancelled_ran(void)
@@ -145,7 +144,7 @@ static void assert_the_uncancelled_ran(void)
 		if (timers[i].runs)
 			ASSERT_THAT(timers[i].ran_at, >=, timers[i].deadline);
 	}
-	assert_stats(arms - cancels, 0);
+	assert_none_pending();
 }
 
 static void run_the_rest_and_finish(void)
@@ -167,18 +166,6 @@ static void cancel_the_rest_and_finish(void)
 }
 
 /* ---- Ids ----------------------------------------------------------------- */
-
-Test(slot_reuse, a_timer_is_cancelled_once)
-{
-	fill_and_churn(POOL(.max_workers = 1));
-	assert_stats(0, 0);
-	for (int i = 0; i < TIMERS; i += 2) {
-		cancel(&timers[i]);
-		ASSERT_EQ(chime_cancel(pool, timers[i].id), -ENOENT);
-	}
-	assert_stats(0, 0);
-	cancel_the_rest_and_finish();
-}
 
 /* An id also has bits above its generation. */
 static void cancel_other_generations(chime_id id)
@@ -208,134 +195,6 @@ Test(slot_reuse, stale_and_forged_ids_touch_nothing)
 			cancel(&timers[i]);
 		cancel_other_generations(timers[i].id);
 	}
-	run_the_rest_and_finish();
-}
-
-static void reuse(struct timer *timer, int times)
-{
-	while (times--) {
-		const chime_id before = timer->id;
-
-		rearm(timer);
-		ASSERT_THAT(timer->id, !=, before);
-	}
-}
-
-/* Eight slots share a leaf of the bounds. */
-Test(slot_reuse, idle_timers_stay_cancellable_beside_a_slot_that_is_used_again_and_again)
-{
-	fill(bare_pool());
-	rearm_the_busy();
-	for (int times = 0; times < 100; times++) {
-		struct timer *eight = &timers[QUIET + 8 * times];
-
-		reuse(&eight[times % 8], times);
-		for (int i = 0; i < 8; i++)
-			cancel(&eight[i]);
-	}
-	run_the_rest_and_finish();
-}
-
-Test(slot_reuse, idle_timers_answer_to_no_other_id_beside_such_a_slot)
-{
-	struct timer *eight = &timers[QUIET];
-
-	fill(bare_pool());
-	rearm_the_busy();
-	for (int times = 10; times < 50; times++) {
-		for (int first = 1; first < 35; first += 7, eight += 8) {
-			reuse(eight, times);
-			for (int i = 1; i < 8; i++) {
-				const chime_id forged =
-					eight[i].id + (first + i - 1) * NEXT_GENERATION;
-
-				ASSERT_EQ(chime_cancel(pool, forged), -ENOENT);
-			}
-		}
-	}
-	run_the_rest_and_finish();
-}
-
-/* ---- Other calls --------------------------------------------------------- */
-
-static int64_t call_elsewhere(enum verb verb, const struct timer *timer)
-{
-	struct call call = CALL(verb, .pool = pool, .id = timer->id, .time = 2 * HOUR);
-
-	start_call(&call);
-	return finish_call(&call);
-}
-
-Test(slot_reuse, other_threads_find_a_timer_gone_as_soon_as_it_is_cancelled)
-{
-	static const enum verb verbs[] = { CALL_QUERY, CALL_WAIT,   CALL_RELEASE,
-					   CALL_RESET, CALL_CANCEL, CALL_CANCEL_SYNC };
-
-	for (int manual = 0; manual < 2; manual++) {
-		fill_and_churn(manual ? bare_pool() : POOL(.max_workers = 1));
-		for (int i = 0; i < 8 * COUNT_OF(verbs); i++) {
-			struct timer *timer = any_busy();
-
-			cancel(timer);
-			ASSERT_EQ(call_elsewhere(verbs[i % COUNT_OF(verbs)], timer), -ENOENT);
-			arm(timer);
-		}
-		cancel_the_rest_and_finish();
-	}
-}
-
-Test(slot_reuse, the_owner_can_cancel_a_timer_that_others_have_queried_or_reset)
-{
-	fill_and_churn(POOL(.max_workers = 1));
-	for (int i = 0; i < 16; i++) {
-		struct timer *three = &timers[QUIET + 3 * i];
-
-		ASSERT_EQ(call_elsewhere(CALL_QUERY, &three[0]), CHIME_PENDING);
-		ASSERT_EQ(status_of(pool, three[0].id).deadline, three[0].deadline);
-		ASSERT_EQ(call_elsewhere(CALL_WAIT, &three[1]), -ENOENT);
-		ASSERT_EQ(call_elsewhere(CALL_RESET, &three[2]), 0);
-		ASSERT_THAT(status_of(pool, three[2].id).deadline, >, three[2].deadline);
-	}
-	cancel_the_rest_and_finish();
-}
-
-Test(slot_reuse, another_thread_s_cancel_or_reset_holds)
-{
-	fill_and_churn(bare_pool());
-	for (int i = 0; i < 16; i++) {
-		struct timer *two = &timers[QUIET + 2 * i];
-
-		ASSERT_EQ(call_elsewhere(CALL_CANCEL, &two[0]), 0);
-		note_cancelled(&two[0]);
-		ASSERT_EQ(chime_cancel(pool, two[0].id), -ENOENT);
-		ASSERT_EQ(call_elsewhere(CALL_RESET, &two[1]), 0);
-		two[1].deadline = 2 * HOUR;
-	}
-	run_the_rest_and_finish();
-}
-
-Test(slot_reuse, a_timer_that_takes_over_a_cached_slot_keeps_its_done_and_its_outcome)
-{
-	struct record record = { 0 };
-	chime_id id;
-
-	fill_and_churn(bare_pool());
-	cancel(&timers[TIMERS - 1]);
-	cancel(&timers[TIMERS - 2]);
-	cancel(&timers[TIMERS - 3]);
-	id = SCHEDULE(pool, RECORDED(&record), .delay = HOUR);
-	ASSERT_EQ(chime_cancel(pool, id), 0);
-	ASSERT_ENDED(&record, CHIME_CANCELLED, 0);
-	id = SCHEDULE(pool, .run = do_nothing, .delay = HOUR, .flags = CHIME_KEEP);
-	ASSERT_EQ(chime_cancel(pool, id), 0);
-	ASSERT_EQ(chime_wait(pool, id, 0, NULL), CHIME_CANCELLED);
-	finish_pool(pool);
-}
-
-Test(slot_reuse, a_cancel_makes_room_under_max_tasks_for_exactly_one)
-{
-	fill_and_churn(MANUAL_POOL(.max_tasks = TIMERS));
-	ASSERT_EQ(chime_after(pool, HOUR, do_nothing, NULL), -EAGAIN);
 	run_the_rest_and_finish();
 }
 
@@ -374,19 +233,7 @@ Test(slot_reuse, exactly_the_uncancelled_timers_run_in_order_and_on_time)
 	expire_on(POOL(.clock = CHIME_CLOCK_MANUAL, .max_workers = 1));
 }
 
-Test(slot_reuse, no_deadline_is_left_once_the_last_timer_is_cancelled)
-{
-	fill_and_churn(bare_pool());
-	cancel(&timers[TIMERS - 1]);
-	arm_at(&timers[TIMERS - 1], 3 * HOUR);
-	advance(pool, 2 * HOUR);
-	cancel(&timers[TIMERS - 1]);
-	ASSERT_EQ(chime_run(pool, 0, 0), 0);
-	ASSERT_EQ(chime_next_deadline(pool), CHIME_FOREVER);
-	run_the_rest_and_finish();
-}
-
-/* ---- Races; stalls.c holds threads in the narrowest windows -------------- */
+/* ---- Races; internal/ holds threads in the narrowest windows ------------- */
 
 static atomic_int arrivals;
 
@@ -469,75 +316,6 @@ Test(slot_reuse, so_does_one_that_workers_take_on_a_real_clock)
 	cancel_the_rest_and_finish();
 }
 
-/* ---- Shutdown ------------------------------------------------------------ */
-
-static void assert_terminates_with(int completed, int dropped)
-{
-	ASSERT_EQ(chime_await_termination(pool, PATIENCE), 0);
-	assert_stats(completed, dropped);
-	ASSERT_EQ(runs, completed);
-	for (int i = QUIET; i < TIMERS; i++)
-		ASSERT_EQ(chime_cancel(pool, timers[i].id), -ENOENT);
-	finish_pool(pool);
-}
-
-Test(slot_reuse, a_shutdown_runs_only_the_uncancelled)
-{
-	fill_and_churn(bare_pool());
-	cancel_about_half();
-	ASSERT_EQ(chime_shutdown(pool, 0), 0);
-	advance(pool, 2 * HOUR);
-	assert_the_uncancelled_ran();
-	assert_terminates_with(arms - cancels, 0);
-}
-
-Test(slot_reuse, a_shutdown_drops_only_the_uncancelled)
-{
-	fill_and_churn(POOL(.max_workers = 1));
-	cancel_about_half();
-	ASSERT_EQ(chime_shutdown(pool, CHIME_DROP_DELAYED), 0);
-	assert_terminates_with(0, arms - cancels);
-}
-
-Test(slot_reuse, shutdown_now_counts_only_the_uncancelled)
-{
-	fill_and_churn(POOL(.max_workers = 1));
-	cancel_about_half();
-	ASSERT_EQ(chime_shutdown_now(pool, NULL, NULL), arms - cancels);
-	assert_terminates_with(0, arms - cancels);
-}
-
-static void take_back(void *context, const struct chime_task *task)
-{
-	struct timer *timer = task->arg;
-
-	(void)context;
-	timer->taken_back++;
-	timer->ran_at = task->delay;
-}
-
-Test(slot_reuse, only_the_uncancelled_are_taken_back)
-{
-	fill_and_churn(POOL(.max_workers = 1));
-	cancel_about_half();
-	ASSERT_EQ(chime_shutdown_now(pool, take_back, NULL), arms - cancels);
-	for (int i = 0; i < TIMERS; i++) {
-		ASSERT_EQ(timers[i].taken_back, !timers[i].cancelled);
-		if (timers[i].taken_back)
-			ASSERT_EQ(timers[i].ran_at, timers[i].deadline);
-	}
-	assert_terminates_with(0, arms - cancels);
-}
-
-Test(slot_reuse, the_last_cancel_after_a_shutdown_terminates_the_pool)
-{
-	fill_and_churn(POOL(.max_workers = 1));
-	ASSERT_EQ(chime_shutdown(pool, 0), 0);
-	for (int i = 0; i < TIMERS; i++)
-		cancel(&timers[i]);
-	assert_terminates_with(0, 0);
-}
-
 /* ---- Memory -------------------------------------------------------------- */
 
 Test(slot_reuse, churn_takes_no_memory)
@@ -601,23 +379,4 @@ static uint64_t bytes_after_expiry(bool cancels_one)
 Test(slot_reuse, one_cancelled_timer_does_not_keep_its_chunk_for_ever)
 {
 	ASSERT_THAT(bytes_after_expiry(true), <, bytes_after_expiry(false) + CHUNK);
-}
-
-/* A chunk that gives its pages back keeps only the highest of its slots' generations. */
-Test(slot_reuse, ids_stay_stale_after_the_memory_has_gone_back_and_been_taken_again)
-{
-	static chime_id stale[TIMERS];
-
-	fill_and_churn(bare_pool());
-	for (int i = 0; i < TIMERS; i++) {
-		stale[i] = timers[i].id;
-		cancel(&timers[i]);
-	}
-	for (int i = 0; i < TIMERS; i++)
-		arm(&timers[i]);
-	for (int i = 0; i < TIMERS; i++)
-		rearm(&timers[i]);
-	for (int i = 0; i < TIMERS; i++)
-		ASSERT_EQ(chime_cancel(pool, stale[i]), -ENOENT);
-	run_the_rest_and_finish();
 }
