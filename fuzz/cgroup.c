@@ -20,7 +20,7 @@ static void try_group(const char *text)
 	char *line = copy(text);
 	const char *group;
 
-	if (cpus_parse_group(line, &group) != CGROUP_NONE)
+	if (cpus_parse_group(line, "cpu", &group) != CGROUP_NONE)
 		require(group[0] == '/' && !strchr(group, '\n') && strstr(text, group),
 			"the group is not a path from the line");
 	free(line);
@@ -31,7 +31,7 @@ static void try_mount(const char *text)
 	char *line = copy(text);
 	struct cgroup_mount mount;
 
-	if (cpus_parse_mount(line, &mount) != CGROUP_NONE)
+	if (cpus_parse_mount(line, "cpu", &mount) != CGROUP_NONE)
 		require(strstr(text, " - cgroup") &&
 				strlen(mount.top) + strlen(mount.point) < strlen(text),
 			"the mount is not a cgroup's, or its paths are not from the line");
@@ -52,7 +52,7 @@ static void try_escaped(const char *path)
 		(void)fprintf(out, strchr(" \t\n\\", *c) ? "\\%03o" : "%c", *c);
 	(void)fputs(" rw shared:4 - cgroup2 none rw\n", out);
 	require_equal(fclose(out), 0);
-	require_equal(cpus_parse_mount(line, &mount), CGROUP_V2);
+	require_equal(cpus_parse_mount(line, "cpu", &mount), CGROUP_V2);
 	require_equal(strcmp(mount.point + 1, path), 0);
 	free(line);
 }
@@ -83,6 +83,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	try_mount(text);
 	try_escaped(text);
 	require(cpus_parse_quota(text) >= 1, "a quota of no CPUs");
+	require(cpus_parse_list(text) >= 1, "a list of no CPUs");
 	free(text);
 
 	script_open(data, size);

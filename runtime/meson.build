@@ -43,7 +43,6 @@ unversioned_sources = files(
   'sys/futex.c',
   'sys/pages.c',
   'sys/parker.c',
-  'sys/rcu.c',
   'sys/ring.c',
   'sys/thread.c',
 )

@@ -1,11 +1,20 @@
 /* SPDX-License-Identifier: MIT */
-/* See index.h. */
+/*
+ * See index.h. The flavour of RCU is liburcu's "bulletproof" one, in which threads need not
+ * register. ThreadSanitizer cannot see its grace periods, and is told of them.
+ *
+ * A forked child makes no call to liburcu, where a thread that is gone may hold a lock or be in a
+ * read section. It keeps its outgrown directories, a third as much memory again, until the pool is
+ * destroyed. So chime needs none of liburcu's fork handlers, which do not nest with the program's.
+ */
 #include "slots/index.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <urcu/urcu-bp.h>
 
-#include "sys/rcu.h"
+#include "sys/sanitizer.h"
+#include "sys/thread.h"
 
 #define FIRST_CAPACITY 4
 #define GROWTH 4
@@ -120,14 +129,22 @@ void index_reclaim(struct index *index)
 {
 	struct directory *outgrown;
 
+	if (fork_depth)
+		return;
 	pthread_mutex_lock(&index->lock);
 	outgrown = index->outgrown;
 	index->outgrown = NULL;
 	pthread_mutex_unlock(&index->lock);
-	if (outgrown) {
-		rcu_wait(index);
-		free_directories(outgrown);
-	}
+	if (!outgrown)
+		return;
+	/* liburcu sleeps in poll(), with a mutex held. */
+	cancellation_hold();
+	urcu_bp_synchronize_rcu();
+	cancellation_release();
+#ifdef CHIME_TSAN
+	__tsan_acquire(index);
+#endif
+	free_directories(outgrown);
 }
 
 int index_for_each(struct index *index, int (*visit)(struct slot *slot, void *arg), void *arg)
@@ -150,12 +167,17 @@ struct chunk *index_look_up(struct index *index, uint32_t number)
 	struct directory *directory;
 	struct chunk *chunk = NULL;
 
-	rcu_enter();
+	if (!fork_depth)
+		urcu_bp_read_lock();
 	directory = index_directory(index);
 	racy_point();
 	if (number < directory->capacity)
 		chunk = atomic_load(&directory->chunks[number]);
-	rcu_leave(index);
+#ifdef CHIME_TSAN
+	__tsan_release(index);
+#endif
+	if (!fork_depth)
+		urcu_bp_read_unlock();
 	if (chunk)
 		index_recent[number % INDEX_RECENT] =
 			(struct lookup){ index->serial + number, chunk };

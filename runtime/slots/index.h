@@ -41,7 +41,7 @@ void index_destroy(struct index *index);
 /* [lock] Maps a chunk with no shard or free slots yet. -EAGAIN at CHUNKS_MAX, or -ENOMEM. */
 int index_add_chunk(struct index *index, struct chunk **chunk);
 
-/* Frees the outgrown directories, after a grace period. For cold paths only. */
+/* Frees the outgrown directories after a grace period, which can take many milliseconds. */
 void index_reclaim(struct index *index);
 
 /* Calls @visit until it returns non-zero, for at least every slot that is in use throughout. */

@@ -89,9 +89,32 @@ static int64_t take_reading(struct clock_reading *reading)
 	return reading->time;
 }
 
+/* Whether the clock has moved by more than steering explains: twice the ticks, and a window. */
+static bool has_lagged(const struct clock_reading *from, uint64_t counter, int64_t now)
+{
+	return (word_pair)(uint64_t)(now - from->time) * from->window >
+	       (2 * (word_pair)(counter - from->counter) + from->window) * CHEAP_CLOCK_WINDOW;
+}
+
+/*
+ * A counter that has slowed down, as after a move to another machine, stretches the window past
+ * CHEAP_CLOCK_ERROR. Returns whether it measured the window again, which takes some time.
+ */
+static bool check_rate(struct clock_reading *before, const struct clock_reading *after)
+{
+	/* Read again, in case this thread was only preempted between the counter and the clock. */
+	if (likely(!has_lagged(before, after->counter, after->time)) ||
+	    before->window != after->window || !has_lagged(before, counter_read(), after->time))
+		return false;
+	atomic_compare_exchange_strong(&trust.window, &before->window, measure_window());
+	return true;
+}
+
 int64_t cheap_clock_renew(void)
 {
-	int64_t now = take_reading(&cheap_clock_last);
+	struct clock_reading before = cheap_clock_last, *last = &cheap_clock_last;
+	int64_t now = take_reading(last);
+	bool took_time = check_rate(&before, last);
 
-	return check_counter_if_due(now) ? take_reading(&cheap_clock_last) : now;
+	return check_counter_if_due(now) || took_time ? take_reading(last) : now;
 }

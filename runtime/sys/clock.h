@@ -123,7 +123,7 @@ static inline uint64_t counter_read(void)
 	return ticks;
 }
 
-/* Reads the clock, and keeps the reading. Once a second, it also asks if the counter is sound. */
+/* Reads and keeps the time. It checks the counter's rate, and once a second the clock source. */
 int64_t cheap_clock_renew(void);
 
 /* A time that has passed. A thread's results never go backward. */

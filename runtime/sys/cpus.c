@@ -2,31 +2,27 @@
 /* See cpus.h. */
 #include "sys/cpus.h"
 
-#include <errno.h>
-#include <sched.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-/* Room for two 64-bit numbers, each with a separator. */
-#define QUOTA_TEXT_SIZE 64
+#define TEXT_SIZE 1024
 
 /* ---- Parsing ---- */
 
-/* Whether the comma-separated @list has "cpu" itself, rather than "cpuset" or "cpuacct". */
-static bool lists_cpu(char *list)
+/* Whether the comma-separated @list has @name as a whole word. */
+static bool lists(char *list, const char *name)
 {
 	while (list) {
-		if (strcmp(strsep(&list, ","), "cpu") == 0)
+		if (strcmp(strsep(&list, ","), name) == 0)
 			return true;
 	}
 	return false;
 }
 
 /* "ID:CONTROLLERS:PATH", where version 2 names no controllers and a path may contain colons. */
-enum cgroup_version cpus_parse_group(char *line, const char **cgroup)
+enum cgroup_version cpus_parse_group(char *line, const char *controller, const char **cgroup)
 {
 	char *rest = strsep(&line, "\n");
 	const char *id = strsep(&rest, ":");
@@ -37,7 +33,7 @@ enum cgroup_version cpus_parse_group(char *line, const char **cgroup)
 	*cgroup = rest;
 	if (strcmp(id, "0") == 0 && !controllers[0])
 		return CGROUP_V2;
-	return lists_cpu(controllers) ? CGROUP_V1 : CGROUP_NONE;
+	return lists(controllers, controller) ? CGROUP_V1 : CGROUP_NONE;
 }
 
 /* The kernel writes a space in a mount's path as \040, and so on. */
@@ -68,7 +64,7 @@ static char *take_fields(char **rest, int count)
 }
 
 /* "ID PARENT DEVICE TOP POINT OPTIONS [TAG...] - TYPE SOURCE CONTROLLERS" */
-enum cgroup_version cpus_parse_mount(char *line, struct cgroup_mount *mount)
+enum cgroup_version cpus_parse_mount(char *line, const char *controller, struct cgroup_mount *mount)
 {
 	char *rest = strsep(&line, "\n");
 	char *top = take_fields(&rest, 4);
@@ -84,7 +80,7 @@ enum cgroup_version cpus_parse_mount(char *line, struct cgroup_mount *mount)
 	mount->point = unescape(point);
 	if (strcmp(type, "cgroup2") == 0)
 		return CGROUP_V2;
-	if (strcmp(type, "cgroup") == 0 && lists_cpu(take_fields(&rest, 2)))
+	if (strcmp(type, "cgroup") == 0 && lists(take_fields(&rest, 2), controller))
 		return CGROUP_V1;
 	return CGROUP_NONE;
 }
@@ -102,7 +98,26 @@ unsigned int cpus_parse_quota(const char *text)
 	return cpus < CPUS_UNLIMITED ? (unsigned int)cpus : CPUS_UNLIMITED;
 }
 
-/* ---- The cgroup's quota ---- */
+unsigned int cpus_parse_list(const char *text)
+{
+	unsigned int count = 0;
+
+	for (char *rest; *text >= '0' && *text <= '9'; text = rest + (*rest == ',')) {
+		unsigned long first = strtoul(text, &rest, 10);
+		unsigned long last = *rest == '-' ? strtoul(rest + 1, &rest, 10) : first;
+
+		count += (unsigned int)(last - first + 1);
+	}
+	return count ? count : CPUS_UNLIMITED;
+}
+
+/* ---- Cgroups ---- */
+
+/* A controller that bounds the CPUs, and how to read one cgroup's bound from its folder. */
+struct controller {
+	const char *name;
+	unsigned int (*read)(const char *folder, enum cgroup_version version);
+};
 
 static unsigned int fewer(unsigned int a, unsigned int b)
 {
@@ -120,21 +135,21 @@ static FILE *open_in(const char *folder, const char *name)
 }
 
 /* Adds to @text as much of a file as fits, if it can be read. */
-static void append_file(char text[QUOTA_TEXT_SIZE], const char *folder, const char *name)
+static void append_file(char text[TEXT_SIZE], const char *folder, const char *name)
 {
 	FILE *file = open_in(folder, name);
 	size_t length = strlen(text);
 
 	if (!file)
 		return;
-	length += fread(text + length, 1, QUOTA_TEXT_SIZE - 1 - length, file);
+	length += fread(text + length, 1, TEXT_SIZE - 1 - length, file);
 	text[length] = '\0';
 	(void)fclose(file);
 }
 
 static unsigned int quota_of_folder(const char *folder, enum cgroup_version version)
 {
-	char text[QUOTA_TEXT_SIZE] = "";
+	char text[TEXT_SIZE] = "";
 
 	if (version == CGROUP_V2) {
 		append_file(text, folder, "cpu.max");
@@ -144,6 +159,20 @@ static unsigned int quota_of_folder(const char *folder, enum cgroup_version vers
 		append_file(text, folder, "cpu.cfs_period_us");
 	}
 	return cpus_parse_quota(text);
+}
+
+static unsigned int count_listed(const char *folder, const char *name)
+{
+	char text[TEXT_SIZE] = "";
+
+	append_file(text, folder, name);
+	return strlen(text) < TEXT_SIZE - 1 ? cpus_parse_list(text) : CPUS_UNLIMITED;
+}
+
+static unsigned int cpuset_of_folder(const char *folder, enum cgroup_version version)
+{
+	return count_listed(folder, version == CGROUP_V2 ? "cpuset.cpus.effective"
+							 : "cpuset.effective_cpus");
 }
 
 /* What is left of @path below @folder: "" or "/...". NULL if it is not in there. */
@@ -156,9 +185,10 @@ static const char *path_below(const char *folder, const char *path)
 	return strcmp(path + length, "/") == 0 ? "" : path + length;
 }
 
-/* The tightest quota from @cgroup up to the mount's top, or zero if the mount does not show it. */
-static unsigned int quota_in_mount(const char *root, const struct cgroup_mount *mount,
-				   const char *cgroup, enum cgroup_version version)
+/* The tightest bound from @cgroup up to the mount's top, or zero if the mount does not show it. */
+static unsigned int bound_in_mount(const char *root, const struct cgroup_mount *mount,
+				   const char *cgroup, enum cgroup_version version,
+				   struct controller controller)
 {
 	const char *below = path_below(mount->top, cgroup);
 	unsigned int cpus = CPUS_UNLIMITED;
@@ -173,7 +203,7 @@ static unsigned int quota_in_mount(const char *root, const struct cgroup_mount *
 	if (length >= (int)sizeof(folder) || access(folder, F_OK) != 0)
 		return 0;
 	do {
-		cpus = fewer(cpus, quota_of_folder(folder, version));
+		cpus = fewer(cpus, controller.read(folder, version));
 		slash = strrchr(folder + length - strlen(below), '/');
 		if (slash)
 			*slash = '\0';
@@ -182,8 +212,8 @@ static unsigned int quota_in_mount(const char *root, const struct cgroup_mount *
 }
 
 /* Stops at the first mount that shows @cgroup, as a host may have thousands. */
-static unsigned int quota_of_cgroup(const char *root, const char *cgroup,
-				    enum cgroup_version version)
+static unsigned int bound_of_cgroup(const char *root, const char *cgroup,
+				    enum cgroup_version version, struct controller controller)
 {
 	FILE *file = open_in(root, "proc/self/mountinfo");
 	struct cgroup_mount mount;
@@ -194,15 +224,15 @@ static unsigned int quota_of_cgroup(const char *root, const char *cgroup,
 	if (!file)
 		return CPUS_UNLIMITED;
 	while (!cpus && getline(&line, &size, file) > 0) {
-		if (cpus_parse_mount(line, &mount) == version)
-			cpus = quota_in_mount(root, &mount, cgroup, version);
+		if (cpus_parse_mount(line, controller.name, &mount) == version)
+			cpus = bound_in_mount(root, &mount, cgroup, version, controller);
 	}
 	free(line);
 	(void)fclose(file);
 	return cpus ? cpus : CPUS_UNLIMITED;
 }
 
-unsigned int cpus_quota(const char *root)
+static unsigned int bound_of_process(const char *root, struct controller controller)
 {
 	FILE *file = open_in(root, "proc/self/cgroup");
 	enum cgroup_version version = CGROUP_NONE;
@@ -216,46 +246,41 @@ unsigned int cpus_quota(const char *root)
 	while (version != CGROUP_V1 && getline(&line, &size, file) > 0) {
 		const char *cgroup;
 
-		version = cpus_parse_group(line, &cgroup);
+		version = cpus_parse_group(line, controller.name, &cgroup);
 		if (version != CGROUP_NONE)
-			cpus = quota_of_cgroup(root, cgroup, version);
+			cpus = bound_of_cgroup(root, cgroup, version, controller);
 	}
 	free(line);
 	(void)fclose(file);
 	return cpus;
 }
 
-/* ---- The affinity mask ---- */
-
-/* The CPUs in the calling thread's mask, or a negative errno: -EINVAL if @bits is too few. */
-static int count_affinity(size_t bits)
+unsigned int cpus_quota(const char *root)
 {
-	size_t size = CPU_ALLOC_SIZE(bits);
-	cpu_set_t *mask = malloc(size);
-	int count;
-
-	if (!mask)
-		return -ENOMEM;
-	count = sched_getaffinity(0, size, mask) == 0 ? CPU_COUNT_S(size, mask) : -errno;
-	free(mask);
-	return count;
+	return bound_of_process(root, (struct controller){ "cpu", quota_of_folder });
 }
 
-static unsigned int allowed_cpus(void)
+bool cpus_is_pinned(const char *root, unsigned int count)
 {
-	long count = -EINVAL;
+	return count < count_listed(root, "sys/devices/system/cpu/online") &&
+	       count < bound_of_process(root, (struct controller){ "cpuset", cpuset_of_folder });
+}
 
-	/* The bound is for a sandbox that answers -EINVAL to every size. */
-	for (size_t bits = CPU_SETSIZE; count == -EINVAL && bits <= 1U << 24; bits *= 2)
-		count = count_affinity(bits);
-	if (count < 1)
-		count = sysconf(_SC_NPROCESSORS_ONLN);
-	return count < 1 ? 1 : (unsigned int)count;
+/* ---- The affinity mask ---- */
+
+unsigned int cpus_read_affinity(struct affinity *affinity)
+{
+	memset(affinity, 0, sizeof(*affinity));
+	sched_getaffinity(0, sizeof(*affinity), affinity->sets);
+	return (unsigned int)CPU_COUNT_S(sizeof(*affinity), affinity->sets);
 }
 
 unsigned int cpus_usable(void)
 {
-	unsigned int allowed = allowed_cpus();
+	struct affinity affinity;
+	long allowed = cpus_read_affinity(&affinity);
 
-	return allowed == 1 ? 1 : fewer(allowed, cpus_quota(""));
+	if (!allowed)
+		allowed = sysconf(_SC_NPROCESSORS_ONLN);
+	return allowed <= 1 ? 1 : fewer((unsigned int)allowed, cpus_quota(""));
 }

@@ -54,26 +54,31 @@ void alarm_signal(struct alarm *alarm)
 	syscall(SYS_write, alarm->event, &one, sizeof(one));
 }
 
+static bool read_signals(struct alarm *alarm, uint64_t *signals)
+{
+	return syscall(SYS_read, alarm->event, signals, sizeof(*signals)) > 0 || errno == EAGAIN;
+}
+
 uint64_t alarm_clear(struct alarm *alarm)
 {
 	uint64_t signals = 0;
 
-	syscall(SYS_read, alarm->event, &signals, sizeof(signals));
+	read_signals(alarm, &signals);
 	return signals;
 }
 
-void alarm_set(struct alarm *alarm, int64_t deadline)
+bool alarm_set(struct alarm *alarm, int64_t deadline)
 {
 	/* To the kernel a time of zero means "never". */
 	struct itimerspec setting = {
 		.it_value = to_timespec(deadline == CHIME_FOREVER ? 0 : time_max(deadline, 1)),
 	};
 
-	timerfd_settime(alarm->timer, TFD_TIMER_ABSTIME, &setting, NULL);
+	return !timerfd_settime(alarm->timer, TFD_TIMER_ABSTIME, &setting, NULL);
 }
 
-/* Sleeps until either descriptor is readable, but not past @until. */
-static void alarm_wait(struct alarm *alarm, int64_t until)
+/* Sleeps until either descriptor is readable, but not past @until. Returns false if it cannot. */
+static bool alarm_wait(struct alarm *alarm, int64_t until)
 {
 	struct timespec left = to_timespec(time_max(until - clock_read(CLOCK_MONOTONIC), 0));
 	struct pollfd both[] = {
@@ -81,7 +86,10 @@ static void alarm_wait(struct alarm *alarm, int64_t until)
 		{ .fd = alarm->timer, .events = POLLIN },
 	};
 
-	syscall(SYS_ppoll, both, 2UL, until == CHIME_FOREVER ? NULL : &left, NULL, 0UL);
+	/* After a failure, a poll that does not sleep tells a signal from a refusal. */
+	return syscall(SYS_ppoll, both, 2UL, until == CHIME_FOREVER ? NULL : &left, NULL, 0UL) >=
+		       0 ||
+	       syscall(SYS_ppoll, both, 2UL, &(struct timespec){ 0 }, NULL, 0UL) >= 0;
 }
 
 int alarm_join(struct alarm *alarm)
@@ -117,24 +125,26 @@ static struct parker_alarm *take_alarm(struct parker_alarms *alarms, clockid_t c
 
 /*
  * A futex cannot follow a suspend, nor watch two clocks at once. A timerfd can. A slow waker may
- * signal an alarm that has passed to another sleeper, who then wakes for no reason.
+ * signal an alarm that has passed to another sleeper, who then wakes for no reason. Returns false
+ * if any call is refused, as a sandbox may start to do at any time: the caller must not spin.
  */
 static bool wait_on_alarm(struct parker *parker, uint32_t seen, clockid_t clock, int64_t deadline,
 			  int64_t until)
 {
 	struct parker_alarm *shared = take_alarm(parker->alarms, clock);
+	bool works;
 
 	if (!shared)
 		return false;
-	alarm_clear(&shared->alarm);
-	alarm_set(&shared->alarm, deadline);
+	works = read_signals(&shared->alarm, &(uint64_t){ 0 }) &&
+		alarm_set(&shared->alarm, deadline);
 	/* Pairs with parker_wake(): it sees the alarm, or we see the new word. */
 	atomic_store(&parker->alarm, &shared->alarm);
-	if (atomic_load(&parker->word) == seen)
-		alarm_wait(&shared->alarm, until);
+	if (works && atomic_load(&parker->word) == seen)
+		works = alarm_wait(&shared->alarm, until);
 	atomic_store(&parker->alarm, NULL);
 	atomic_store(&shared->is_taken, false);
-	return true;
+	return works;
 }
 
 static bool wait_in_ring(struct parker *parker, struct ring *ring, uint32_t seen, clockid_t clock,

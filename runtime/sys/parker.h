@@ -28,8 +28,8 @@ void alarm_signal(struct alarm *alarm);
 /* Takes the signals that were sent since the last call, and returns how many there were. */
 uint64_t alarm_clear(struct alarm *alarm);
 
-/* Sets the timer, which is then not readable until @deadline. */
-void alarm_set(struct alarm *alarm, int64_t deadline);
+/* Sets the timer, which is then not readable until @deadline. Returns false if it cannot. */
+bool alarm_set(struct alarm *alarm, int64_t deadline);
 
 /* One new descriptor that is readable while either is, or a negative errno. */
 int alarm_join(struct alarm *alarm);

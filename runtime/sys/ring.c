@@ -110,6 +110,12 @@ void ring_close(struct ring *ring)
 	if (ring->waits_on)
 		futex_wake(ring->waits_on, INT_MAX);
 	note_mappings(&ring->uring, __tsan_release);
+	/*
+	 * Have liburing forget that the ring is registered, so that it lasts until the thread
+	 * exits. Its teardown would otherwise fail a blocking call in a hook or a destructor with
+	 * EINTR.
+	 */
+	ring->uring.int_flags = 0;
 	io_uring_queue_exit(&ring->uring);
 }
 

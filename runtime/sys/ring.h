@@ -36,8 +36,8 @@ bool ring_is_risky(void);
 int ring_probe(void);
 
 /*
- * Only on a thread of our own: closing a ring interrupts its creator's system calls. An open ring
- * has no descriptor, and the kernel may keep a closed one until the thread exits.
+ * Only on a thread of our own, and once: the kernel keeps even a closed ring until the thread
+ * exits. An open ring has no descriptor.
  */
 int ring_open(struct ring *ring);
 void ring_close(struct ring *ring);

@@ -84,12 +84,6 @@ static size_t tls_size(void)
 	return sum;
 }
 
-/* At load time, as adding up takes the loader's lock, which a forked child may find held. */
-__attribute__((constructor)) static void learn_tls_size(void)
-{
-	tls_size();
-}
-
 static int set_stack_size(pthread_attr_t *attributes, size_t size)
 {
 	if (!size) {
@@ -149,10 +143,37 @@ bool stack_is_half_free(void)
 
 #define WEIGHT_OF_NICE_ZERO 20
 
-static void read_affinity(struct affinity *affinity)
+/* On a worker: the signal mask for a child that it forks. NULL leaves the mask alone. */
+static THREAD_LOCAL const sigset_t *child_mask;
+
+/* The control registers. Not by fegetenv(), for which every static link would need libm. */
+static uint64_t read_float_mode(void)
 {
-	memset(affinity, 0, sizeof(*affinity));
-	sched_getaffinity(0, sizeof(*affinity), affinity->sets);
+	uint64_t mode = 0;
+
+#if defined(__x86_64__)
+	uint16_t x87;
+
+	__asm__ volatile("fnstcw %0" : "=m"(x87));
+	mode = (uint64_t)x87 << 32 | __builtin_ia32_stmxcsr();
+#elif defined(__aarch64__)
+	__asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+#endif
+	return mode;
+}
+
+static void write_float_mode(uint64_t mode)
+{
+#if defined(__x86_64__)
+	uint16_t x87 = (uint16_t)(mode >> 32);
+
+	/* An exception that the starter left pending would trap once it was unmasked. */
+	__asm__ volatile("fnclex; fldcw %0" : : "m"(x87));
+	__builtin_ia32_ldmxcsr((uint32_t)mode);
+#elif defined(__aarch64__)
+	__asm__ volatile("msr fpcr, %0" : : "r"(mode));
+#endif
+	(void)mode;
 }
 
 /* By syscall(): glibc's pthread_getschedparam() can be stale, and musl lacks the sched_ calls. */
@@ -193,21 +214,31 @@ static void block_all_but_profiling(sigset_t *blocked)
 
 void thread_attrs_capture(struct thread_attrs *attrs, bool keep_sigmask)
 {
-	read_affinity(&attrs->affinity);
+	attrs->is_pinned = cpus_is_pinned("", cpus_read_affinity(&attrs->affinity));
+	attrs->keeps_sigmask = keep_sigmask;
+	attrs->float_mode = read_float_mode();
 	attrs->scheduling = inheritable(read_scheduling());
 	pthread_sigmask(SIG_BLOCK, NULL, &attrs->blocked);
+	attrs->blocked_in_children = child_mask ? *child_mask : attrs->blocked;
 	if (!keep_sigmask)
 		block_all_but_profiling(&attrs->blocked);
 }
 
-/* Not left to the new thread, which a pinned and busy starter could keep from running at all. */
+/*
+ * Not left to the new thread, which a pinned and busy starter could keep from running at all. A
+ * mask that was asked for outlives a change of cpuset. So for a creator that was not pinned it asks
+ * for every CPU, which the kernel narrows to whatever the cpuset is at the time.
+ */
 void thread_attrs_give(const struct thread_attrs *attrs, pthread_t thread)
 {
-	struct affinity inherited;
+	struct affinity mask;
 
-	read_affinity(&inherited);
-	if (memcmp(&inherited, &attrs->affinity, sizeof(inherited)) != 0)
-		pthread_setaffinity_np(thread, sizeof(attrs->affinity), attrs->affinity.sets);
+	cpus_read_affinity(&mask);
+	if (memcmp(&mask, &attrs->affinity, sizeof(mask)) == 0)
+		return;
+	memset(&mask, 0xff, sizeof(mask));
+	pthread_setaffinity_np(thread, sizeof(mask),
+			       attrs->is_pinned ? attrs->affinity.sets : mask.sets);
 }
 
 /* Policy and nice value are set apart, as the kernel may allow one and refuse the other. */
@@ -221,5 +252,40 @@ void thread_attrs_adopt(const struct thread_attrs *attrs)
 				      &(struct sched_param){ .sched_priority = wanted.priority });
 	if (wanted.weight > 0 && wanted.weight != inherited.weight)
 		setpriority(PRIO_PROCESS, 0, WEIGHT_OF_NICE_ZERO - wanted.weight);
+	write_float_mode(attrs->float_mode);
 	pthread_sigmask(SIG_SETMASK, &attrs->blocked, NULL);
+	child_mask = attrs->keeps_sigmask ? NULL : &attrs->blocked_in_children;
+}
+
+/* ---- fork() ---- */
+
+unsigned int fork_depth;
+
+static void in_child(void)
+{
+	fork_depth++;
+	if (child_mask)
+		pthread_sigmask(SIG_SETMASK, child_mask, NULL);
+	child_mask = NULL;
+}
+
+/* Threads that race here may each install the handler, which does no harm. */
+int fork_watch(void)
+{
+	static _Atomic bool is_installed; /* [any] */
+	int err = atomic_load(&is_installed) ? 0 : pthread_atfork(NULL, NULL, in_child);
+
+	if (!err)
+		atomic_store(&is_installed, true);
+	return -err;
+}
+
+/*
+ * Adding up the thread-local data takes the loader's lock, which a forked child may find held. And
+ * a child must know that it is one even if its parent had no pool: see slots/index.c.
+ */
+__attribute__((constructor)) static void at_load(void)
+{
+	tls_size();
+	fork_watch();
 }

@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Threads: their numbers, how they are started, and what they inherit. chime changes nothing for
- * good on a thread of the program's. A worker is made to resemble the thread that created its pool,
- * whichever thread starts it.
+ * Threads: their numbers, how they are started, what they inherit, and fork(). chime changes
+ * nothing for good on a thread of the program's. A worker is made to resemble the thread that
+ * created its pool, whichever thread starts it.
  */
 #ifndef CHIME_SYS_THREAD_H
 #define CHIME_SYS_THREAD_H
 
 #include <pthread.h>
-#include <sched.h>
 #include <sys/select.h> /* sigset_t, without all the names that <signal.h> brings */
 
 #include "sys/base.h"
+#include "sys/cpus.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -50,11 +50,6 @@ bool stack_is_half_free(void);
 
 /* ---- The creator's attributes, for workers to have instead of their starter's ---- */
 
-/* As wide as Linux can be built for. Empty if it could not be read. */
-struct affinity {
-	cpu_set_t sets[8192 / CPU_SETSIZE];
-};
-
 /* Each is negative if it could not be read. */
 struct scheduling {
 	int policy;
@@ -65,8 +60,11 @@ struct scheduling {
 /* Every field is [fixed]. */
 struct thread_attrs {
 	struct affinity affinity;
+	bool is_pinned; /* to fewer CPUs than its cpuset had */
+	bool keeps_sigmask;
 	struct scheduling scheduling;
-	sigset_t blocked;
+	uint64_t float_mode;
+	sigset_t blocked, blocked_in_children;
 };
 
 /* The calling thread's. Without @keep_sigmask, of its mask only the profiling signals count. */
@@ -98,6 +96,14 @@ static inline void cancellation_release(void)
 	if (!--cancellation.holds)
 		pthread_setcancelstate(cancellation.state, NULL);
 }
+
+/* ---- Telling a forked child from its parent ---- */
+
+/* How many fork()s lie between the library's loading and this process. Written in a new child. */
+extern unsigned int fork_depth;
+
+/* Installs the handler, unless that was done at load time or by an earlier call. */
+int fork_watch(void);
 
 #pragma GCC visibility pop
 

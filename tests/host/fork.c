@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <urcu/urcu-bp.h>
 
 SUITE(forking);
 
@@ -205,7 +206,9 @@ static void arm_and_cancel(void)
 	}
 }
 
-/* Grace periods, but no thread that comes or goes: a fork can race with those inside liburcu. */
+/*
+ * No thread comes or goes: a child's exit() can hang if it was forked as one did, inside liburcu.
+ */
 static void make_and_destroy(void)
 {
 	const struct chime_config config = { .max_workers = CHIME_ZERO };
@@ -261,4 +264,39 @@ Test(forking, while_pools_come_and_go)
 	/* The sanitizer's own allocator is not safe across such a fork. */
 	skip_if_sanitized();
 	fork_under_load(make_and_destroy);
+}
+
+/* ---- A program that uses liburcu itself ---------------------------------- */
+
+static void forget(struct rcu_head *head)
+{
+	(void)head;
+}
+
+/* The handlers are liburcu's advice. They take its locks, and so must be the only ones that do. */
+static void fork_with_own_handlers(void)
+{
+	static struct rcu_head heads[5];
+
+	pthread_atfork(urcu_bp_before_fork, urcu_bp_after_fork_parent, urcu_bp_after_fork_child);
+	pthread_atfork(urcu_bp_call_rcu_before_fork, urcu_bp_call_rcu_after_fork_parent,
+		       urcu_bp_call_rcu_after_fork_child);
+	old_pool = POOL(.max_workers = 1);
+	old_id = SCHEDULE(old_pool, .run = do_nothing, .delay = HOUR);
+	for (int i = 0; i < COUNT_OF(heads); i++) {
+		pid_t child;
+
+		urcu_bp_call_rcu(&heads[i], forget);
+		child = fork();
+		if (!child)
+			_exit(chime_now(old_pool) != -ECHILD);
+		await_child(child);
+	}
+	finish_pool(old_pool);
+	_exit(0);
+}
+
+Test(forking, the_program_may_have_liburcus_handlers, .init = skip_if_sanitized)
+{
+	in_child(fork_with_own_handlers);
 }

@@ -2,6 +2,7 @@
 /* Workers take after the thread that made their pool, whichever thread starts them. */
 #include "host.h"
 
+#include <fenv.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
@@ -16,13 +17,19 @@ struct traits {
 	cpu_set_t cpus;
 	int policy, nice;
 	sigset_t blocked;
+	int rounding;
+	bool rounds_up;
 };
 
 static int read_traits(void *arg)
 {
 	struct traits *traits = arg;
+	volatile double one = 1;
 
 	sched_getaffinity(0, sizeof(traits->cpus), &traits->cpus);
+	/* On x86-64 these two go by different registers. */
+	traits->rounding = fegetround();
+	traits->rounds_up = one + 1e-30 > one;
 	traits->policy = sched_getscheduler(0);
 	traits->nice = getpriority(PRIO_PROCESS, 0);
 	return pthread_sigmask(SIG_BLOCK, NULL, &traits->blocked);
@@ -127,6 +134,26 @@ Test(inheritance, a_policy_that_is_not_to_be_inherited_is_not)
 	ASSERT_EQ(traits_of_worker(POOL(.max_workers = 1)).policy, SCHED_OTHER);
 }
 
+static void check_rounding(int creator, int starter)
+{
+	struct chime_pool *pool;
+	struct traits worker;
+
+	ASSERT_EQ(fesetround(creator), 0);
+	pool = POOL(.max_workers = 1);
+	ASSERT_EQ(fesetround(starter), 0);
+	worker = traits_of_worker(pool);
+	ASSERT_EQ(fegetround(), starter);
+	ASSERT_EQ(worker.rounding, creator);
+	ASSERT_EQ(worker.rounds_up, creator == FE_UPWARD);
+}
+
+Test(inheritance, the_floating_point_mode_is_the_creators)
+{
+	check_rounding(FE_TONEAREST, FE_UPWARD);
+	check_rounding(FE_UPWARD, FE_TONEAREST);
+}
+
 static void check_profiling_signals(int blocked, int open)
 {
 	struct chime_pool *pool;
@@ -229,6 +256,75 @@ Test(inheritance, the_whole_mask_can_be_kept)
 			  number == SIGUSR1 || number == SIGHUP);
 }
 
+/* ---- The children of tasks ----------------------------------------------- */
+
+static bool blocks_only(int first, int second)
+{
+	sigset_t mask;
+
+	pthread_sigmask(SIG_BLOCK, NULL, &mask);
+	for (int number = 1; number < NSIG; number++)
+		if ((sigismember(&mask, number) == 1) != (number == first || number == second))
+			return false;
+	return true;
+}
+
+/* Whether @holds is true in a child of this thread. */
+static bool holds_in_child(bool (*holds)(void))
+{
+	const pid_t child = fork();
+	int status;
+
+	if (!child)
+		_exit(!holds());
+	return waitpid(child, &status, 0) == child && !status;
+}
+
+static bool has_creators_mask(void)
+{
+	return blocks_only(SIGUSR1, SIGHUP);
+}
+
+static bool has_other_mask(void)
+{
+	return blocks_only(SIGTERM, SIGINT);
+}
+
+static bool passes_on_a_mask_of_its_own(void)
+{
+	block_only(SIGTERM, SIGINT);
+	return holds_in_child(has_other_mask);
+}
+
+static int fork_and_check(void *unused)
+{
+	(void)unused;
+	return holds_in_child(has_creators_mask) && holds_in_child(passes_on_a_mask_of_its_own) &&
+	       !has_creators_mask();
+}
+
+static int create_pool(void *pool)
+{
+	return chime_create(NULL, pool);
+}
+
+Test(inheritance, a_child_that_a_task_forks_has_the_creators_mask)
+{
+	struct chime_pool *pool, *made_by_task;
+
+	block_only(SIGUSR1, SIGHUP);
+	pool = POOL(.max_workers = 1);
+	block_only(SIGTERM, SIGINT);
+	ASSERT_EQ(run_on(pool, fork_and_check, NULL, 0), true);
+	ASSERT_EQ(holds_in_child(has_other_mask), true);
+	run_on(pool, create_pool, &made_by_task, 0);
+	finish_pool(pool);
+	ASSERT_EQ(run_on(made_by_task, fork_and_check, NULL, 0), true);
+	finish_pool(made_by_task);
+}
+
+#include "process.inc"
+
 static int spawn_sleeper(void *child)
 {
 	char program[] = "sleep", seconds[] = "20";
@@ -237,22 +333,36 @@ static int spawn_sleeper(void *child)
 			     environ);
 }
 
-static void terminate_a_tasks_child(void)
+static int spawn_sleeper_by_the_guide(void *child)
 {
-	struct chime_pool *pool;
+	char program[] = "sleep", seconds[] = "20";
+
+	return spawn_with_no_signal_blocked(child, (char *[]){ program, seconds, NULL });
+}
+
+static void terminate_a_tasks_child(chime_fn spawn, uint32_t flags)
+{
+	struct chime_pool *pool = POOL(.max_workers = 1, .flags = flags);
 	int status = 0;
 	pid_t child;
 
-	block_only(SIGUSR1, SIGUSR2);
-	pool = POOL(.max_workers = 1, .flags = CHIME_KEEP_SIGMASK);
-	run_on(pool, spawn_sleeper, &child, 0);
+	run_on(pool, spawn, &child, 0);
 	ASSERT_EQ(kill(child, SIGTERM), 0);
 	ASSERT_EQ(waitpid(child, &status, 0), child);
 	ASSERT_EQ(WIFSIGNALED(status) && WTERMSIG(status) == SIGTERM, true);
 	finish_pool(pool);
 }
 
-Test(inheritance, with_the_mask_kept_a_tasks_child_obeys_sigterm)
+static void spawn_in_both_ways(void)
 {
-	in_child(terminate_a_tasks_child);
+	block_only(SIGUSR1, SIGUSR2);
+	terminate_a_tasks_child(spawn_sleeper, CHIME_KEEP_SIGMASK);
+	/* As a server that takes these through signalfd() does. */
+	block_only(SIGTERM, SIGINT);
+	terminate_a_tasks_child(spawn_sleeper_by_the_guide, 0);
+}
+
+Test(inheritance, a_program_that_a_task_spawns_can_be_made_to_obey_sigterm)
+{
+	in_child(spawn_in_both_ways);
 }

@@ -1,3 +1,10 @@
+process_guide = custom_target(
+  input: files('../../scripts/markdown_code.py', '../../docs/guide/process.md'),
+  output: 'process.inc',
+  command: [find_program('python3'), '@INPUT@', 'c'],
+  capture: true,
+)
+
 criterion_tests += executable(
   'host',
   files(
@@ -17,9 +24,10 @@ criterion_tests += executable(
     'signals.c',
     'thread_limit.c',
   ),
+  process_guide,
   c_args: '-DGUIDE="@0@"'.format(meson.project_source_root() / 'docs' / 'guide' / 'process.md'),
   link_args: '-Wl,--wrap=pthread_create,--wrap=pthread_atfork',
-  dependencies: [chime_static_dep, process_dep, dependency('libseccomp')],
+  dependencies: [chime_static_dep, process_dep, dependency('libseccomp'), cc.find_library('m')],
 )
 
 # A program of its own, since its thread-local data would be in every other test's threads.

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Loads plugins that each contain libchime.a, and forks after each. Another thread is inside a read
- * section meanwhile, so a child for which liburcu's handlers were left out would hang.
+ * Loads plugins that each contain libchime.a, and forks before and after using each. Another thread
+ * is inside a read section meanwhile, so a child that waited for a grace period would hang.
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -76,6 +76,7 @@ int main(int argc, char **argv)
 	for (int i = 0; i < PLUGINS; i++) {
 		plugins[i] = dlopen(argv[1 + i], RTLD_NOW | RTLD_LOCAL);
 		require(plugins[i], dlerror());
+		fork_beside_a_reader(i + 1);
 		use_plugins(i + 1);
 		fork_beside_a_reader(i + 1);
 	}

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Where io_uring or threads are refused. Each filter is set by a child, on itself. */
-#include "support/process.h"
+#include "host.h"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -199,6 +199,43 @@ static void run_out_of_descriptors(void)
 Test(sandbox, pools_work_with_no_descriptor_to_spare)
 {
 	in_child(run_out_of_descriptors);
+}
+
+static enum chime_clock timerfd_clock; /* set before the child starts */
+
+static void lose_the_timerfd(void)
+{
+	struct chime_pool *pool;
+	uint64_t wakeups;
+
+	setenv("CHIME_BACKEND", "futex", 1);
+	pool = POOL(.clock = timerfd_clock, .max_workers = 1);
+	accepted(chime_after(pool, HOUR, do_nothing, NULL));
+	assert_sleeps_soundly(pool);
+	if (refusal)
+		refuse(refused_call, refusal);
+	else
+		limit_descriptors(0);
+	/* From here on /proc cannot be read, so only the count of wake-ups shows a spin. */
+	wakeups = stats_of(pool).wakeups;
+	exercise(pool);
+	run_on(pool, do_nothing, NULL, 50 * CHIME_MS);
+	ASSERT_THAT(stats_of(pool).wakeups - wakeups, <, 50);
+	finish_pool(pool);
+	/* Not a return, after which a sanitizer or a coverage build reads files. */
+	_exit(0);
+}
+
+Test(sandbox, a_worker_whose_timerfd_stops_working_neither_spins_nor_oversleeps)
+{
+	for (timerfd_clock = CHIME_CLOCK_BOOTTIME; timerfd_clock <= CHIME_CLOCK_REALTIME;
+	     timerfd_clock++) {
+		with_refusal(lose_the_timerfd, 0, 0);
+		with_refusal(lose_the_timerfd, SYS_ppoll, EPERM);
+		with_refusal(lose_the_timerfd, SYS_ppoll, EINTR);
+		with_refusal(lose_the_timerfd, SYS_timerfd_settime, EPERM);
+		with_refusal(lose_the_timerfd, SYS_read, EPERM);
+	}
 }
 
 static void refuse_threads(void)

@@ -3,6 +3,7 @@
 #include "support/process.h"
 
 #include <signal.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -193,6 +194,40 @@ Test(signals, an_event_loop_waits_its_full_time)
 	ASSERT_EQ(slept, 0);
 	stop_storm();
 	finish_pool(pool);
+}
+
+static atomic_int waits, interrupted; /* [any] */
+static pthread_key_t exit_key;
+
+/* The kernel never restarts this call. */
+static void wait_in_epoll(void *unused)
+{
+	const int epoll = epoll_create1(EPOLL_CLOEXEC);
+
+	(void)unused;
+	interrupted += epoll_wait(epoll, &(struct epoll_event){ 0 }, 1, 2 * WAIT / CHIME_MS) != 0;
+	waits++;
+	close(epoll);
+}
+
+static void wait_now_and_at_exit(void *unused)
+{
+	pthread_setspecific(exit_key, &exit_key);
+	wait_in_epoll(unused);
+}
+
+/* The teardown of a ring would. Only the newer liburings let it begin before the thread exits. */
+Test(signals, nothing_interrupts_what_a_worker_does_last)
+{
+	struct chime_pool *pool;
+
+	ASSERT_EQ(pthread_key_create(&exit_key, wait_in_epoll), 0);
+	pool = POOL(.max_workers = 1, .worker_stop = wait_now_and_at_exit,
+		    .terminated = wait_in_epoll);
+	exercise(pool);
+	finish_pool(pool);
+	ASSERT_EQ(waits, 3);
+	ASSERT_EQ(interrupted, 0);
 }
 
 /* Ends a run only once it was asked to, and the waiter has then taken some signals. */

@@ -10,7 +10,12 @@ __typeof__(pthread_atfork) __real_pthread_atfork, __wrap_pthread_atfork;
 static atomic_bool at_limit;	  /* [any] */
 static atomic_int refusals;	  /* [any] */
 static struct gate *slow_refusal; /* [test] holds each refusal; set while no other thread calls */
-static int atfork_failure;	  /* [test] for the next call only */
+
+/*
+ * [test] For the next call only. The first is the library's as it is loaded, so in this program a
+ * child that is forked before the first pool does not know it, and uses liburcu as a parent would.
+ */
+static int atfork_failure = ENOMEM;
 
 int __wrap_pthread_create(pthread_t *thread, const pthread_attr_t *attributes,
 			  void *(*body)(void *), void *arg)

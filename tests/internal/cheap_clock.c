@@ -187,6 +187,23 @@ MACHINE_TEST(a_counter_that_stops_is_found_out_before_the_coarse_clock_moves)
 	assert_every_call_reads_the_clock();
 }
 
+/* As after a restore on another machine. Only the reading that is in use can outlast its bound. */
+MACHINE_TEST(a_counter_that_slows_down_is_found_out_at_the_next_reading)
+{
+	static const uint64_t rates[] = { 2000, 1100, 300, 25 };
+
+	assert_sound_and_cheap();
+	for (int i = 0; i < COUNT_OF(rates); i++) {
+		int64_t reads;
+
+		renew_just_after_a_tick();
+		machine.ticks_a_us = rates[i];
+		for (reads = machine.clock_reads; machine.clock_reads == reads;)
+			a_tick_later(cheap_clock_at_least);
+		assert_sound_and_cheap();
+	}
+}
+
 MACHINE_TEST(a_counter_that_never_ran)
 {
 	machine.ticks_a_us = 0;

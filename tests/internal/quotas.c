@@ -162,3 +162,29 @@ Test(quota, missing_or_broken_files_are_no_limit)
 	ASSERT_EQ(cpus_quota(root), CPUS_UNLIMITED);
 	ASSERT_EQ(cpus_quota(long_group), CPUS_UNLIMITED);
 }
+
+/* ---- Cpusets ------------------------------------------------------------- */
+
+static void assert_unpinned_from(unsigned int count)
+{
+	ASSERT_EQ(cpus_is_pinned(root, count - 1), true);
+	ASSERT_EQ(cpus_is_pinned(root, count), false);
+}
+
+Test(quota, a_mask_is_pinned_if_it_is_smaller_than_the_cpuset)
+{
+	ASSERT_EQ(cpus_is_pinned(root, 64), true);
+	put("/sys/devices/system/cpu/online", "0-15\n");
+	assert_unpinned_from(16);
+
+	describe("0::/pod/app\n", V2_MOUNT);
+	put("/cg/pod/app/cpu.max", "100000 100000\n");
+	put("/cg/pod/cpuset.cpus.effective", "0-3,8,10-11\n");
+	assert_unpinned_from(7);
+	put("/cg/pod/app/cpuset.cpus.effective", "2-3\n");
+	assert_unpinned_from(2);
+
+	describe("4:cpu,cpuacct:/other\n3:cpuset:/box\n0::/\n", V1_MOUNTS);
+	put("/cg/cpuset/box/cpuset.effective_cpus", "5,7,9\n");
+	assert_unpinned_from(3);
+}

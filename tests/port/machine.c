@@ -7,6 +7,7 @@
 
 #include <limits.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -108,6 +109,73 @@ Test(machine, real_quotas_size_a_pool)
 	EVENTUALLY(mount("none", GROUPS, "cgroup", 0, "cpu,cpuacct") == 0);
 	ASSERT_EQ(mkdir(GROUPS "/outer", 0700), 0);
 	check_quotas("cpu.cfs_quota_us");
+	ASSERT_EQ(umount(GROUPS), 0);
+}
+
+/* ---- Cpusets ------------------------------------------------------------- */
+
+/* A bit for each of this thread's CPUs. */
+static int own_cpus(void *unused)
+{
+	cpu_set_t cpus;
+	int bits = 0;
+
+	(void)unused;
+	sched_getaffinity(0, sizeof(cpus), &cpus);
+	for (int cpu = 0; cpu < 4; cpu++)
+		bits |= !!CPU_ISSET(cpu, &cpus) << cpu;
+	return bits;
+}
+
+static int cpus_of_worker(struct chime_pool *pool)
+{
+	int bits = 0;
+
+	ASSERT_EQ(chime_wait(pool, SCHEDULE(pool, .run = own_cpus, .flags = CHIME_KEEP), PATIENCE,
+			     &bits),
+		  CHIME_COMPLETED);
+	return bits;
+}
+
+static void pin_to(int cpu)
+{
+	cpu_set_t one;
+
+	CPU_ZERO(&one);
+	CPU_SET(cpu, &one);
+	ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+}
+
+Test(machine, the_pool_of_a_creator_that_was_not_pinned_follows_the_cpuset)
+{
+	struct chime_pool *started_after_move, *started_by_pinned, *made_by_pinned;
+
+	ASSERT_EQ(mount("none", GROUPS, "cgroup2", 0, NULL), 0);
+	set(GROUPS, "cgroup.subtree_control", "+cpuset");
+	ASSERT_EQ(mkdir(GROUPS "/box", 0700), 0);
+	set(GROUPS "/box", "cpuset.cpus", "0-1");
+	set(GROUPS "/box", "cgroup.procs", "0");
+	started_after_move = POOL(.max_workers = 1);
+	started_by_pinned = POOL(.max_workers = 1);
+
+	set(GROUPS "/box", "cpuset.cpus", "1-3");
+	ASSERT_EQ(cpus_of_worker(started_after_move), 0xe);
+	pin_to(2);
+	ASSERT_EQ(cpus_of_worker(started_by_pinned), 0xe);
+	made_by_pinned = POOL(.max_workers = 1);
+	pin_to(3);
+	ASSERT_EQ(cpus_of_worker(made_by_pinned), 0x4);
+
+	set(GROUPS "/box", "cpuset.cpus", "0-2");
+	ASSERT_EQ(cpus_of_worker(started_after_move), 0x7);
+	ASSERT_EQ(cpus_of_worker(started_by_pinned), 0x7);
+	finish_pool(started_after_move);
+	finish_pool(started_by_pinned);
+	finish_pool(made_by_pinned);
+
+	set(GROUPS, "cgroup.procs", "0");
+	ASSERT_EQ(rmdir(GROUPS "/box"), 0);
+	set(GROUPS, "cgroup.subtree_control", "-cpuset");
 	ASSERT_EQ(umount(GROUPS), 0);
 }
 
