@@ -90,7 +90,9 @@ static bool run_one_thread_pattern(const char *name, int count)
 static bool run_pattern(const char *name, int count, int threads)
 {
 #ifdef NO_GROUPS
-	if (!strcmp(name, "group") || !strcmp(name, "open-groups"))
+	/* Before there were groups, a waiting worker did not run the task that it awaited. */
+	if (!strcmp(name, "group") || !strcmp(name, "open-groups") ||
+	    !strcmp(name, "forking-request"))
 		return true;
 #endif
 	if (!strcmp(name, "empty-shards")) {
