@@ -31,6 +31,7 @@ criterion_tests += executable(
     'order.c',
     'outcomes.c',
     'periodic.c',
+    'porting.c',
     'progress.c',
     'queue.c',
     'races.c',
