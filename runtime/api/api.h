@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* From a caller's id to its slot. The task may be gone again by the time that these return. */
+/* What the public calls share. Each checks its arguments here, so the layers below trust theirs. */
 #ifndef CHIME_API_API_H
 #define CHIME_API_API_H
 
@@ -7,11 +7,12 @@
 #include <errno.h>
 #include <string.h>
 
-#include "sys/base.h"
 #include "workers/callback.h"
 #include "workers/pool.h"
 
 #pragma GCC visibility push(hidden)
+
+/* ---- From an id to its slot. The task may be gone again by the time that these return. ---- */
 
 /* Checks the pool too. */
 static inline int find_task(struct chime_pool *pool, chime_id id, struct slot **slot,
@@ -40,18 +41,19 @@ static inline int find_group(struct chime_pool *pool, chime_id id, struct slot *
 	return err || *state & TASK_GROUP ? err : -EINVAL;
 }
 
-/* So that a new member is refused before it waits for room, or takes another task's. */
-static inline int find_open_group(struct chime_pool *pool, chime_id id, struct slot **slot)
+/* ---- Structs come with their size, so that programs and libraries of different ages agree ---- */
+
+/* A field of a caller's struct, which is zero if that is too short to have it. */
+#define sized_field(theirs, size, field)                                                           \
+	((size) >= offsetof(__typeof__(*(theirs)), field) + sizeof((theirs)->field)                \
+		 ? (theirs)->field                                                                 \
+		 : 0)
+
+/* Whether every field is either whole or absent, so that sized_field() can read it in place. */
+static inline bool size_is_plain(size_t their_size, size_t our_size)
 {
-	uint64_t state;
-	int err = find_group(pool, id, slot, &state);
-
-	if (err)
-		return err;
-	return stage_of(state) >= STAGE_ENDING ? -ENOENT : state & TASK_STOP ? -ECANCELED : 0;
+	return their_size <= our_size && their_size % sizeof(int64_t) == 0;
 }
-
-/* Structs that come with their size, so that programs and libraries of different ages agree. */
 
 /* Extends a short struct with zeros. -E2BIG if a longer one has anything set beyond ours. */
 static inline int sized_read(void *ours, size_t our_size, const void *theirs, size_t their_size)
@@ -72,7 +74,7 @@ static inline void sized_write(void *theirs, size_t their_size, const void *ours
 	memcpy(theirs, ours, their_size < our_size ? their_size : our_size);
 }
 
-/* Checking a pool's config, and writing out its defaults. */
+/* ---- api/config.c ---- */
 
 /* What a resolved .queue_capacity or .max_tasks is when there is no limit. */
 #define CONFIG_NO_LIMIT INT64_MAX
@@ -83,7 +85,7 @@ int config_resolve(struct chime_config *config, unsigned int cpus);
 /* The reverse: writes the zeros, and the absent limits, as chime_create() takes them. */
 void config_unresolve(struct chime_config *config);
 
-/* A task as its program knows it. */
+/* ---- api/inspect.c ---- */
 
 /*
  * All but its group and rank, and a .done that is for another pool. Unless the caller holds the

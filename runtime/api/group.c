@@ -2,8 +2,8 @@
 /* chime_group_open(), chime_group_close() and chime_group_next(). */
 #include "groups/group.h"
 #include "api/api.h"
-#include "groups/end.h"
-#include "groups/wait.h"
+#include "groups/group.h"
+#include "tasks/submit.h"
 
 #define GROUP_FLAGS (CHIME_KEEP | CHIME_FAIL_FAST | CHIME_FIRST_WINS)
 
@@ -18,27 +18,24 @@ static int check(struct chime_pool *pool, const struct chime_group *group)
 	return !err && pool_mode(pool) & MODE_SHUT ? -ESHUTDOWN : err;
 }
 
+/* To the core, a group is a timer that is due at its timeout. */
 static chime_id open_group(struct chime_pool *pool, const struct chime_group *group)
 {
-	struct submission submission = { .fresh.deadline = CHIME_FOREVER };
-	chime_id id = check(pool, group);
+	const struct chime_task timeout = {
+		.arg = group->arg,
+		.done = group->done,
+		.delay = group->timeout ? group->timeout : CHIME_FOREVER,
+		.flags = (group->flags & CHIME_KEEP) | (group->timeout ? 0 : CHIME_ABSOLUTE),
+		.group = group->group,
+		.done_on = group->done_on,
+	};
+	struct slot *outer = NULL;
+	int err = check(pool, group);
+	uint64_t state;
 
-	if (!id && group->group)
-		id = find_open_group(pool, group->group, &submission.group);
-	if (id)
-		return id;
-	submission.shard = store_home(&pool->store, 0);
-	if (!submission.shard)
-		return -ENOMEM;
-	submission.as_owner = shard_is_mine(submission.shard);
-	if (group->timeout)
-		submission.fresh.deadline = pool_deadline(pool, group->timeout, false);
-	id = group->done_on ? done_on_reserve(group->done_on, &submission.completion) : 0;
-	if (!id)
-		id = group_submit(pool, &submission, group);
-	if (id < 0 && submission.completion)
-		done_on_release(submission.completion);
-	return id;
+	if (!err && group->group)
+		err = find_group(pool, group->group, &outer, &state);
+	return err ? err : submit(pool, &timeout, outer, group);
 }
 
 chime_id chime_group_open_sized(struct chime_pool *pool, const struct chime_group *group,
@@ -89,12 +86,6 @@ chime_id chime_group_next(struct chime_pool *pool, chime_id group, int64_t timeo
 		return err ? err : -EINVAL;
 	if (has_answer(&next))
 		return next.member;
-	if (wait_would_deadlock(pool, next.slot, group))
-		return -EDEADLK;
-	if (help_is_allowed(pool, timeout))
-		err = help_until(pool, next.slot, group, has_answer, &next);
-	else if (!channel_wait(pool_task_channel(pool, group), has_answer, &next,
-			       limit_after(timeout)))
-		err = -ETIMEDOUT;
+	err = wait_for(pool, next.slot, group, timeout, has_answer, &next);
 	return err ? err : next.member;
 }

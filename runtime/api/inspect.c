@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* The calls that only read. They take no shard's lock, so what they see is no snapshot. */
 #include <stdlib.h>
 
 #include "api/api.h"
@@ -6,7 +7,7 @@
 #include "workers/callback.h"
 #include "workers/pool.h"
 
-/* chime_query() and chime_for_each(). */
+/* ---- Tasks ---- */
 
 struct chime_task describe_task(struct slot *slot, struct snapshot seen)
 {
@@ -106,7 +107,7 @@ static bool describe_membership(struct slot *slot, uint64_t state, struct chime_
 static int visit_slot(struct slot *slot, void *arg)
 {
 	struct visitor *visitor = arg;
-	struct callback callback = { .pool = visitor->pool };
+	struct callback callback = { .pool = visitor->pool, .kind = IN_HOOK };
 	struct snapshot seen;
 	int result;
 
@@ -137,7 +138,7 @@ int chime_for_each(struct chime_pool *pool, chime_visit_fn visit, void *context)
 	return err ? err : index_for_each(&pool->store.index, visit_slot, &visitor);
 }
 
-/* chime_get_stats(). */
+/* ---- Statistics ---- */
 
 static enum chime_phase phase_of(uint32_t mode)
 {
@@ -157,19 +158,15 @@ static void add_totals(uint64_t *sums, struct stats *stats, enum statistic from,
 static void sum_totals(struct chime_pool *pool, uint64_t *sums, enum statistic from,
 		       enum statistic to)
 {
-	struct worker_slots *slots = &pool->idle.slots;
+	struct runner_record *record;
 	struct shard *shard;
 
 	for (uint32_t i = 0; (shard = store_shard(&pool->store, i)); i++) {
 		add_totals(sums, &shard->owner_stats, from, to);
 		add_totals(sums, &shard->shared_stats, from, to);
 	}
-	for (uint32_t i = 0; i < atomic_load(&slots->extent); i++) {
-		struct worker_slot *slot = atomic_load(&slots->all[i]);
-
-		if (slot)
-			add_totals(sums, &slot->stats, from, to);
-	}
+	for (uint32_t i = 0; (record = records_next(&pool->records, &i));)
+		add_totals(sums, &record->stats, from, to);
 }
 
 static uint64_t minus(uint64_t a, uint64_t b)
@@ -215,29 +212,11 @@ static void add_timings(struct histogram *timings, struct chime_stats *stats)
 	add_histogram(&timings[TIMING_RAN], &stats->ran_sum, stats->ran);
 }
 
-static void sum_timings(struct chime_pool *pool, struct chime_stats *stats)
-{
-	struct worker_slots *slots = &pool->idle.slots;
-
-	add_timings(pool->timings, stats);
-	for (uint32_t i = 0; i < atomic_load(&slots->extent); i++) {
-		struct worker_slot *slot = atomic_load(&slots->all[i]);
-
-		if (slot)
-			add_timings(slot->timings, stats);
-	}
-}
-
-static void add_shard(struct shard *shard, struct chime_stats *stats)
-{
-	add_histogram(&shard->lateness, &stats->lateness_sum, stats->lateness);
-	stats->bytes += atomic_load(&shard->slab.bytes) + heap_bytes(&shard->timers.heap);
-}
-
 int chime_get_stats_sized(struct chime_pool *pool, struct chime_stats *stats, size_t size)
 {
 	struct chime_stats counted = { 0 };
 	int err = stats ? pool_check(pool) : -EINVAL;
+	struct runner_record *record;
 	struct shard *shard;
 
 	if (err)
@@ -247,9 +226,10 @@ int chime_get_stats_sized(struct chime_pool *pool, struct chime_stats *stats, si
 	counted.wakeups = atomic_load(&pool->wakeups);
 	worker_set_count(&pool->workers, &counted);
 	count_tasks(pool, &counted);
-	sum_timings(pool, &counted);
+	for (uint32_t i = 0; (record = records_next(&pool->records, &i));)
+		add_timings(record->timings, &counted);
 	for (uint32_t i = 0; (shard = store_shard(&pool->store, i)); i++)
-		add_shard(shard, &counted);
+		counted.bytes += atomic_load(&shard->slab.bytes) + heap_bytes(&shard->timers.heap);
 	sized_write(stats, size, &counted, sizeof(counted));
 	return 0;
 }

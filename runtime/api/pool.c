@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Making and destroying pools, and changing their settings. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,11 +10,10 @@
 #include "sys/ring.h"
 #include "sys/thread.h"
 #include "tasks/done_on.h"
-#include "tasks/members.h"
 #include "workers/callback.h"
 #include "workers/wake.h"
 
-/* Making and destroying pools. */
+/* ---- Making and destroying ---- */
 
 /* The back end that stands for @asked, or a negative errno. */
 static int choose_backend(uint32_t asked)
@@ -56,11 +56,8 @@ static void configure(struct chime_pool *pool, const struct chime_config *config
 	atomic_init(&pool->store.is_fifo, config->max_workers <= 1);
 	pool->is_bounded = config->queue_capacity != CONFIG_NO_LIMIT;
 	pool->limits_tasks = config->max_tasks != CONFIG_NO_LIMIT;
-	pool->is_plain = !pool->is_bounded && !pool->limits_tasks && !config->decorate &&
-			 !(config->flags & CHIME_MEASURE);
-	pool->watches_runs =
-		config->before_run || config->after_run || config->flags & CHIME_MEASURE;
-	pool->groups = &group_ops;
+	pool->measures = config->flags & CHIME_MEASURE;
+	pool->watches_runs = config->before_run || config->after_run || pool->measures;
 	pool->may_spin = cpus > 1;
 	divide_slack(pool);
 	/* So that servers which start together do not draw the same jitter. */
@@ -69,10 +66,12 @@ static void configure(struct chime_pool *pool, const struct chime_config *config
 	atomic_init(&pool->admission.on_full, config->on_full);
 	atomic_init(&pool->admission.block_timeout, config->block_timeout);
 	pool->stop_hooks = (struct stop_hooks){ .lock = PTHREAD_MUTEX_INITIALIZER };
-	wait_queue_init(&pool->admission.blocked);
+	atomic_init(&pool->admission.ceiling, (uint64_t)config->queue_capacity);
+	pthread_mutex_init(&pool->admission.lock, NULL);
 	atomic_init(&pool->loop.sleeps_until, TIME_NONE);
-	idle_init(&pool->idle);
-	worker_set_init(&pool->workers, &pool->idle.slots, worker_main, config);
+	for (int i = 0; i < TIMED_WAITERS; i++)
+		atomic_init(&pool->idle.until[i], CHIME_FOREVER);
+	worker_set_init(&pool->workers, worker_main, config);
 	worker_set_change_sizes(&pool->workers, (uint32_t)config->core_workers,
 				(uint32_t)config->max_workers);
 	worker_set_change_keep_alive(&pool->workers, config->keep_alive,
@@ -153,19 +152,19 @@ int chime_destroy(struct chime_pool *pool)
 	chime_shutdown_now(pool, NULL, NULL);
 	chime_await_termination(pool, CHIME_FOREVER);
 	done_on_await_visitors(pool);
-	visitors_await(&pool->visitors);
+	in_flight_await(&pool->in_flight);
 	worker_set_destroy(&pool->workers);
 	poll_fd = atomic_load(&pool->poll_fd);
 	if (poll_fd)
 		poll_fd_free(poll_fd);
-	worker_slots_destroy(&pool->idle.slots);
+	records_destroy(&pool->records);
 	store_destroy(&pool->store);
 	free(pool);
 	cancellation_release();
 	return 0;
 }
 
-/* Reading and changing the settings of a live pool. */
+/* ---- Settings ---- */
 
 static int check_workers(struct chime_pool *pool)
 {
@@ -232,7 +231,6 @@ int chime_prestart(struct chime_pool *pool, int count)
 	while (started < count &&
 	       (err = worker_set_start(&pool->workers, &pool->workers.core, false)) > 0)
 		started++;
-	eventcount_signal(&pool->admission.room);
 	return started ? started : err;
 }
 
@@ -265,8 +263,6 @@ int chime_get_config_sized(struct chime_pool *pool, struct chime_config *config,
 	sized_write(config, size, &now, sizeof(now));
 	return 0;
 }
-
-/* The library's version, which the build supplies. */
 
 const char *chime_version(void)
 {

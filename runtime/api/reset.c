@@ -1,11 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* chime_reset(), chime_reset_at(), chime_expedite() and chime_set_period(). */
-#include "groups/limit.h"
-#include "groups/wait.h"
+#include "groups/group.h"
 #include "tasks/submit.h"
-
-/* Says that the snapshot was out of date. No call returns it. */
-#define AGAIN 1
 
 struct reset {
 	struct chime_pool *pool;
@@ -61,7 +57,7 @@ static OUT_OF_LINE void note_moved(struct chime_pool *pool, struct slot *slot, c
 	uint32_t mode = pool_mode(pool);
 
 	if (mode >= MODE_WATCHER)
-		eventcount_signal(&pool->activity.progress);
+		eventcount_signal(&pool->progress);
 	/* chime_shutdown_now() is sure to come to this task, and may want to take it back. */
 	if (mode & MODE_SHUT && !(mode & MODE_STOP))
 		shutdown_apply(pool, slot, id);
@@ -110,18 +106,18 @@ static int reset_due_member(const struct reset *reset, struct snapshot seen)
 {
 	struct node *lock = member_lock(reset->slot, reset->id);
 	struct shard *shard = shard_of(reset->slot);
-	struct handoff handoff = { 0 };
+	struct wake_list list = WAKE_LIST_EMPTY;
 	uint64_t before = seen.state;
 	int64_t due = task_due(reset->slot, (struct snapshot){ before, reset->deadline });
 	bool moved = lock && move_deadline(reset, &seen);
 
 	if (moved)
-		turn_give_up(reset->pool, reset->slot, &handoff);
+		turn_give_up(reset->pool, reset->slot, &list);
 	if (lock)
 		group_unlock(lock);
 	if (!moved)
 		return AGAIN;
-	turn_hand_off(reset->pool, &handoff, true);
+	wake_list_flush(reset->pool, &list);
 	announce(reset, shard, before, seen.state, due);
 	return 0;
 }
@@ -136,7 +132,8 @@ static int reset_and_notify(const struct reset *reset, struct snapshot seen)
 	if (seen.state & TASK_WATCHED &&
 	    (is_due || seen.state & TASK_SPREAD || reset->deadline < seen.deadline))
 		help_notify(reset->pool, reset->slot, reset->id);
-	if (seen.state & TASK_SLEPT_IN && reset->deadline < seen.deadline)
+	if (seen.state & TASK_GROUP && seen.state & TASK_SLEPT_IN &&
+	    reset->deadline < seen.deadline)
 		pool_signal_task_events(reset->pool, CHANNEL_OF_TIMEOUTS);
 	return 0;
 }
@@ -253,7 +250,7 @@ static OUT_OF_LINE int reset_slowly(struct reset reset)
 }
 
 /* The flags of a task that is more than a far timer, due at its very deadline. */
-#define UNUSUAL                                                                                    \
+#define NOT_PLAIN                                                                                  \
 	(TASK_IN_HEAP | TASK_QUEUED | TASK_SPREAD | TASK_STOP | TASK_TURN | TASK_WATCHED |         \
 	 TASK_SLEPT_IN)
 
@@ -282,8 +279,8 @@ ALWAYS_INLINE int reset_to(struct chime_pool *pool, chime_id id, int64_t time, b
 	seen = task_read(reset.slot);
 	if (!only_sooner &&
 	    likely(state_holds(seen.state, id) &&
-		   (seen.state & (TASK_STAGE | UNUSUAL)) == STAGE_PENDING) &&
-	    likely(reset_far(&reset, (struct snapshot){ seen.state & ~UNUSUAL, seen.deadline }) !=
+		   (seen.state & (TASK_STAGE | NOT_PLAIN)) == STAGE_PENDING) &&
+	    likely(reset_far(&reset, (struct snapshot){ seen.state & ~NOT_PLAIN, seen.deadline }) !=
 		   AGAIN))
 		return 0;
 	return reset_slowly((struct reset){ pool, reset.slot, id, reset.deadline, reset.at_once,

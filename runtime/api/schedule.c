@@ -26,96 +26,80 @@ static bool is_valid(const struct chime_task *task)
 	       flags_make_sense(task);
 }
 
-static OUT_OF_LINE chime_id refuse(struct chime_pool *pool, struct shard *shard, chime_id err)
+static OUT_OF_LINE chime_id refuse(struct chime_pool *pool, chime_id err)
 {
+	struct shard *shard = store_own_shard(&pool->store, 0);
+
 	if (err != -EAGAIN && err != -ESHUTDOWN && err != -ENOMEM)
 		return err;
 	if (shard)
-		stats_add(&shard->shared_stats, STAT_REJECTED, 1);
+		stats_add(&shard->owner_stats, STAT_REJECTED, 1);
 	else
 		atomic_fetch_add(&pool->rejected, 1);
 	return err;
-}
-
-static chime_id submit(struct chime_pool *pool, struct submission *submission,
-		       const struct chime_task *task)
-{
-	if (unlikely(!pool->is_plain))
-		return submit_limited(pool, *submission, task);
-	return task->group ? member_submit(pool, submission, task)
-			   : submit_plain(pool, submission, task);
 }
 
 /* For any task and any pool. By value, so that the callers' tasks can stay out of memory. */
 static OUT_OF_LINE chime_id schedule(struct chime_pool *pool, struct chime_task task)
 {
 	chime_id id = task.run ? pool_check(pool) : -EINVAL;
-	struct submission submission;
 	struct slot *group = NULL;
-	struct shard *shard;
+	uint64_t state;
 
 	if (!id && task.done_on)
 		id = pool_check(task.done_on);
 	if (unlikely(id))
 		return id;
 	if (unlikely(pool_mode(pool) & MODE_SHUT))
-		return refuse(pool, NULL, -ESHUTDOWN);
-	if (task.group && (id = find_open_group(pool, task.group, &group)))
-		return id;
-	shard = store_home(&pool->store, task.priority);
-	if (unlikely(!shard))
-		return refuse(pool, NULL, -ENOMEM);
-	submission = submission_of(pool, shard, shard_is_mine(shard), &task);
-	submission.group = group;
-	id = task.done_on ? done_on_reserve(task.done_on, &submission.completion) : 0;
+		id = -ESHUTDOWN;
+	else if (task.group)
+		id = find_group(pool, task.group, &group, &state);
 	if (likely(!id))
-		id = submit(pool, &submission, &task);
-	if (likely(id > 0))
-		return id;
-	if (submission.completion)
-		done_on_release(submission.completion);
-	return refuse(pool, shard, id);
+		id = submit(pool, &task, group, NULL);
+	return likely(id > 0) ? id : refuse(pool, id);
 }
 
-static OUT_OF_LINE chime_id schedule_simple_slowly(struct chime_pool *pool, int64_t delay,
-						   chime_fn run, void *arg, chime_done_fn done,
-						   uint32_t flags)
+/* ---- A plain task runs once, and has priority zero, no slack or jitter, and no .done_on ---- */
+
+#define PLAIN_FLAGS (CHIME_TIMER | CHIME_ABSOLUTE)
+
+static OUT_OF_LINE chime_id schedule_plain_slowly(struct chime_pool *pool, int64_t delay,
+						  chime_fn run, void *arg, chime_done_fn done,
+						  uint32_t flags)
 {
 	return schedule(pool, (struct chime_task){ run, arg, done, delay, .flags = flags });
 }
 
-/* This thread's own shard of priority zero, if the pool is plain and open. Else NULL. */
-ALWAYS_INLINE struct shard *usual_shard(struct chime_pool *pool)
+/*
+ * Compiles the pipeline for the usual case alone: a plain task, its thread's own shard, and room in
+ * the pool. Returns zero, having done nothing, if this is some other case.
+ */
+ALWAYS_INLINE chime_id try_plain(struct chime_pool *pool, const struct chime_task *task)
 {
-	if (unlikely(pool_check(pool) || !pool->is_plain || pool_mode(pool) & MODE_SHUT))
-		return NULL;
-	return store_own_shard(&pool->store, 0);
-}
-
-/* Compiles the same steps for the usual case alone: that shard, and a task that runs once. */
-ALWAYS_INLINE chime_id schedule_simple(struct chime_pool *pool, int64_t delay, chime_fn run,
-				       void *arg, chime_done_fn done, uint32_t flags)
-{
-	struct chime_task task = { run, arg, done, delay, .flags = flags };
 	struct submission submission;
+	struct slot *group = NULL;
 	struct shard *shard;
+	uint64_t state;
 	chime_id id;
 
-	if (unlikely(!run || !(shard = usual_shard(pool))))
-		return schedule_simple_slowly(pool, delay, run, arg, done, flags);
-	submission = submission_of(pool, shard, true, &task);
-	id = submit_plain(pool, &submission, &task);
-	return likely(id > 0) ? id : refuse(pool, shard, id);
+	if (unlikely(!task->run || pool_check(pool) || pool->config.decorate ||
+		     pool_mode(pool) & MODE_SHUT || !(shard = store_own_shard(&pool->store, 0)) ||
+		     (task->group && find_group(pool, task->group, &group, &state)) ||
+		     !admission_try(pool, !task_is_timer(task))))
+		return 0;
+	submission = submission_of(pool, shard, true, task);
+	submission.admitted.group = group;
+	id = submit_admitted(pool, &submission, task, false);
+	return likely(id > 0) ? id : refuse(pool, id);
 }
 
-/* Programs that were built for 0.1.0 end before .group, and get the short way too. */
-static bool is_simple(const struct chime_task *task, size_t size)
+ALWAYS_INLINE chime_id schedule_plain(struct chime_pool *pool, int64_t delay, chime_fn run,
+				      void *arg, chime_done_fn done, uint32_t flags)
 {
-	if (size == sizeof(*task) ? task->done_on != NULL
-				  : size != offsetof(struct chime_task, group))
-		return false;
-	return !(task->period | task->slack | task->jitter | task->priority |
-		 (task->flags & ~(uint32_t)(CHIME_TIMER | CHIME_ABSOLUTE)));
+	const struct chime_task task = { run, arg, done, delay, .flags = flags };
+	chime_id id = try_plain(pool, &task);
+
+	return likely(id) ? id : schedule_plain_slowly(pool, delay, run, arg, done, flags);
 }
 
 static OUT_OF_LINE chime_id schedule_checked(struct chime_pool *pool, const struct chime_task *task,
@@ -135,44 +119,52 @@ static OUT_OF_LINE chime_id schedule_checked(struct chime_pool *pool, const stru
 	return is_valid(task) ? schedule(pool, *task) : -EINVAL;
 }
 
-static OUT_OF_LINE chime_id schedule_simple_member(struct chime_pool *pool,
-						   const struct chime_task *task)
+static OUT_OF_LINE chime_id schedule_plain_member(struct chime_pool *pool,
+						  const struct chime_task *given, size_t size)
 {
-	struct shard *shard = task->run ? usual_shard(pool) : NULL;
-	struct slot *group;
-	chime_id id;
+	const struct chime_task task = { given->run,
+					 given->arg,
+					 given->done,
+					 given->delay,
+					 .flags = given->flags & PLAIN_FLAGS,
+					 .group = given->group,
+					 .rank = sized_field(given, size, rank) };
+	chime_id id = try_plain(pool, &task);
 
-	if (unlikely(!shard))
-		return schedule(pool, *task);
-	id = find_open_group(pool, task->group, &group);
-	if (likely(!id))
-		id = member_submit_simple(pool, shard, group, task);
-	return likely(id > 0) ? id : refuse(pool, shard, id);
+	return likely(id) ? id : schedule_checked(pool, given, size);
+}
+
+static bool is_plain(const struct chime_task *task, size_t size)
+{
+	return size_is_plain(size, sizeof(*task)) && size > offsetof(struct chime_task, flags) &&
+	       !(task->period | task->slack | task->jitter | task->priority |
+		 (task->flags & ~(uint32_t)PLAIN_FLAGS)) &&
+	       !sized_field(task, size, done_on);
 }
 
 chime_id chime_schedule_sized(struct chime_pool *pool, const struct chime_task *task, size_t size)
 {
-	if (unlikely(!task || !is_simple(task, size)))
+	if (unlikely(!task || !is_plain(task, size)))
 		return schedule_checked(pool, task, size);
-	if (size == sizeof(*task) && task->group)
-		return schedule_simple_member(pool, task);
-	return schedule_simple(pool, task->delay, task->run, task->arg, task->done,
-			       task->flags & (CHIME_TIMER | CHIME_ABSOLUTE));
+	if (sized_field(task, size, group))
+		return schedule_plain_member(pool, task, size);
+	return schedule_plain(pool, task->delay, task->run, task->arg, task->done,
+			      task->flags & PLAIN_FLAGS);
 }
 
 chime_id chime_submit(struct chime_pool *pool, chime_fn run, void *arg)
 {
-	return schedule_simple(pool, 0, run, arg, NULL, 0);
+	return schedule_plain(pool, 0, run, arg, NULL, 0);
 }
 
 chime_id chime_after(struct chime_pool *pool, int64_t delay, chime_fn run, void *arg)
 {
-	return schedule_simple(pool, delay, run, arg, NULL, CHIME_TIMER);
+	return schedule_plain(pool, delay, run, arg, NULL, CHIME_TIMER);
 }
 
 chime_id chime_at(struct chime_pool *pool, int64_t deadline, chime_fn run, void *arg)
 {
-	return schedule_simple(pool, deadline, run, arg, NULL, CHIME_ABSOLUTE);
+	return schedule_plain(pool, deadline, run, arg, NULL, CHIME_ABSOLUTE);
 }
 
 chime_id chime_every(struct chime_pool *pool, int64_t period, chime_fn run, void *arg)

@@ -2,8 +2,8 @@
 /* Both shutdowns, and waiting for them. */
 #include "tasks/shutdown.h"
 #include "api/api.h"
-#include "groups/end.h"
-#include "groups/limit.h"
+#include "groups/group.h"
+#include "tasks/end.h"
 #include "tasks/stop.h"
 #include "workers/callback.h"
 
@@ -19,7 +19,9 @@ struct purge {
 
 static void hand_back(struct purge *purge, const struct held_task *held, struct snapshot seen)
 {
-	struct callback callback = { .pool = purge->pool, .slot = held->slot, .id = held->id };
+	struct callback callback = {
+		.pool = purge->pool, .slot = held->slot, .id = held->id, .kind = IN_HOOK
+	};
 	struct padded_task padded = { .task = describe_task(held->slot, seen) };
 	struct completion *completion = NULL;
 
@@ -105,12 +107,12 @@ static void shut_down(struct purge *purge)
 
 	sanitizer_release(pool);
 	sanitizer_release(&pool->mode);
-	visitors_enter(&pool->visitors);
+	in_flight_enter(&pool->in_flight);
 	/* Pairs with shutdown_apply_if_shut() and submit_count_in(). */
 	atomic_fetch_or(&pool->mode, purge->mode);
 	racy_point();
-	eventcount_signal(&pool->admission.room);
-	eventcount_signal(&pool->activity.progress);
+	pool_signal_room(pool);
+	eventcount_signal(&pool->progress);
 	if (purge->mode & MODE_STOP) {
 		pool_signal_task_events(pool, UINT32_MAX);
 		stop_hook_call(pool, 0);
@@ -126,7 +128,7 @@ static void shut_down(struct purge *purge)
 		done_on_close(pool);
 	cancellation_release();
 	terminate_if_empty(pool);
-	visitors_leave(&pool->visitors);
+	in_flight_leave(&pool->in_flight);
 }
 
 int chime_shutdown(struct chime_pool *pool, unsigned int flags)
@@ -179,7 +181,7 @@ int chime_await_termination(struct chime_pool *pool, int64_t timeout)
 		return err;
 	if (callback_of_pool(pool))
 		return -EDEADLK;
-	if (!eventcount_wait(&pool->terminated, has_terminated, pool, limit_after(timeout)))
+	if (!eventcount_wait(&pool->terminated, has_terminated, pool, until_after(timeout)))
 		return -ETIMEDOUT;
 	sanitizer_acquire(pool);
 	return 0;

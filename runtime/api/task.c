@@ -1,16 +1,15 @@
 /* SPDX-License-Identifier: MIT */
+/* The calls on one task: cancelling it, waiting for it, and what it can ask about itself. */
 #include "api/api.h"
-#include "groups/end.h"
-#include "groups/wait.h"
-#include "sys/base.h"
+#include "groups/group.h"
 #include "tasks/end.h"
 #include "tasks/stop.h"
 #include "workers/callback.h"
 
-/* chime_cancel(), chime_try_cancel() and chime_cancel_sync(). */
+/* ---- Cancelling ---- */
 
 /* The flags of a task that is more than a far one-shot timer, with or without a .done. */
-#define UNUSUAL (TASK_LINKS | TASK_QUEUED | TASK_EXTRA | TASK_KEEP | TASK_WAITED | TASK_GROUPED)
+#define NOT_PLAIN (TASK_LINKS | TASK_QUEUED | TASK_EXTRA | TASK_KEEP | TASK_WAITED | TASK_GROUPED)
 
 /* Compiles the same steps for the usual case alone: a thread cancels a timeout of its own. */
 ALWAYS_INLINE int cancel(struct chime_pool *pool, chime_id id)
@@ -25,10 +24,11 @@ ALWAYS_INLINE int cancel(struct chime_pool *pool, chime_id id)
 	__builtin_prefetch(&slot_field(slot, sequence), 1);
 	bounds_prefetch(slot);
 	state = task_state(slot);
-	if (unlikely(!state_holds(state, id) || (state & (TASK_STAGE | UNUSUAL)) != STAGE_PENDING))
+	if (unlikely(!state_holds(state, id) ||
+		     (state & (TASK_STAGE | NOT_PLAIN)) != STAGE_PENDING))
 		return cancel_task_or_group(pool, slot, id);
-	task = held_task(slot, state & ~UNUSUAL);
-	if (likely(task.as_owner) && likely(end_cancel(pool, &task)))
+	task = held_task(slot, with_stage(state & ~NOT_PLAIN, STAGE_PENDING));
+	if (likely(task.as_owner) && likely(!cancel_pending(pool, &task)))
 		return 0;
 	return cancel_task_or_group(pool, slot, id);
 }
@@ -79,21 +79,21 @@ static bool has_ended(uint64_t state)
 int chime_cancel_sync(struct chime_pool *pool, chime_id id)
 {
 	int result = chime_cancel(pool, id);
-	struct watch watch = { pool, .id = id, .is_enough = has_ended };
+	struct awaited awaited = { pool, .id = id, .is_enough = has_ended };
 
 	if (result != -EBUSY)
 		return result;
 	if (pool_is_inherited(pool))
 		return -ECHILD;
-	watch.slot = index_find(&pool->store.index, id);
-	if (wait_would_deadlock(pool, watch.slot, id))
+	awaited.slot = index_find(&pool->store.index, id);
+	if (wait_would_deadlock(pool, awaited.slot, id))
 		return -EDEADLK;
-	await_task(&watch, CHIME_FOREVER);
+	channel_wait(pool_task_channel(pool, id), awaited_is_ready, &awaited, CHIME_FOREVER);
 	note_ended(pool, id);
 	return 1;
 }
 
-/* chime_wait() and chime_release(). */
+/* ---- Outcomes ---- */
 
 static bool is_kept(uint64_t state, chime_id id)
 {
@@ -105,30 +105,21 @@ static bool has_ended_or_is_released(uint64_t state)
 	return stage_of(state) == STAGE_ENDED || !(state & TASK_KEEP);
 }
 
-static int wait_for_end(struct watch *watch, int64_t timeout)
-{
-	if (wait_would_deadlock(watch->pool, watch->slot, watch->id))
-		return -EDEADLK;
-	if (help_is_allowed(watch->pool, timeout))
-		return help_until(watch->pool, watch->slot, watch->id, watch_is_over, watch);
-	return await_task(watch, limit_after(timeout)) ? 0 : -ETIMEDOUT;
-}
-
 int chime_wait(struct chime_pool *pool, chime_id id, int64_t timeout, int *result)
 {
-	struct watch watch = { pool, .id = id, .is_enough = has_ended_or_is_released };
+	struct awaited awaited = { pool, .id = id, .is_enough = has_ended_or_is_released };
 	struct outcome outcome;
 	struct snapshot seen;
-	int err = find_task(pool, id, &watch.slot, &seen.state);
+	int err = find_task(pool, id, &awaited.slot, &seen.state);
 
 	if (!err && !has_ended_or_is_released(seen.state))
-		err = wait_for_end(&watch, timeout);
+		err = wait_for(pool, awaited.slot, id, timeout, awaited_is_ready, &awaited);
 	if (err)
 		return err;
-	seen = task_read_steadily(watch.slot);
+	seen = task_read_steadily(awaited.slot);
 	if (!is_kept(seen.state, id))
 		return -ENOENT;
-	sanitizer_acquire(task_sync_key(watch.slot, id));
+	sanitizer_acquire(task_sync_key(awaited.slot, id));
 	outcome = outcome_unpack(seen.deadline);
 	if (result)
 		*result = outcome.result;
@@ -155,7 +146,7 @@ int chime_release(struct chime_pool *pool, chime_id id)
 	return 0;
 }
 
-/* What a task can ask about itself. */
+/* ---- Inside a run ---- */
 
 /* Leaves in *@timeout the earliest of its groups', on the pool's clock. */
 static bool should_stop(const struct callback *run, int64_t *timeout)
@@ -216,20 +207,20 @@ static int sleep_in_run(const struct callback *run, int64_t limit)
 	}
 	do
 		channel_wait(channel, has_news, &sleeper,
-			     time_min(limit, pool_as_limit(run->pool, sleeper.timeout)));
-	while (!sleeper.is_stopped && !limit_passed(limit));
+			     time_min(limit, pool_as_until(run->pool, sleeper.timeout)));
+	while (!sleeper.is_stopped && !until_passed(limit));
 	return sleeper.is_stopped ? -ECANCELED : 0;
 }
 
 int chime_sleep(int64_t duration)
 {
 	struct callback *run = callback_of_run();
-	int64_t limit = limit_after(duration);
+	int64_t limit = until_after(duration);
 	_Atomic uint32_t never = 0;
 
 	if (run)
 		return sleep_in_run(run, limit);
-	while (!limit_passed(limit))
+	while (!until_passed(limit))
 		futex_wait(&never, 0, limit);
 	return 0;
 }

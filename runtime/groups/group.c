@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: MIT */
+/* A group's lock, and the way into a group. tests/model/group.pml is the model. */
 #include "groups/group.h"
 
-#include "groups/end.h"
-#include "groups/limit.h"
-#include "groups/wait.h"
-#include "tasks/members.h"
+#include <errno.h>
+#include <limits.h>
 
-/* About as long as it is held, unless its holder has lost its CPU. */
+#include "tasks/done_on.h"
+
+/* About as long as the lock is held, unless its holder has lost its CPU. */
 #define SPINS 64
 
 bool group_lock_slowly(struct node *lock)
@@ -45,218 +46,46 @@ struct node *member_lock(struct slot *member, chime_id id)
 	return NULL;
 }
 
+/* ---- Whether a member may join ---- */
+
+ALWAYS_INLINE int refusal(struct node *group)
+{
+	uint32_t flags = atomic_load(&group->flags);
+	struct slot *outer = atomic_load(&group->group);
+
+	if (unlikely(flags & (GROUP_ENDED | GROUP_STOPPED)))
+		return flags & GROUP_ENDED ? -ENOENT : -ECANCELED;
+	return outer && (group_flags(outer) & GROUP_STOPPED || member_is_stopped(outer))
+		       ? -ECANCELED
+		       : 0;
+}
+
+int member_refusal(struct slot *group, chime_id id)
+{
+	int err = refusal(node_of(group));
+
+	return state_holds(task_state(group), id) ? err : -ENOENT;
+}
+
+int member_may_start(struct slot *group, chime_id id)
+{
+	struct node *lock = group_lock(group, id);
+	int result;
+
+	if (!lock)
+		return -ENOENT;
+	result = refusal(node_of(group));
+	if (!result)
+		result = turn_is_available(group);
+	group_unlock(lock);
+	return result;
+}
+
 static bool has_same_target(struct slot *group, const struct completion *completion)
 {
 	return task_state(group) & TASK_DONE_ON &&
 	       task_get(slot_field(group, done).completion)->mailbox == completion->mailbox;
 }
-
-ALWAYS_INLINE int check_group(const struct submission *submission)
-{
-	if (group_flags(submission->group) & GROUP_ENDED)
-		return -ENOENT;
-	if (submission->completion && !has_same_target(submission->group, submission->completion))
-		return -EINVAL;
-	return group_flags(submission->group) & GROUP_CANCELLING ? -ECANCELED : 0;
-}
-
-/* Leaves the group locked, unless it fails. */
-ALWAYS_INLINE int lock_to_join(const struct submission *submission, chime_id group,
-			       struct node **lock)
-{
-	int err;
-
-	if (!slab_note_nodes(submission->slot))
-		return -ENOMEM;
-	*lock = group_lock(submission->group, group);
-	err = *lock ? check_group(submission) : -ENOENT;
-	if (err && *lock)
-		group_unlock(*lock);
-	return err;
-}
-
-ALWAYS_INLINE void link_member(struct chime_pool *pool, struct submission *submission)
-{
-	struct slot *group = submission->group, *slot = submission->slot;
-
-	submission->fresh.state |= TASK_MEMBER;
-	as_group(group)->kept += !!(submission->fresh.state & TASK_KEEP);
-	set_group_of(slot, group);
-	node_of(slot)->marks = 0;
-	help_list_new(pool, group, slot);
-}
-
-ALWAYS_INLINE void init_task(struct submission *submission, const struct chime_task *task)
-{
-	as_task(submission->slot)->rank = task->rank;
-	as_task(submission->slot)->waits_in = 0;
-	if (group_flags(submission->group) & GROUP_LIMITED)
-		submission->fresh.state |= TASK_LIMITED;
-}
-
-/* The last step under the lock. Pairs with the mark that a helper sets before it takes the lock. */
-ALWAYS_INLINE void unlock_and_notify(struct chime_pool *pool, struct node *lock, struct slot *group,
-				     chime_id id)
-{
-	bool is_watched = task_state(group) & TASK_WATCHED;
-
-	group_unlock(lock);
-	if (unlikely(is_watched))
-		help_notify(pool, group, id);
-}
-
-ALWAYS_INLINE int fill(struct chime_pool *pool, struct submission *submission,
-		       const struct chime_task *task)
-{
-	int err = submit_take_slot(pool, submission);
-
-	if (!err)
-		submit_fill(pool, submission, task);
-	return err;
-}
-
-ALWAYS_INLINE int withdraw(struct chime_pool *pool, const struct submission *submission,
-			   bool is_cached, int err)
-{
-	int refused = is_cached ? submit_count_in(pool, submission, false) : 0;
-
-	return refused ? refused
-		       : submit_withdraw(pool, submission->slot, submission_kind(submission), err);
-}
-
-/*
- * Its group is counted in, and outlasts it. So one whose slot has been revoked need not check that
- * the pool is open, and has a worker.
- */
-ALWAYS_INLINE void publish_member(const struct submission *submission, bool is_cached)
-{
-	if (is_cached &&
-	    likely(task_reuse(submission->slot, submission->before, submission->fresh)))
-		return;
-	if (is_cached)
-		atomic_fetch_add(&submission->shard->counts.in, 1);
-	task_publish(submission->slot, submission->fresh);
-}
-
-ALWAYS_INLINE chime_id submit_member(struct chime_pool *pool, struct submission *submission,
-				     const struct chime_task *task)
-{
-	bool may_wait = submission->is_queued && group_flags(submission->group) & GROUP_LIMITED;
-	int err = fill(pool, submission, task);
-	bool is_cached = !may_wait && submit_may_reuse(pool, submission), waits;
-	struct slot *slot = submission->slot;
-	struct node *lock;
-	int64_t due;
-	chime_id id;
-
-	if (err || (!is_cached && (err = submit_count_in(pool, submission, false))))
-		return err;
-	due = task_due(slot, submission->fresh);
-	err = lock_to_join(submission, task->group, &lock);
-	if (err)
-		return withdraw(pool, submission, is_cached, err);
-	init_task(submission, task);
-	link_member(pool, submission);
-	racy_point();
-	id = submit_accept(pool, submission, task->run);
-	waits = may_wait && !turn_ask(pool, slot, lock);
-	if (waits)
-		task_publish_waiting(slot, submission->fresh);
-	else
-		publish_member(submission, is_cached);
-	unlock_and_notify(pool, lock, submission->group, task->group);
-	if (waits)
-		shutdown_apply_if_shut(pool, slot, id);
-	else
-		submit_enqueue(pool, submission, id, due);
-	return id;
-}
-
-chime_id member_submit(struct chime_pool *pool, struct submission *submission,
-		       const struct chime_task *task)
-{
-	return submit_member(pool, submission, task);
-}
-
-chime_id member_submit_simple(struct chime_pool *pool, struct shard *shard, struct slot *group,
-			      const struct chime_task *given)
-{
-	const struct chime_task task = { given->run,
-					 given->arg,
-					 given->done,
-					 given->delay,
-					 .flags = given->flags & (CHIME_TIMER | CHIME_ABSOLUTE),
-					 .group = given->group,
-					 .rank = given->rank };
-	struct submission submission = submission_of(pool, shard, true, &task);
-
-	submission.group = group;
-	return submit_member(pool, &submission, &task);
-}
-
-/*
- * For a task that is filled and counted in. One that @runs_here must have its turn: else -EAGAIN.
- */
-static int member_join(struct chime_pool *pool, struct submission *submission,
-		       const struct chime_task *task, bool runs_here)
-{
-	struct node *lock;
-	int err = lock_to_join(submission, task->group, &lock);
-
-	if (err)
-		return err;
-	init_task(submission, task);
-	set_group_of(submission->slot, submission->group);
-	if (runs_here && submission->fresh.state & TASK_LIMITED &&
-	    !turn_take_at_once(pool, submission->slot, lock)) {
-		set_group_of(submission->slot, NULL);
-		err = -EAGAIN;
-	} else {
-		link_member(pool, submission);
-	}
-	group_unlock(lock);
-	return err;
-}
-
-/* For one that is refused after all. */
-static void member_unjoin(struct chime_pool *pool, const struct submission *submission)
-{
-	struct slot *group = submission->group;
-	struct node *lock = group_lock_any(group);
-	uint64_t state = task_state(group);
-
-	list_remove(pool, &as_group(group)->members, submission->slot);
-	set_group_of(submission->slot, NULL);
-	as_group(group)->kept -= !!(submission->fresh.state & TASK_KEEP);
-	group_unlock_and_end(pool, group, lock);
-	/* chime_group_next() may have counted on it. */
-	if (state & TASK_WAITED)
-		channel_signal(pool_task_channel(pool, slot_id(group, state)));
-}
-
-/*
- * For a member or a watched task that has become pending, or waits and has yet to ask for its turn.
- */
-static void member_committed(struct chime_pool *pool, struct slot *slot, chime_id id)
-{
-	struct handoff handoff = { 0 };
-	struct node *lock;
-
-	if (pool_is_inherited(pool)) /* .decorate has forked, and the lock may be held for good. */
-		return;
-	lock = task_state(slot) & TASK_MEMBER ? member_lock(slot, id) : NULL;
-	if (lock) {
-		if (stage_of(task_state(slot)) == STAGE_WAITING && task_state(slot) & TASK_QUEUED &&
-		    !as_task(slot)->waits_in && turn_ask(pool, slot, lock))
-			turn_resume(slot, &handoff);
-		group_unlock(lock);
-	}
-	turn_hand_off(pool, &handoff, true);
-	/* A helper that came while it was being prepared may have passed it over. */
-	help_notify(pool, slot, id);
-}
-
-/* ---- Groups ---- */
 
 static bool is_too_deep(struct slot *outer)
 {
@@ -266,6 +95,17 @@ static bool is_too_deep(struct slot *outer)
 		depth++;
 	return depth > CHIME_GROUP_DEPTH_MAX;
 }
+
+static int check_join(const struct link *link, struct node *group)
+{
+	int err = refusal(group);
+
+	if (err != -ENOENT && link->completion && !has_same_target(link->group, link->completion))
+		return -EINVAL;
+	return !err && link->opens && is_too_deep(link->group) ? -EINVAL : err;
+}
+
+/* ---- Joining ---- */
 
 static void init_group(struct slot *slot, struct slot *outer, const struct chime_group *group)
 {
@@ -287,68 +127,118 @@ static void init_group(struct slot *slot, struct slot *outer, const struct chime
 		atomic_store_explicit(&node->lock, GROUP_LOCK_FREE, memory_order_release);
 }
 
-static int publish_group(struct chime_pool *pool, struct submission *submission,
-			 const struct chime_group *group)
+static int init_task(struct chime_pool *pool, struct link *link, struct node *group)
 {
-	struct slot *outer = submission->group;
-	struct node *lock = NULL;
-	int err = outer ? lock_to_join(submission, group->group, &lock)
-		  : slab_note_nodes(submission->slot) ? 0
-						      : -ENOMEM;
+	struct slot *slot = link->slot;
+	struct node *node = node_of(slot);
 
-	if (err)
-		return err;
-	if (outer && is_too_deep(outer)) {
-		group_unlock(lock);
-		return -EINVAL;
+	node->as_task.rank = link->rank;
+	node->as_task.waits_in = 0;
+	node->marks = 0;
+	atomic_store_explicit(&node->group, link->group, memory_order_release);
+	if (!(atomic_load(&group->flags) & GROUP_LIMITED))
+		return 0;
+	link->flags = TASK_LIMITED;
+	if (link->runs_here && !turn_take_at_once(pool, slot, link->lock)) {
+		set_group_of(slot, NULL);
+		return -EAGAIN;
 	}
-	submission->fresh.state |= TASK_GROUP;
-	init_group(submission->slot, outer, group);
-	racy_point();
-	if (outer)
-		link_member(pool, submission);
-	stats_add(shard_stats(submission->shard, submission->as_owner), STAT_GROUPS_OPENED, 1);
-	task_publish(submission->slot, submission->fresh);
-	if (outer)
-		unlock_and_notify(pool, lock, outer, group->group);
+	link->waits = link->asks_now && !turn_ask(pool, slot, link->lock);
+	if (link->waits && pool->is_bounded)
+		member_set_lacks_turn(pool, slot, true);
 	return 0;
 }
 
-chime_id group_submit(struct chime_pool *pool, struct submission *submission,
-		      const struct chime_group *group)
+static void open_group(struct chime_pool *pool, struct link *link, struct slot *outer)
 {
-	const struct chime_task timeout = { .arg = group->arg,
-					    .done = group->done,
-					    .delay = 1,
-					    .flags = group->flags & CHIME_KEEP };
-	int err = fill(pool, submission, &timeout);
-	chime_id id;
-
-	if (err || (err = submit_count_in(pool, submission, false)))
-		return err;
-	/* Pairs with evict_for_place(). */
-	if (group->max_running && pool->is_bounded &&
+	/* Pairs with admission_evict(), which must not wait for members that lack their turn. */
+	if (link->opens->max_running && pool->is_bounded &&
 	    !atomic_exchange(&pool->admission.has_limited, true))
-		eventcount_signal(&pool->admission.room);
-	err = publish_group(pool, submission, group);
-	if (err)
-		return submit_withdraw(pool, submission->slot, KIND_TIMER, err);
-	id = slot_id(submission->slot, submission->fresh.state);
-	submit_enqueue(pool, submission, id, submission->fresh.deadline);
-	return id;
+		pool_signal_room(pool);
+	link->flags |= TASK_GROUP;
+	node_of(link->slot)->marks = 0;
+	init_group(link->slot, outer, link->opens);
+	racy_point();
 }
 
-const struct group_ops group_ops = {
-	.must_wait = turn_must_wait,
-	.join = member_join,
-	.unjoin = member_unjoin,
-	.committed = member_committed,
-	.is_cancelled = member_is_cancelled,
-	.start = turn_start,
-	.claim_in_batch = turn_claim_in_batch,
-	.rearm = turn_rearm,
-	.notify = help_notify,
-	.end = member_end,
-	.expire = group_expire,
-	.close = group_close,
-};
+int member_link(struct chime_pool *pool, struct link *link)
+{
+	struct slot *group = link->group;
+	struct node *node;
+	int err;
+
+	if (!slab_note_nodes(link->slot))
+		return -ENOMEM;
+	if (!group) {
+		open_group(pool, link, NULL);
+		return 0;
+	}
+	link->lock = group_lock(group, link->group_id);
+	if (!link->lock)
+		return -ENOENT;
+	node = node_of(group);
+	err = check_join(link, node);
+	if (!err && link->opens)
+		open_group(pool, link, group);
+	else if (!err)
+		err = init_task(pool, link, node);
+	if (unlikely(err)) {
+		group_unlock(link->lock);
+		return err;
+	}
+	link->flags |= TASK_MEMBER;
+	node->as_group.kept += link->is_kept;
+	help_list_new(pool, group, link->slot);
+	racy_point();
+	return 0;
+}
+
+void member_unlock(struct chime_pool *pool, const struct link *link)
+{
+	struct slot *group = link->group;
+	bool is_watched;
+
+	/* A helper sets the mark before it takes the lock: we see that, or it sees the member. */
+	is_watched = task_state(group) & TASK_WATCHED;
+	group_unlock(link->lock);
+	if (unlikely(is_watched))
+		help_notify(pool, group, link->group_id);
+}
+
+void member_unlink(struct chime_pool *pool, const struct link *link)
+{
+	struct slot *group = link->group;
+	struct wake_list list = WAKE_LIST_EMPTY;
+	struct node *lock = group_lock_any(group);
+	uint64_t state = task_state(group);
+
+	if (link->flags & TASK_LIMITED)
+		turn_leave(pool, link->slot, link->flags, &list);
+	list_remove(pool, &as_group(group)->members, link->slot);
+	set_group_of(link->slot, NULL);
+	as_group(group)->kept -= link->is_kept;
+	group_unlock_and_end(pool, group, lock);
+	wake_list_flush(pool, &list);
+	/* chime_group_next() may have counted on it. */
+	if (state & TASK_WAITED)
+		channel_signal(pool_task_channel(pool, slot_id(group, state)));
+}
+
+void member_committed(struct chime_pool *pool, struct slot *slot, chime_id id)
+{
+	struct wake_list list = WAKE_LIST_EMPTY;
+	struct node *lock;
+
+	if (pool_is_inherited(pool)) /* .decorate has forked, and the lock may be held for good. */
+		return;
+	lock = task_state(slot) & TASK_MEMBER ? member_lock(slot, id) : NULL;
+	if (lock) {
+		if (stage_of(task_state(slot)) == STAGE_WAITING && task_state(slot) & TASK_QUEUED &&
+		    !as_task(slot)->waits_in && turn_ask(pool, slot, lock))
+			turn_let_go(pool, slot, &list);
+		group_unlock(lock);
+	}
+	wake_list_flush(pool, &list);
+	/* A helper that came while it was being prepared may have passed it over. */
+	help_notify(pool, slot, id);
+}

@@ -1,293 +1,134 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * What groups keep beside a slot, for a group and for a member. A group is a timer in the core,
- * which gives it its id, its timeout, its .done and its place in the counts.
- *
- * [outer]: the lock of the group that this is a member of. [own]: this group's. See groups/group.h.
+/* What the files of this layer call in each other, and what api/ calls. See also tasks/members.h.
  */
 #ifndef CHIME_GROUPS_GROUP_H
 #define CHIME_GROUPS_GROUP_H
 
-#include "tasks/submit.h"
-#include "workers/pool.h"
+#include "groups/node.h"
+#include "tasks/members.h"
+#include "workers/callback.h"
 
 #pragma GCC visibility push(hidden)
 
-/* A slot's number plus one, so that zero is none. */
-typedef uint32_t slot_ref;
+/* ---- groups/limit.c. With the lock, unless it says otherwise. ---- */
 
-enum group_flag {
-	GROUP_FAILS_FAST = 1 << 0,
-	GROUP_FIRST_WINS = 1 << 1,
-	GROUP_LIMITED = 1 << 2, /* it or an outer group has a .max_running */
-	GROUP_SERIAL = 1 << 3,	/* of 1 */
+/* Whether a new member of @group would have its turn at once. */
+bool turn_is_available(struct slot *group);
 
-	GROUP_SHARES_LOCK = 1 << 4, /* with the group that it is in, until it ends */
-	GROUP_KEEPS = 1 << 5,	    /* until it is released */
-	GROUP_PARITY = 1 << 6,	    /* see groups/wait.c */
+/* For a bounded pool, where a queued member that lacks its turn takes up some of the capacity. */
+void member_set_lacks_turn(struct chime_pool *pool, struct slot *member, bool lacks);
 
-	/* Once set, these stay set. */
-	GROUP_CLOSED = 1 << 7,
-	GROUP_CANCELLING = 1 << 8, /* no member may join or start */
-	GROUP_SWEEPING = 1 << 9,   /* and some thread is going through them */
-	GROUP_ENDED = 1 << 10,
-	GROUP_CANCELLED = 1 << 11,
-	GROUP_TIMED_OUT = 1 << 12,
-	GROUP_WON = 1 << 13,
-	GROUP_DROPPED = 1 << 14, /* a member was */
-};
+/* For a member that has not asked yet. Returns whether it has its turn; if not, it waits. */
+bool turn_ask(struct chime_pool *pool, struct slot *member, struct node *lock);
 
-enum member_mark {
-	MARK_PARITY = 1 << 0,
-	MARK_SWEPT = 1 << 1,
-	MARK_OVERDUE = 1 << 2,	  /* and counted as such in its shard */
-	MARK_LACKS_TURN = 1 << 3, /* and counted as such for .queue_capacity */
-};
+/* Takes the turn, and becomes the holder, only if that needs no waiting. */
+bool turn_take_at_once(struct chime_pool *pool, struct slot *member, struct node *lock);
 
-#define HAS_TURN UINT32_MAX
+/* For one that has its turn. Gives it back to its shard, if it is waiting. */
+void turn_let_go(struct chime_pool *pool, struct slot *member, struct wake_list *list);
 
-/* [outer] For a task under a limit. */
-struct task_node {
-	uint32_t order;	   /* in which it asked for its turn; wraps */
-	slot_ref waits_in; /* it has its turn in the groups inside this one; or HAS_TURN, or zero */
-	int64_t rank;
-	slot_ref child, sibling, back; /* see groups/limit.c */
-};
+/* For a task: gives up its turn, or its place among the waiters. */
+void turn_give_up(struct chime_pool *pool, struct slot *member, struct wake_list *list);
 
-/* [own] */
-struct group_node {
-	slot_ref members;     /* a list of those that have not ended */
-	slot_ref ended;	      /* a list of the kept ones, for chime_group_next() */
-	uint32_t kept;	      /* how many that call has yet to return */
-	int32_t result;	      /* the winner's, or else the first failure's */
-	uint32_t max_running; /* [fixed] */
-	uint32_t running;     /* how many have the turn; under a limit of 1, which member has */
-	slot_ref waiters;     /* for that turn */
-	uint32_t orders;      /* handed out, if this is the outermost group with a limit */
-	slot_ref holder;      /* if it is the outermost serial one: whose callback may be called */
-	slot_ref deferred;    /* and the last of a list of members whose .done is to follow */
-};
+/* The same for any member of a limited group, which also stops being the holder. */
+void turn_leave(struct chime_pool *pool, struct slot *member, uint64_t state,
+		struct wake_list *list);
 
-struct node {
-	_Atomic(struct slot *)
-		group;		/* [any] reads; [outer] writes. NULL while it is on no list. */
-	slot_ref prev, next;	/* [outer] */
-	_Atomic uint32_t lock;	/* [any] */
-	_Atomic uint16_t flags; /* [any] reads; [own] writes. enum group_flag */
-	uint8_t marks;		/* [outer] enum member_mark */
-	union {
-		struct task_node as_task;
-		struct group_node as_group;
-		slot_ref next_deferred; /* [outer] for one that is ending, and needs no first field
-					 */
-	};
-};
+/* The outermost serial group that @member is in, or NULL. */
+struct slot *turn_serial_group(struct slot *member);
 
-_Static_assert(sizeof(struct node) == NODE_SIZE, "a node is a cache line");
+/* Whether @callback, or one outside it, is for that group's holder. */
+bool turn_is_held_by(struct chime_pool *pool, struct slot *serial, const struct callback *callback);
 
-/* For a slot that holds a group or a member, or once did. */
-static inline struct node *node_of(struct slot *slot)
-{
-	return atomic_load_explicit(&chunk_of(slot)->nodes, memory_order_acquire) +
-	       slot_offset(slot);
-}
+/* Makes @member the holder, if there is none. Returns whether this thread may call its .done. */
+bool turn_try_hold(struct chime_pool *pool, struct slot *serial, struct slot *member);
 
-static inline struct task_node *as_task(struct slot *slot)
-{
-	return &node_of(slot)->as_task;
-}
+/* After that has failed: leaves its .done to the holder's thread. */
+void turn_defer(struct chime_pool *pool, struct slot *serial, struct slot *member);
 
-static inline struct group_node *as_group(struct slot *slot)
-{
-	return &node_of(slot)->as_group;
-}
+/* Without the lock. The member that is first in the line that this one waits in; or else this one.
+ */
+struct slot *turn_first_waiter(struct chime_pool *pool, struct slot *member, chime_id id);
 
-static inline slot_ref ref_of(struct slot *slot)
-{
-	return slot_number(slot) + 1;
-}
+/* ---- groups/end.c ---- */
 
-/* @ref is not zero. */
-static inline struct slot *slot_at(struct chime_pool *pool, slot_ref ref)
-{
-	return index_slot(&pool->store.index, ref - 1);
-}
+/* For the thread that has just made this member the holder. */
+void member_end_deferred(struct chime_pool *pool, struct slot *member);
 
-static inline struct slot *group_of(struct slot *member)
-{
-	return atomic_load(&node_of(member)->group);
-}
+/* chime_try_cancel() for a task under a limit. */
+int member_try_cancel(struct chime_pool *pool, struct slot *member, chime_id id);
 
-static inline void set_group_of(struct slot *member, struct slot *group)
-{
-	atomic_store_explicit(&node_of(member)->group, group, memory_order_release);
-}
+/* Releases the @lock, and ends the group if it is closed and empty. */
+void group_unlock_and_end(struct chime_pool *pool, struct slot *group, struct node *lock);
 
-static inline uint32_t group_flags(struct slot *group)
-{
-	return atomic_load(&node_of(group)->flags);
-}
+/* For a pool that is stopping: if the slot has a group, takes its timeout out of the heap. */
+void group_disarm(struct chime_pool *pool, struct slot *slot);
 
-static inline void group_change_flags(struct slot *group, uint32_t set, uint32_t clear)
-{
-	atomic_store_explicit(&node_of(group)->flags,
-			      (uint16_t)((group_flags(group) | set) & ~clear),
-			      memory_order_release);
-}
+/* The first kept member that has ended; -ENOENT if none is left; or zero, and its channel gets
+ * news. */
+chime_id group_take_ended(struct chime_pool *pool, struct slot *group, chime_id id);
 
-/* Pairs with the fence in prepare(): a sweep sees the new member, or that sees these. */
-static inline void group_set_flags(struct slot *group, uint32_t flags)
-{
-	sanitizer_release(&node_of(group)->flags);
-	atomic_store(&node_of(group)->flags, (uint16_t)(group_flags(group) | flags));
-}
+/* Comes before the state word loses TASK_KEEP. Fails if the group has been released already. */
+bool group_release(struct chime_pool *pool, struct slot *group, chime_id id);
 
-/* For a member that has not left: whether any group that it is in has one of the @flags. */
-static inline bool is_in_group_with(struct slot *member, uint32_t flags)
-{
-	for (struct slot *group = group_of(member); group; group = group_of(group))
-		if (group_flags(group) & flags) {
-			sanitizer_acquire(&node_of(group)->flags);
-			return true;
-		}
-	return false;
-}
+/* In place of task_release(). */
+bool member_release(struct chime_pool *pool, struct slot *member, chime_id id, uint64_t *state);
+
+/* ---- groups/stop.c ---- */
+
+/* chime_cancel(), for any task or group. */
+int cancel_task_or_group(struct chime_pool *pool, struct slot *slot, chime_id id);
+
+/* With the lock, as a member in this @state ends. Returns whether the caller must sweep. */
+bool group_note_outcome(struct chime_pool *pool, struct slot *group, uint64_t state,
+			struct outcome outcome);
+
+/* With the lock, as the group ends. */
+struct outcome group_outcome(struct chime_pool *pool, struct slot *group);
+
+/* For whoever has set GROUP_SWEEPING. Several threads may share a sweep. */
+void group_sweep(struct chime_pool *pool, struct slot *group, chime_id id);
+
+/* member_is_stopped(), but it also reads the clock. If not, it lowers *@timeout to the earliest. */
+bool member_should_stop(struct chime_pool *pool, struct slot *member, int64_t *timeout);
+
+/* ---- groups/wait.c ---- */
 
 /*
- * A circular list of members, linked both ways, and known by its first. Under their group's lock.
+ * Waits until @is_over, which is asked after each signal on the channel of that task or group.
+ * Returns zero, -ETIMEDOUT, -EDEADLK or -ECHILD.
  */
+int wait_for(struct chime_pool *pool, struct slot *slot, chime_id id, int64_t timeout,
+	     bool (*is_over)(void *arg), void *arg);
 
-static inline struct slot *list_last(struct chime_pool *pool, slot_ref first)
+/* Whether it cannot end before this thread has returned from the callbacks that it is in. */
+bool wait_would_deadlock(struct chime_pool *pool, struct slot *slot, chime_id id);
+
+/* Whether this thread is in a callback of one of that group's members, or of their members. */
+bool is_in_member_of(struct chime_pool *pool, struct slot *group, chime_id id);
+
+/* With the lock: help_notify() as far as that lock goes. The rest is left on the @list. */
+void help_notify_locked(struct chime_pool *pool, struct slot *member, struct wake_list *list);
+
+static inline bool help_has_seen(struct slot *group, struct slot *member)
 {
-	return slot_at(pool, node_of(slot_at(pool, first))->prev);
+	return !(group_flags(group) & GROUP_PARITY) == !(node_of(member)->marks & MARK_PARITY);
 }
 
-static inline void list_append(struct chime_pool *pool, slot_ref *first, struct slot *member)
+/* With the lock. Puts a member on the group's list, where helpers have yet to look. */
+ALWAYS_INLINE void help_list_new(struct chime_pool *pool, struct slot *group, struct slot *member)
 {
-	struct node *node = node_of(member), *head;
-	slot_ref ref = ref_of(member);
+	struct node *outer = node_of(group), *node = node_of(member);
+	slot_ref *first = &outer->as_group.members;
 
-	if (!*first) {
-		*first = node->prev = node->next = ref;
-		return;
-	}
-	head = node_of(slot_at(pool, *first));
-	node->next = *first;
-	node->prev = head->prev;
-	node_of(slot_at(pool, head->prev))->next = ref;
-	head->prev = ref;
+	node->marks = (node->marks & ~MARK_PARITY) |
+		      (atomic_load(&outer->flags) & GROUP_PARITY ? 0 : MARK_PARITY);
+	if (unlikely(task_state(group) & TASK_WATCHED) && *first &&
+	    help_has_seen(group, list_last(pool, *first)))
+		list_prepend(pool, first, member);
+	else
+		list_append(pool, first, member);
 }
-
-static inline void list_prepend(struct chime_pool *pool, slot_ref *first, struct slot *member)
-{
-	list_append(pool, first, member);
-	*first = ref_of(member);
-}
-
-static inline void list_remove(struct chime_pool *pool, slot_ref *first, struct slot *member)
-{
-	struct node *node = node_of(member);
-	slot_ref ref = ref_of(member);
-
-	if (node->next == ref) {
-		*first = 0;
-		return;
-	}
-	node_of(slot_at(pool, node->prev))->next = node->next;
-	node_of(slot_at(pool, node->next))->prev = node->prev;
-	if (*first == ref)
-		*first = node->next;
-}
-
-/*
- * A group's lock. It is held for a few steps, never in a callback, and never with a second one.
- * All that is inside a group with a limit shares that group's lock, so that a member takes and
- * passes on all its turns at once.
- *
- * A lock is dead, and cannot be taken, unless its group is alive or kept. A group ends only under
- * its lock. So a stale id can safely try for one, and is then checked against the state word.
- */
-
-enum {
-	GROUP_LOCK_DEAD,
-	GROUP_LOCK_FREE,
-	GROUP_LOCK_HELD,
-	GROUP_LOCK_CONTENDED,
-};
-
-/* Fails if it is dead. */
-bool group_lock_slowly(struct node *lock);
-
-static inline struct node *lock_of(struct slot *group)
-{
-	struct slot *outer;
-
-	while (group_flags(group) & GROUP_SHARES_LOCK && (outer = group_of(group)))
-		group = outer;
-	return node_of(group);
-}
-
-/* The lock dies here if its group has ended and is not kept. Waking reads nothing at the word. */
-static inline void group_unlock(struct node *lock)
-{
-	bool dies = (atomic_load(&lock->flags) & (GROUP_ENDED | GROUP_KEEPS)) == GROUP_ENDED;
-
-	sanitizer_release(lock);
-	racy_point();
-	if (atomic_exchange(&lock->lock, dies ? GROUP_LOCK_DEAD : GROUP_LOCK_FREE) ==
-	    GROUP_LOCK_CONTENDED)
-		futex_wake(&lock->lock, 1);
-	racy_point();
-}
-
-/* Locks whatever group is in the slot. NULL if there is none; never for one that has a member. */
-static inline struct node *group_lock_any(struct slot *group)
-{
-	for (;;) {
-		struct node *lock = lock_of(group);
-		uint32_t seen = atomic_load(&lock->lock);
-		bool has_it;
-
-		racy_point();
-		has_it = (seen == GROUP_LOCK_FREE &&
-			  atomic_compare_exchange_strong(&lock->lock, &seen, GROUP_LOCK_HELD)) ||
-			 group_lock_slowly(lock);
-		if (has_it)
-			sanitizer_acquire(lock);
-		if (likely(lock_of(group) == lock))
-			return has_it ? lock : NULL;
-		if (has_it)
-			group_unlock(lock);
-	}
-}
-
-/* For a caller that has seen @id with TASK_GROUP. NULL if it has ended since, unless it is kept. */
-static inline struct node *group_lock(struct slot *group, chime_id id)
-{
-	struct node *lock = group_lock_any(group);
-
-	if (!lock || likely(state_holds(task_state(group), id)))
-		return lock;
-	group_unlock(lock);
-	return NULL;
-}
-
-/* Likewise with TASK_MEMBER: locks the group that it is in. NULL if it is on no list by now. */
-struct node *member_lock(struct slot *member, chime_id id);
-
-/* A group's way in, and a member's. A member is on its group's list before anyone can see it. */
-
-/* In place of submit_plain(). Each returns an id or a negative errno. */
-chime_id member_submit(struct chime_pool *pool, struct submission *submission,
-		       const struct chime_task *task);
-chime_id group_submit(struct chime_pool *pool, struct submission *submission,
-		      const struct chime_group *group);
-
-/* Compiles the same steps for the usual member alone: one that runs once, in its owner's @shard. */
-chime_id member_submit_simple(struct chime_pool *pool, struct shard *shard, struct slot *group,
-			      const struct chime_task *given);
-
-/* ---- For submit_limited() ---- */
 
 #pragma GCC visibility pop
 

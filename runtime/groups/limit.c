@@ -1,12 +1,19 @@
 /* SPDX-License-Identifier: MIT */
-#include "groups/limit.h"
-
-#include "groups/end.h"
-#include "groups/wait.h"
-#include "shards/queue.h"
-#include "tasks/admission.h"
+/*
+ * .max_running. A member has the "turn" from when it may go to a runner until its run is over, and
+ * its .done too if that follows. One that cannot have it is in STAGE_WAITING and in no shard's heap
+ * or queue; whoever passes it the turn makes it pending again. tests/model/turn.pml is the model.
+ *
+ * A .done can come with no turn, from a cancel. So the outermost serial group also has a "holder":
+ * the one member whose callbacks may be called. While there is one, nobody else starts, and other
+ * threads leave their members' .done calls to its thread.
+ */
+#include "groups/group.h"
+#include "workers/wake.h"
 
 /*
+ * ---- The waiters, by rank and then in order ----
+ *
  * A pairing heap, as it needs no memory but the members' own. A member's .back is its parent or its
  * previous sibling. The root's is the member that was added last, under which the next is put if it
  * may be: so members of one rank form a plain list.
@@ -14,7 +21,7 @@
 
 static struct task_node *at(struct chime_pool *pool, slot_ref ref)
 {
-	return as_task(slot_at(pool, ref));
+	return &node_at(pool, ref)->as_task;
 }
 
 static bool comes_before(const struct task_node *a, const struct task_node *b)
@@ -101,17 +108,31 @@ static void waiters_remove(struct chime_pool *pool, slot_ref *first, struct slot
 		at(pool, *first)->back = last == ref ? *first : last;
 }
 
-/* Taking turns, and passing them on. */
+/* ---- Taking turns, and passing them on ---- */
+
+/* A timer that is due and has not started is in no heap, so chime_wait_idle() goes by a count. */
+static void member_set_overdue(struct slot *member, bool is_overdue)
+{
+	struct node *node = node_of(member);
+
+	if (is_overdue == !(node->marks & MARK_OVERDUE)) {
+		node->marks ^= MARK_OVERDUE;
+		atomic_fetch_add(&shard_of(member)->counts.overdue, is_overdue ? 1 : UINT64_MAX);
+	}
+}
 
 /* The innermost group with a limit of its own that @member is in, or NULL. */
-static struct slot *limit_of(struct slot *member)
+ALWAYS_INLINE struct slot *limit_of(struct slot *member)
 {
-	struct slot *group = group_of(member);
+	struct node *node = node_of(member);
+	struct slot *group;
 
-	for (; group && group_flags(group) & GROUP_LIMITED; group = group_of(group))
-		if (as_group(group)->max_running)
-			return group;
-	return NULL;
+	while ((group = atomic_load(&node->group))) {
+		node = node_of(group);
+		if (node->as_group.max_running || !(atomic_load(&node->flags) & GROUP_LIMITED))
+			break;
+	}
+	return group && node->as_group.max_running ? group : NULL;
 }
 
 struct slot *turn_serial_group(struct slot *member)
@@ -139,22 +160,18 @@ static void vacate(struct group_node *group)
 }
 
 /* Signals even if nothing changes: a blocked caller may be waiting for the turn to be free. */
-static void set_lacks_turn(struct chime_pool *pool, struct slot *member, bool lacks)
+void member_set_lacks_turn(struct chime_pool *pool, struct slot *member, bool lacks)
 {
 	struct node *node = node_of(member);
 
-	if (likely(!pool->is_bounded))
-		return;
-	lacks = lacks && task_state(member) & TASK_QUEUED;
 	if (lacks == !(node->marks & MARK_LACKS_TURN)) {
 		node->marks ^= MARK_LACKS_TURN;
 		atomic_fetch_add(&pool->admission.lacking_turn, lacks ? 1 : -1);
 	}
-	eventcount_signal(&pool->admission.room);
+	pool_signal_room(pool);
 }
 
-/* In @group, if it has a limit, and those outside it. */
-static bool has_free_turns(struct slot *group)
+bool turn_is_available(struct slot *group)
 {
 	if (!as_group(group)->max_running)
 		group = limit_of(group);
@@ -162,18 +179,6 @@ static bool has_free_turns(struct slot *group)
 		if (as_group(group)->waiters || !has_room(as_group(group)))
 			return false;
 	return true;
-}
-
-bool turn_must_wait(struct slot *group, chime_id id)
-{
-	struct node *lock = group_lock(group, id);
-	bool must_wait;
-
-	if (!lock)
-		return false;
-	must_wait = !(group_flags(group) & GROUP_ENDED) && !has_free_turns(group);
-	group_unlock(lock);
-	return must_wait;
 }
 
 /* In @group and those outside it. */
@@ -185,13 +190,16 @@ static bool take_turns(struct chime_pool *pool, struct slot *member, struct slot
 		if (node->waiters || !has_room(node)) {
 			as_task(member)->waits_in = ref_of(group);
 			waiters_add(pool, &node->waiters, member);
-			set_lacks_turn(pool, member, true);
+			if (unlikely(pool->is_bounded) && task_state(member) & TASK_QUEUED &&
+			    stage_of(task_state(member)) == STAGE_WAITING)
+				member_set_lacks_turn(pool, member, true);
 			return false;
 		}
 		occupy(node, member);
 	}
 	as_task(member)->waits_in = HAS_TURN;
-	set_lacks_turn(pool, member, false);
+	if (pool->is_bounded)
+		member_set_lacks_turn(pool, member, false);
 	return true;
 }
 
@@ -205,7 +213,7 @@ bool turn_take_at_once(struct chime_pool *pool, struct slot *member, struct node
 {
 	struct slot *serial = turn_serial_group(member);
 
-	if (!has_free_turns(group_of(member)))
+	if (!turn_is_available(group_of(member)))
 		return false;
 	turn_ask(pool, member, lock);
 	if (serial)
@@ -215,27 +223,32 @@ bool turn_take_at_once(struct chime_pool *pool, struct slot *member, struct node
 
 /*
  * One that a sweep is about to cancel stays where it is, or a worker would race the sweep for it.
+ * The shard is told at once, as that takes no lock, so the list need not name the member.
  */
-void turn_resume(struct slot *member, struct handoff *handoff)
+void turn_let_go(struct chime_pool *pool, struct slot *member, struct wake_list *list)
 {
-	bool may_go = !is_in_group_with(member, GROUP_SWEEPING);
+	bool goes = !is_in_group_with(member, GROUP_SWEEPING);
 	struct snapshot seen;
 
-	ASSERT(!handoff->member);
 	do {
 		seen = task_read(member);
-		handoff->due = task_due(member, seen);
-		handoff->is_resumed = may_go && stage_of(seen.state) == STAGE_WAITING;
-		if (handoff->is_resumed && seen.state & TASK_QUEUED)
+		goes = goes && stage_of(seen.state) == STAGE_WAITING;
+		if (goes && seen.state & TASK_QUEUED)
 			queue_prepare(member);
-	} while (handoff->is_resumed && !task_resume(member, &seen.state));
-	handoff->member = member;
-	handoff->shard = shard_of(member);
-	handoff->state = seen.state;
+	} while (goes && !task_requeue(member, &seen.state));
+	if (goes && seen.state & TASK_QUEUED) {
+		queue_push(shard_of(member), member);
+		list->queued = true;
+	} else if (goes) {
+		timers_announce(shard_of(member), member, task_due(member, seen));
+		list->due = time_min(list->due, task_due(member, seen));
+	}
+	if (seen.state & TASK_WATCHED)
+		help_notify_locked(pool, member, list);
 }
 
 /* In a pool that is stopping the waiters stay, so that they are taken back in their order. */
-static void pass_turn(struct chime_pool *pool, struct slot *group, struct handoff *handoff)
+static void pass_turn(struct chime_pool *pool, struct slot *group, struct wake_list *list)
 {
 	struct group_node *node = as_group(group);
 	struct slot *next;
@@ -246,11 +259,11 @@ static void pass_turn(struct chime_pool *pool, struct slot *group, struct handof
 	waiters_remove(pool, &node->waiters, next);
 	occupy(node, next);
 	if (take_turns(pool, next, limit_of(group)))
-		turn_resume(next, handoff);
+		turn_let_go(pool, next, list);
 }
 
 /* From the inside out, so that an inner group's next member competes for the outer turn. */
-void turn_give_up(struct chime_pool *pool, struct slot *member, struct handoff *handoff)
+void turn_give_up(struct chime_pool *pool, struct slot *member, struct wake_list *list)
 {
 	slot_ref waits_in = as_task(member)->waits_in;
 	struct slot *lacking = NULL;
@@ -263,10 +276,11 @@ void turn_give_up(struct chime_pool *pool, struct slot *member, struct handoff *
 	}
 	as_task(member)->waits_in = 0;
 	member_set_overdue(member, false);
-	set_lacks_turn(pool, member, false);
+	if (pool->is_bounded)
+		member_set_lacks_turn(pool, member, false);
 	for (struct slot *group = limit_of(member); group != lacking; group = limit_of(group)) {
 		vacate(as_group(group));
-		pass_turn(pool, group, handoff);
+		pass_turn(pool, group, list);
 	}
 }
 
@@ -275,7 +289,7 @@ void turn_give_up(struct chime_pool *pool, struct slot *member, struct handoff *
 bool turn_is_held_by(struct chime_pool *pool, struct slot *serial, const struct callback *callback)
 {
 	for (; callback; callback = callback->outer)
-		if (callback->pool == pool && callback->slot &&
+		if (callback->pool == pool && callback->slot && callback->kind != OWING_DONE &&
 		    ref_of(callback->slot) == as_group(serial)->holder)
 			return true;
 	return false;
@@ -287,13 +301,13 @@ bool turn_try_hold(struct chime_pool *pool, struct slot *serial, struct slot *me
 
 	if (!node->holder)
 		node->holder = ref_of(member);
-	return node->holder == ref_of(member) || turn_is_held_here(pool, serial);
+	return node->holder == ref_of(member) || turn_is_held_by(pool, serial, callback_innermost);
 }
 
 void turn_defer(struct chime_pool *pool, struct slot *serial, struct slot *member)
 {
 	slot_ref *last = &as_group(serial)->deferred;
-	struct node *node = node_of(member), *before = *last ? node_of(slot_at(pool, *last)) : node;
+	struct node *node = node_of(member), *before = *last ? node_at(pool, *last) : node;
 
 	node->next_deferred = before->next_deferred;
 	*last = before->next_deferred = ref_of(member);
@@ -301,7 +315,7 @@ void turn_defer(struct chime_pool *pool, struct slot *serial, struct slot *membe
 
 static struct slot *take_deferred(struct chime_pool *pool, struct group_node *serial)
 {
-	struct node *last = node_of(slot_at(pool, serial->deferred));
+	struct node *last = node_at(pool, serial->deferred);
 	struct slot *first = slot_at(pool, last->next_deferred);
 
 	if (last->next_deferred == serial->deferred)
@@ -312,159 +326,103 @@ static struct slot *take_deferred(struct chime_pool *pool, struct group_node *se
 }
 
 /* If another member has had the turn meanwhile, a runner may have had to leave it waiting. */
-static void stop_holding(struct chime_pool *pool, struct group_node *serial,
-			 struct handoff *handoff)
+static void stop_holding(struct chime_pool *pool, struct group_node *serial, struct wake_list *list)
 {
 	bool had_turn = serial->running == serial->holder;
 
-	handoff->deferred = serial->deferred ? take_deferred(pool, serial) : NULL;
-	serial->holder = handoff->deferred ? ref_of(handoff->deferred) : 0;
+	list->deferred = serial->deferred ? take_deferred(pool, serial) : NULL;
+	serial->holder = list->deferred ? ref_of(list->deferred) : 0;
 	if (pool->is_bounded)
-		eventcount_signal(&pool->admission.room);
+		pool_signal_room(pool);
 	if (!serial->holder && serial->running && !had_turn &&
 	    as_task(slot_at(pool, serial->running))->waits_in == HAS_TURN)
-		turn_resume(slot_at(pool, serial->running), handoff);
+		turn_let_go(pool, slot_at(pool, serial->running), list);
 }
 
 void turn_leave(struct chime_pool *pool, struct slot *member, uint64_t state,
-		struct handoff *handoff)
+		struct wake_list *list)
 {
 	struct slot *serial = turn_serial_group(member);
 	bool is_holder = serial && as_group(serial)->holder == ref_of(member);
 
 	if (is_holder)
-		stop_holding(pool, as_group(serial), handoff);
+		stop_holding(pool, as_group(serial), list);
 	if (state & TASK_LIMITED)
-		turn_give_up(pool, member, handoff);
+		turn_give_up(pool, member, list);
 	if (is_holder)
-		pass_turn(pool, serial, handoff);
+		pass_turn(pool, serial, list);
 }
 
-void turn_hand_off_slowly(struct chime_pool *pool, const struct handoff *handoff, bool wakes)
+/* ---- Between a turn and a runner. These take the lock themselves. ---- */
+
+void wake_list_flush(struct chime_pool *pool, const struct wake_list *list)
 {
-	if (handoff->is_resumed && handoff->state & TASK_QUEUED) {
-		enqueue_task(pool, handoff->shard, handoff->member);
-		if (wakes)
-			wake_for_queued(pool);
-	} else if (handoff->is_resumed) {
-		enqueue_timer(pool, handoff->shard, handoff->member, handoff->due);
-		if (wakes)
-			wake_for_timer(pool, handoff->due);
-	}
-	if (handoff->state & TASK_WATCHED)
-		help_notify(pool, handoff->member, slot_id(handoff->member, handoff->state));
+	if (list->queued && !runner_looks_next(pool))
+		wake_for_queued(pool);
+	if (list->due != CHIME_FOREVER && !runner_looks_next(pool))
+		wake_for_timer(pool, list->due);
+	if (list->watched)
+		help_notify(pool, list->watched, list->watched_id);
+	if (list->deferred)
+		member_end_deferred(pool, list->deferred);
 }
 
-static bool has_holder(struct slot *serial)
+/* A timer asks for its turn here. Another runner may have come for the same member. */
+static bool start_waiting(struct chime_pool *pool, struct slot *member, struct node *lock,
+			  struct snapshot *seen, bool is_held)
 {
-	return serial && as_group(serial)->holder;
-}
-
-static void hold(struct slot *serial, struct slot *member)
-{
-	if (serial)
-		as_group(serial)->holder = ref_of(member);
-}
-
-/* With the lock. Another runner may have been here for the same member. */
-static bool try_start(struct chime_pool *pool, struct slot *member, struct node *lock,
-		      struct snapshot *seen)
-{
-	struct slot *serial = turn_serial_group(member);
-
 	do {
 		*seen = task_read(member);
 		if (stage_of(seen->state) != STAGE_WAITING)
 			return false;
 		if (!as_task(member)->waits_in)
 			turn_ask(pool, member, lock);
-		if (as_task(member)->waits_in != HAS_TURN || has_holder(serial)) {
+		if (as_task(member)->waits_in != HAS_TURN || is_held) {
 			member_set_overdue(member, !(seen->state & TASK_QUEUED));
 			return false;
 		}
 	} while (!task_start(member, &seen->state));
 	member_set_overdue(member, false);
-	hold(serial, member);
 	return true;
 }
 
-bool turn_start(struct chime_pool *pool, struct claim *claim)
+/* It stays linked to the queue, so it must go straight to running: it could not be queued again. */
+static bool start_queued(struct slot *member, struct snapshot *seen, bool steals)
 {
-	struct slot *member = claim->slot;
-	struct node *lock = member_lock(member, slot_id(member, claim->state));
-	struct snapshot seen;
-	struct shard *shard;
-	bool started;
-
-	if (!lock)
-		return false;
-	started = try_start(pool, member, lock, &seen);
-	group_unlock(lock);
-	if (!started)
-		return false;
-	shard = shard_of(member);
-	split_count_add(&shard->counts.removed[seen.state & TASK_QUEUED ? KIND_QUEUED : KIND_TIMER],
-			shard_is_mine(shard), 1);
-	claim->state = seen.state;
-	claim->due = time_min(task_due(member, seen), claim->now);
-	return true;
+	return steals ? task_steal(member, seen) : task_claim_in_batch(member, &seen->state);
 }
 
-/*
- * These stay linked to the queue, so they must go straight to running: they could not be resumed.
- */
-static bool claim_queued(struct slot *member, struct snapshot *seen, bool steals)
+bool turn_claim(struct chime_pool *pool, struct slot *member, struct snapshot *seen, bool steals)
 {
 	struct node *lock = member_lock(member, slot_id(member, seen->state));
 	struct slot *serial;
-	bool claimed;
+	bool is_held, started;
 
 	if (!lock)
 		return false;
-	serial = turn_serial_group(member);
 	/* Once it has ended, this lock may not be the serial group's. */
-	claimed = state_is_queued(task_state(member)) && !has_holder(serial) &&
-		  (steals ? task_steal(member, seen) : task_claim_in_batch(member, &seen->state));
-	if (claimed)
-		hold(serial, member);
+	serial = state_is_pending(task_state(member)) ? turn_serial_group(member) : NULL;
+	is_held = serial && as_group(serial)->holder;
+	started = stage_of(seen->state) == STAGE_WAITING
+			  ? start_waiting(pool, member, lock, seen, is_held)
+			  : !is_held && start_queued(member, seen, steals);
+	if (started && serial)
+		as_group(serial)->holder = ref_of(member);
 	group_unlock(lock);
-	return claimed;
+	return started;
 }
 
-bool turn_claim_in_batch(struct chime_pool *pool, struct slot *member, uint64_t *seen)
+bool turn_rearm(struct chime_pool *pool, struct slot *member, struct snapshot seen,
+		int64_t deadline, struct wake_list *list)
 {
-	struct snapshot snapshot = { .state = *seen };
-	bool claimed = claim_queued(member, &snapshot, false);
-
-	(void)pool;
-	*seen = snapshot.state;
-	return claimed;
-}
-
-bool turn_steal(struct slot *member, struct snapshot *seen)
-{
-	return claim_queued(member, seen, true);
-}
-
-bool turn_rearm(struct run *run, struct snapshot seen, int64_t deadline, int64_t due)
-{
-	struct slot *member = run->task.slot;
 	struct node *lock = group_lock_any(group_of(member));
-	struct handoff handoff = { 0 };
 	bool rearmed = task_rearm(member, seen, deadline);
 
 	racy_point();
 	if (rearmed)
-		turn_leave(run->pool, member, seen.state, &handoff);
+		turn_leave(pool, member, seen.state, list);
 	group_unlock(lock);
-	if (!rearmed)
-		return false;
-	run->ending.looks_next &= !handoff.deferred;
-	turn_hand_off(run->pool, &handoff, !run->ending.looks_next);
-	run_announce(run, seen.state, due);
-	if (handoff.deferred)
-		member_end_deferred(run->pool, handoff.deferred);
-	return true;
+	return rearmed;
 }
 
 struct slot *turn_first_waiter(struct chime_pool *pool, struct slot *member, chime_id id)

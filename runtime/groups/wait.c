@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-#include "groups/wait.h"
-
-#include "groups/end.h"
+/*
+ * Waiting for a task or a group. A wait that could never end is refused. A worker that waits
+ * "helps": it runs the awaited work itself. It sets TASK_WATCHED on what it has looked at and could
+ * not run. Whoever makes such a task runnable or due sooner, or adds a member to such a group,
+ * calls help_notify(). tests/model/help.pml is the model.
+ */
 #include "groups/group.h"
-#include "groups/limit.h"
-#include "sys/thread.h"
-#include "tasks/stop.h"
+#include "tasks/run.h"
 
-THREAD_LOCAL const struct owed_done *owed_done_innermost;
+/* ---- Waits that would deadlock ---- */
 
 static bool is_inside(struct slot *member, struct slot *slot, chime_id id)
 {
@@ -25,13 +26,13 @@ static bool is_for_member(struct chime_pool *pool, const struct callback *callba
 bool is_in_member_of(struct chime_pool *pool, struct slot *group, chime_id id)
 {
 	for (struct callback *callback = callback_innermost; callback; callback = callback->outer)
-		if (is_for_member(pool, callback) && is_inside(callback->slot, group, id))
+		if (callback->kind != OWING_DONE && is_for_member(pool, callback) &&
+		    is_inside(callback->slot, group, id))
 			return true;
 	return false;
 }
 
-static bool needs_turn_of(struct chime_pool *pool, const struct callback *callback,
-			  struct slot *slot, chime_id id)
+static bool needs_turn_of(const struct callback *callback, struct slot *slot, chime_id id)
 {
 	struct node *lock = task_state(slot) & TASK_MEMBER ? member_lock(slot, id) : NULL;
 	struct slot *serial;
@@ -40,37 +41,32 @@ static bool needs_turn_of(struct chime_pool *pool, const struct callback *callba
 	if (!lock)
 		return false;
 	serial = stage_of(task_state(slot)) == STAGE_ENDED ? NULL : turn_serial_group(slot);
-	needs = serial && turn_is_held_by(pool, serial, callback);
+	needs = serial && as_group(serial)->holder == ref_of(callback->slot);
 	group_unlock(lock);
 	return needs;
 }
 
-/* Whether that task or group cannot end before @innermost and those outside it have returned. */
-static bool is_held_up_by(struct chime_pool *pool, const struct callback *innermost,
+/* Whether that task or group cannot end before @callback and those outside it have returned. */
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as stop hooks nest */
+static bool is_held_up_by(struct chime_pool *pool, const struct callback *callback,
 			  struct slot *slot, chime_id id)
 {
-	bool is_serial = false;
-
-	for (const struct callback *callback = innermost; callback; callback = callback->outer) {
-		if (callback->pool == pool && callback->id == id)
+	for (; callback; callback = callback->outer) {
+		if ((callback->pool == pool && callback->id == id) ||
+		    (callback->stops && is_held_up_by(pool, callback->stops, slot, id)))
 			return true;
 		if (!is_for_member(pool, callback))
 			continue;
-		if (is_inside(callback->slot, slot, id))
+		if (is_inside(callback->slot, slot, id) ||
+		    (group_flags(group_of(callback->slot)) & GROUP_SERIAL &&
+		     needs_turn_of(callback, slot, id)))
 			return true;
-		is_serial |= group_flags(group_of(callback->slot)) & GROUP_SERIAL;
 	}
-	return is_serial && needs_turn_of(pool, innermost, slot, id);
+	return false;
 }
 
 bool wait_would_deadlock(struct chime_pool *pool, struct slot *slot, chime_id id)
 {
-	for (const struct stop_visit *visit = stop_visit_innermost; visit; visit = visit->outer)
-		if (is_held_up_by(pool, visit->run, slot, id))
-			return true;
-	for (const struct owed_done *owed = owed_done_innermost; owed; owed = owed->outer)
-		if (owed->callback.slot && is_held_up_by(pool, &owed->callback, slot, id))
-			return true;
 	return is_held_up_by(pool, callback_innermost, slot, id);
 }
 
@@ -97,7 +93,7 @@ struct search {
 
 /* ---- The list, under the group's lock ---- */
 
-static void unsee(struct chime_pool *pool, struct slot *group, struct slot *member)
+static void mark_unseen(struct chime_pool *pool, struct slot *group, struct slot *member)
 {
 	if (group_flags(group) & GROUP_SWEEPING || stage_of(task_state(member)) == STAGE_ENDED ||
 	    !help_has_seen(group, member))
@@ -133,6 +129,23 @@ static struct slot *see_next(struct search *search, struct slot *group)
 	return member;
 }
 
+void help_notify_locked(struct chime_pool *pool, struct slot *member, struct wake_list *list)
+{
+	struct slot *group;
+
+	for (;; member = group) {
+		group = group_of(member);
+		channel_signal(pool_task_channel(pool, slot_id(member, task_state(member))));
+		mark_unseen(pool, group, member);
+		if (!(task_state(group) & TASK_WATCHED))
+			return;
+		if (!(group_flags(group) & GROUP_SHARES_LOCK))
+			break;
+	}
+	list->watched = group;
+	list->watched_id = slot_id(group, task_state(group));
+}
+
 void help_notify(struct chime_pool *pool, struct slot *slot, chime_id id)
 {
 	for (uint64_t state = TASK_WATCHED; state & TASK_WATCHED;) {
@@ -144,7 +157,7 @@ void help_notify(struct chime_pool *pool, struct slot *slot, chime_id id)
 		if (!lock)
 			return;
 		group = group_of(slot);
-		unsee(pool, group, slot);
+		mark_unseen(pool, group, slot);
 		state = task_state(group);
 		group_unlock(lock);
 		slot = group;
@@ -159,7 +172,7 @@ static bool steal(struct search *search, struct slot *slot, struct snapshot seen
 	struct held_task task = held_task(slot, seen.state);
 	bool has_turn = seen.state & TASK_LIMITED && seen.state & TASK_QUEUED;
 
-	if (has_turn ? !turn_steal(slot, &seen) : !task_steal(slot, &seen))
+	if (has_turn ? !turn_claim(search->pool, slot, &seen, true) : !task_steal(slot, &seen))
 		return false;
 	search->stolen = task;
 	search->seen = seen;
@@ -243,22 +256,17 @@ static void run_stolen(struct search *search)
 {
 	struct chime_pool *pool = search->pool;
 	struct held_task task = search->stolen;
-	struct claim claim = { .now = search->now, .slot = task.slot, .state = search->seen.state };
+	struct snapshot seen = search->seen;
 
-	if (stage_of(claim.state) == STAGE_WAITING) {
-		enqueue_removal(pool, task.shard, task.slot, task.state, claim.state);
-		if (!turn_start(pool, &claim))
-			return;
-		task.state = claim.state;
-	} else {
-		end_note_taken(pool, &task, claim.state, true);
-		claim.due = time_min(task_due(task.slot, search->seen), claim.now);
-	}
-	if (task.state & TASK_GROUP)
-		group_expire(pool, task.slot, task.id);
-	else
-		run_checked((struct run){ .pool = pool, .task = task },
-			    task.state & TASK_QUEUED ? -1 : claim.now - claim.due);
+	enqueue_removal(pool, task.shard, task.slot, task.state, seen.state);
+	if (stage_of(seen.state) == STAGE_WAITING && !turn_claim(pool, task.slot, &seen, true))
+		return;
+	task.state = seen.state;
+	end_count_removal(pool, &task, true);
+	run_claimed_slowly(callback_worker.record, task.slot, seen.state,
+			   seen.state & TASK_QUEUED
+				   ? NOT_A_TIMER
+				   : time_max(search->now - task_due(task.slot, seen), 0));
 }
 
 static bool has_news(void *arg)
@@ -281,8 +289,8 @@ static bool is_over_or_has_news(void *arg)
 	return search->has_ended || has_news(search);
 }
 
-int help_until(struct chime_pool *pool, struct slot *slot, chime_id id, bool (*is_over)(void *arg),
-	       void *arg)
+static int help_until(struct chime_pool *pool, struct slot *slot, chime_id id,
+		      bool (*is_over)(void *arg), void *arg)
 {
 	struct search search = { pool, slot, id, is_over, arg, .wake_at = CHIME_FOREVER };
 
@@ -290,7 +298,7 @@ int help_until(struct chime_pool *pool, struct slot *slot, chime_id id, bool (*i
 		search.stolen.slot = NULL;
 		if (!is_over_or_has_news(&search))
 			channel_wait(pool_task_channel(pool, id), is_over_or_has_news, &search,
-				     pool_as_limit(pool, search.wake_at));
+				     pool_as_until(pool, search.wake_at));
 		if (search.stolen.slot)
 			run_stolen(&search);
 	}
@@ -298,11 +306,20 @@ int help_until(struct chime_pool *pool, struct slot *slot, chime_id id, bool (*i
 }
 
 /* Not in .worker_start or .worker_stop, where the thread counts as free, or no longer counts. */
-bool help_is_allowed(struct chime_pool *pool, int64_t timeout)
+static bool may_help(struct chime_pool *pool, int64_t timeout)
 {
-	struct callback *callback = callback_innermost;
+	return timeout == CHIME_FOREVER && is_worker_of(pool) && callback_worker.record &&
+	       stack_is_half_free();
+}
 
-	if (timeout != CHIME_FOREVER || !callback || !stack_is_half_free())
-		return false;
-	return callback_worker_pool == pool && !callback->is_worker;
+int wait_for(struct chime_pool *pool, struct slot *slot, chime_id id, int64_t timeout,
+	     bool (*is_over)(void *arg), void *arg)
+{
+	if (wait_would_deadlock(pool, slot, id))
+		return -EDEADLK;
+	if (may_help(pool, timeout))
+		return help_until(pool, slot, id, is_over, arg);
+	return channel_wait(pool_task_channel(pool, id), is_over, arg, until_after(timeout))
+		       ? 0
+		       : -ETIMEDOUT;
 }

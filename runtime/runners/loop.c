@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Running a pool from the program's own threads. chime_run() runs what was due when it began, and
+ * leaves what is scheduled meanwhile for the next call, so a loop always gets its thread back.
+ */
 #include "runners/runner.h"
-#include "runners/sleep.h"
 #include "workers/callback.h"
 
-/* One call of chime_run(), which leaves for the next what is scheduled meanwhile. */
+/* ---- One pass over what is due ---- */
 
 static bool move_cutoff(struct shard *shard, void *unused)
 {
@@ -12,20 +15,20 @@ static bool move_cutoff(struct shard *shard, void *unused)
 	return false;
 }
 
-/* A shard with nothing due keeps an old cutoff, as whatever it has due later in the turn is new. */
-static void begin_turn(struct runner *runner, int64_t now)
+/* A shard with nothing due keeps an old cutoff, as whatever it has due later in the call is new. */
+static void begin_call(struct runner *runner, int64_t now)
 {
 	struct chime_pool *pool = runner->pool;
 	struct mailbox *mailbox = atomic_load(&pool->store.mailbox);
 
-	runner->in_turn = true;
+	runner->in_call = true;
 	runner->refills = runner->misses = 0;
 	runner->due_by = now;
 	if (mailbox && mailbox_has_work(mailbox))
 		mailbox_collect(mailbox);
 	deferred_restore(&pool->store.deferred, &pool->store.index);
 	scan_any(&pool->store, KIND_TIMER, runner->due_by, move_cutoff, NULL);
-	/* Last, so that no timer of the turn has to wait for a queued task that is not. */
+	/* Last, so that no timer of the call has to wait for a queued task that is not. */
 	runner->arrivals = atomic_load(&pool->store.arrivals);
 }
 
@@ -36,26 +39,24 @@ static bool is_called_back(struct chime_pool *pool)
 }
 
 /* Runs up to @limit of the tasks that are due by @now, or all if that is zero. Returns how many. */
-static int runner_run_turn(struct runner *runner, int64_t now, int limit)
+static int run_due(struct runner *runner, int64_t now, int limit)
 {
 	struct chime_pool *pool = runner->pool;
 	int count = 0;
 
-	cancellation_hold();
-	activity_begin(pool);
-	begin_turn(runner, now);
+	runner_enter(runner);
+	begin_call(runner, now);
 	runner->may_give_up = limit && is_called_back(pool);
 	while (count < (limit ? limit : INT_MAX) && !pool_is_inherited(pool) &&
 	       runner_run_one(runner))
 		count++;
 	deferred_restore(&pool->store.deferred, &pool->store.index);
-	activity_finish(pool);
-	cancellation_release();
-	runner->in_turn = false;
+	runner_leave(runner);
+	runner->in_call = false;
 	return count;
 }
 
-/* Running a pool from the program's own threads: chime_run(), its wake-ups and the time. */
+/* ---- The calls ---- */
 
 static int check_no_workers(struct chime_pool *pool)
 {
@@ -76,22 +77,19 @@ static bool is_over(void *arg)
 static int wait_and_run(struct runner *runner, int64_t now, int64_t timeout, int limit)
 {
 	struct chime_pool *pool = runner->pool;
-	int64_t give_up = limit_after(timeout);
+	int64_t until = until_after(timeout);
 
 	for (;;) {
-		int count = runner_run_turn(runner, now, limit), err;
+		int count = run_due(runner, now, limit);
 
 		if (count)
 			return count;
 		if (is_over(pool))
 			return -ESHUTDOWN;
-		if (limit_passed(give_up))
+		if (until_passed(until))
 			return 0;
-		err = runner->slot ? 0 : worker_slots_take(&pool->idle.slots, &runner->slot);
-		if (err)
-			return err;
 		runner_start_searching(runner);
-		idle_policy_sleep(runner, give_up, (struct recheck){ is_over, pool });
+		runner_park(runner, until, (struct recheck){ is_over, pool });
 		now = pool_renew_time(pool);
 	}
 }
@@ -99,15 +97,18 @@ static int wait_and_run(struct runner *runner, int64_t now, int64_t timeout, int
 static OUT_OF_LINE int run(struct chime_pool *pool, int64_t now, int64_t timeout, int limit)
 {
 	struct runner runner = { .pool = pool, .round_robin = &pool->round_robin };
-	int result = wait_and_run(&runner, now, timeout, limit);
+	int result = records_take(pool, &runner.record);
 
+	if (result)
+		return result;
+	result = wait_and_run(&runner, now, timeout, limit);
 	if (pool_is_inherited(pool))
 		return -ECHILD;
-	if (runner.slot)
-		worker_slots_vacate(&pool->idle.slots, runner.slot);
+	records_vacate(runner.record);
 	runner_stop_searching(&runner);
 	atomic_store_explicit(&pool->loop.due_by, runner.due_by, memory_order_relaxed);
-	wake_a_successor(pool);
+	if (wake_may_help(pool))
+		wake_a_successor(pool);
 	wake_refresh_poll_fd(pool, runner.due_by);
 	if (result == -ESHUTDOWN)
 		sanitizer_acquire(pool);
@@ -117,7 +118,7 @@ static OUT_OF_LINE int run(struct chime_pool *pool, int64_t now, int64_t timeout
 /* Zero if there may be work at once. Otherwise no runner is needed before this. */
 ALWAYS_INLINE int64_t next_need(struct store *store)
 {
-	uint64_t begun = deferred_begin_look(&store->deferred);
+	uint64_t begun = deferred_begin_scan(&store->deferred);
 	int64_t time =
 		time_min(scan_bound(store, 0, KIND_TIMER), scan_bound(store, 0, KIND_QUEUED));
 
@@ -125,7 +126,7 @@ ALWAYS_INLINE int64_t next_need(struct store *store)
 											    : time;
 }
 
-/* Most turns of a busy loop are like this. */
+/* Most calls of a busy loop are like this. */
 static bool has_nothing_to_do(struct chime_pool *pool, int64_t now)
 {
 	struct poll_fd *poll_fd = atomic_load(&pool->poll_fd);
@@ -160,7 +161,7 @@ static int64_t loop_wake_time(struct chime_pool *pool)
 	    !scan_has_pending(&pool->store, KIND_QUEUED))
 		return CHIME_FOREVER;
 	need = next_need(&pool->store);
-	/* The wall clock may have been stepped back since that turn. */
+	/* The wall clock may have been stepped back since that call. */
 	if (need <= atomic_load_explicit(&pool->loop.due_by, memory_order_relaxed) &&
 	    need <= pool_now(pool))
 		return 0;
@@ -175,7 +176,7 @@ static int64_t time_until(struct chime_pool *pool, int64_t time)
 	return time && time != CHIME_FOREVER ? time_max(time - pool_now(pool), 0) : time;
 }
 
-/* True for most second looks, at a fraction of the cost of loop_wake_time(). */
+/* True for most rechecks, at a fraction of the cost of loop_wake_time(). */
 static bool still_may_sleep(struct chime_pool *pool, int64_t until)
 {
 	int64_t need = next_need(&pool->store);
@@ -194,7 +195,7 @@ int64_t chime_before_wait(struct chime_pool *pool)
 	if (!left || !pool->config.wake)
 		return left;
 	racy_point();
-	/* Pairs with call_wake(): it sees this, or the second look sees its work. */
+	/* Pairs with call_wake(): it sees this, or the recheck sees its work. */
 	atomic_store(&pool->loop.sleeps_until, until);
 	racy_point();
 	if (likely(still_may_sleep(pool, until)) || (needed = loop_wake_time(pool)) >= until)

@@ -1,9 +1,15 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * Waiting until nothing is going on, for chime_wait_idle() and chime_advance(). A task is neither
+ * due nor running for a moment after its claim, but its runner is at work then. So these read every
+ * runner's sequence count, find nothing due, and read the counts again: none may be odd or have
+ * moved.
+ */
 #include "runners/runner.h"
 #include "workers/callback.h"
 #include "workers/wake.h"
 
-struct look {
+struct probe {
 	struct chime_pool *pool;
 	int64_t now;
 };
@@ -11,43 +17,40 @@ struct look {
 /* A bound that a cancelled task left behind must not be waited for: it may have no worker. */
 static bool is_really_due(struct shard *shard, void *arg)
 {
-	struct look *look = arg;
+	struct probe *probe = arg;
 	bool due;
 
 	trylock_wait(&shard->lock);
-	due = queue_peek(shard, 0) || timers_peek(shard, look->now);
-	wake_unlock(look->pool, shard);
+	due = queue_peek(shard, 0) || timers_peek(shard, probe->now);
+	wake_unlock(probe->pool, shard);
 	return due;
 }
 
 /* Whether a task is queued, or due by @now, or a .done has been handed over. Waits for locks. */
-static bool activity_has_due_work(struct chime_pool *pool, int64_t now)
+static bool has_due_work_by(struct chime_pool *pool, int64_t now)
 {
-	struct look look = { pool, time_min(now, TIME_LAST) };
+	struct probe probe = { pool, time_min(now, TIME_LAST) };
 	struct store *store = &pool->store;
 
 	return store_has_completions(store) ||
-	       scan_any(store, KIND_QUEUED, 0, is_really_due, &look) ||
-	       scan_any(store, KIND_TIMER, look.now, is_really_due, &look);
+	       scan_any(store, KIND_QUEUED, 0, is_really_due, &probe) ||
+	       scan_any(store, KIND_TIMER, probe.now, is_really_due, &probe);
 }
 
-/* A sum that grows whenever a runner begins or finishes. Zero if one is at work. */
+/* A sum that grows whenever a runner begins or ends its work. Zero if one is at work. */
 static uint64_t count_rests(struct chime_pool *pool)
 {
-	struct worker_slots *slots = &pool->idle.slots;
-	uint64_t sum = atomic_load(&pool->activity.finished);
+	struct runner_record *record;
+	uint64_t sum = 1;
 
-	if (sum != atomic_load(&pool->activity.begun))
-		return 0;
-	for (uint32_t i = 0; i < atomic_load(&slots->extent); i++) {
-		struct worker_slot *slot = atomic_load(&slots->all[i]);
-		uint64_t spells = slot ? atomic_load(&slot->spells) : 0;
+	for (uint32_t i = 0; (record = records_next(&pool->records, &i));) {
+		uint64_t sequence = atomic_load(&record->sequence);
 
-		if (spells % 2)
+		if (sequence % 2)
 			return 0;
-		sum += spells;
+		sum += sequence;
 	}
-	return sum + 1;
+	return sum;
 }
 
 /* By the counts, as members that wait for their turn are in no shard's heap or queue. */
@@ -62,21 +65,13 @@ static bool has_backlog(struct store *store)
 	return false;
 }
 
-/* Whether, at some moment during the call, none was, and none was running or awaited its turn. */
-static bool activity_is_idle(struct chime_pool *pool)
-{
-	uint64_t rests = count_rests(pool);
-
-	return rests && !has_backlog(&pool->store) &&
-	       !activity_has_due_work(pool, pool_now(pool)) && count_rests(pool) == rests;
-}
-
-/* chime_advance(): moving the manual clock from one deadline to the next. */
+/* ---- chime_advance() moves the manual clock from one deadline to the next ---- */
 
 struct advance {
 	struct chime_pool *pool;
-	int64_t now;  /* when all was found quiet */
-	int64_t next; /* nothing is due before this */
+	struct runner_record *record; /* if the caller is to run the tasks */
+	int64_t now;		      /* when all was found quiet */
+	int64_t next;		      /* nothing is due before this */
 };
 
 static bool has_due_work(struct advance *advance)
@@ -86,32 +81,40 @@ static bool has_due_work(struct advance *advance)
 	advance->next = CHIME_FOREVER;
 	if (pool_mode(pool) & MODE_STOP)
 		return false;
-	if (activity_has_due_work(pool, advance->now))
+	if (has_due_work_by(pool, advance->now))
 		return true;
 	advance->next = scan_next_event(&pool->store, SCAN_ALL).first;
 	return false;
 }
 
-/* Pairs with runners/runner.h: if the counts match, no attempt was in progress during the look. */
+/* Not as chime_run() would, where what a callback schedules has to wait for the next call. */
+static void run_all(struct advance *advance)
+{
+	struct chime_pool *pool = advance->pool;
+	struct runner runner = { pool, advance->record, .round_robin = &pool->round_robin };
+
+	runner_enter(&runner);
+	while (!pool_is_inherited(pool) && runner_run_one(&runner))
+		;
+	runner_leave(&runner);
+}
+
 static bool is_quiet(void *arg)
 {
 	struct advance *advance = arg;
 	struct chime_pool *pool = advance->pool;
-	struct runner runner = { .pool = pool, .round_robin = &pool->round_robin };
-	uint64_t finished;
 
 	while (!pool_is_inherited(pool)) {
-		finished = atomic_load(&pool->activity.finished);
+		uint64_t rests = count_rests(pool);
+
 		advance->now = pool_now(pool);
 		if (!has_due_work(advance))
-			return atomic_load(&pool->activity.begun) == finished;
+			return rests && count_rests(pool) == rests;
 		if (pool->has_workers) {
 			wake_for_all_work(pool);
 			return false;
 		}
-		/* Not as a loop's turn, where what a callback schedules would lose its turn. */
-		while (!pool_is_inherited(pool) && runner_run_one(&runner))
-			;
+		run_all(advance);
 	}
 	return true;
 }
@@ -138,29 +141,38 @@ int chime_advance(struct chime_pool *pool, int64_t duration)
 		return -EINVAL;
 	if (callback_of_pool(pool))
 		return -EDEADLK;
+	err = pool->has_workers ? 0 : records_take(pool, &advance.record);
+	if (err)
+		return err;
 	goal = extend_goal(&pool->manual, duration);
 	for (;;) {
-		eventcount_wait(&pool->activity.progress, is_quiet, &advance, CHIME_FOREVER);
+		eventcount_wait(&pool->progress, is_quiet, &advance, CHIME_FOREVER);
 		if (pool_is_inherited(pool))
 			return -ECHILD;
 		sanitizer_acquire(pool);
 		if (advance.now >= goal)
 			break;
-		/* For attempt_begin(): later runs see what the caller and earlier runs wrote. */
+		/* For the runners: later runs see what the caller and earlier runs wrote. */
 		sanitizer_release(&pool->manual);
 		if (advance.next > advance.now)
 			atomic_compare_exchange_strong(&pool->manual.now, &advance.now,
 						       time_min(advance.next, goal));
 	}
+	if (advance.record)
+		records_vacate(advance.record);
 	wake_refresh_poll_fd(pool, TIME_NONE);
 	return 0;
 }
 
-/* chime_wait_idle(). */
+/* ---- chime_wait_idle() ---- */
 
-static bool is_idle(void *pool)
+static bool is_idle(void *arg)
 {
-	return activity_is_idle(pool);
+	struct chime_pool *pool = arg;
+	uint64_t rests = count_rests(pool);
+
+	return rests && !has_backlog(&pool->store) && !has_due_work_by(pool, pool_now(pool)) &&
+	       count_rests(pool) == rests;
 }
 
 int chime_wait_idle(struct chime_pool *pool, int64_t timeout)
@@ -177,7 +189,7 @@ int chime_wait_idle(struct chime_pool *pool, int64_t timeout)
 	 * change.
 	 */
 	atomic_fetch_add(&pool->mode, MODE_WATCHER);
-	has_idled = eventcount_wait(&pool->activity.progress, is_idle, pool, limit_after(timeout));
+	has_idled = eventcount_wait(&pool->progress, is_idle, pool, until_after(timeout));
 	atomic_fetch_sub(&pool->mode, MODE_WATCHER);
 	if (!has_idled)
 		return -ETIMEDOUT;

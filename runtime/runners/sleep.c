@@ -1,86 +1,83 @@
 /* SPDX-License-Identifier: MIT */
-#include "runners/sleep.h"
+/*
+ * What a runner does with nothing to run: it spins for a moment if tasks have been coming, and then
+ * parks until the next deadline. It says that it sleeps before it rechecks the work, which is its
+ * half of the handshake in workers/wake.h.
+ *
+ * The kernel takes microseconds to wake a thread, so a sleeper asks to be woken that much early. It
+ * learns this "head start" from its own wake-ups. No timer starts early for it: a runner that wakes
+ * too soon finds nothing due, and parks again.
+ */
+#include "runners/runner.h"
 
-#include "sys/base.h"
+#define IDLE_SPIN (20 * CHIME_US)
+#define PAUSES_A_SCAN 32
 
-/* The work that this runner could take. */
-static struct next_event park_look(struct runner *runner)
-{
-	if (pool_mode(runner->pool) & MODE_STOP)
-		return NO_NEXT_EVENT;
-	/* Pairs with trylock_release(): the mark is gone, or its holder has yet to wake us. */
-	if (runner->blocked_on && shard_was_missed(runner->blocked_on))
-		return runner_look_past(runner);
-	return scan_next_event(&runner->pool->store, SCAN_UNMISSED);
-}
+#define BACKOFF_SHORTEST (50 * CHIME_US)
+#define BACKOFF_DOUBLINGS 4
+/* Runs that follow each other faster than this gain nothing from a second worker. */
+#define BRISK_RUN 500
 
-/* Only the wait itself, while the worker slot's word is @seen. */
-static void park_wait(struct runner *runner, uint32_t seen, int64_t deadline, int64_t limit)
+/* ---- Parking ---- */
+
+/* Only the wait itself, while the record's word is @seen. */
+static void sleep_once(struct runner *runner, uint32_t seen, int64_t deadline, int64_t until)
 {
 	struct chime_pool *pool = runner->pool;
 
 	PROBE2(sleep, pool, deadline);
-	parker_wait(&runner->slot->parker, runner->ring, seen, pool->clock, deadline, limit);
+	parker_wait(&runner->record->parker, runner->ring, seen, pool->clock, deadline, until);
 	PROBE1(wake, pool);
-	if (runner->is_worker)
+	if (runner->batch)
 		atomic_fetch_add_explicit(&pool->wakeups, 1, memory_order_relaxed);
 }
 
-static bool is_parked(struct worker_slot *slot)
+static bool is_parked(struct runner_record *record)
 {
-	return atomic_load_explicit(&slot->parker.word, memory_order_relaxed) == WORKER_PARKED;
-}
-
-/* Waking too soon is like waking for no reason: the runner finds nothing due, and parks again. */
-static void wait_with_head_start(struct runner *runner, int64_t wake_at, int64_t limit)
-{
-	int64_t delay;
-
-	park_wait(runner, WORKER_PARKED, wake_at, limit);
-	delay = pool_now(runner->pool) - wake_at;
-	if (delay >= 0 && is_parked(runner->slot))
-		runner->head_start = head_start_after(runner->head_start, delay);
+	return atomic_load_explicit(&record->parker.word, memory_order_relaxed) == SLEEPER_PARKED;
 }
 
 static bool must_spin(struct runner *runner, int64_t spin_from, int64_t deadline)
 {
 	int64_t now;
 
-	if (spin_from == deadline || !is_parked(runner->slot))
+	if (spin_from == deadline || !is_parked(runner->record))
 		return false;
 	now = pool_now(runner->pool);
 	return now >= spin_from && now < deadline;
 }
 
 /* Sleeps until .spin before the deadline, or its head start if that is more, and then spins. */
-static void wait_until(struct runner *runner, int64_t deadline, struct park_plan plan)
+static void wait_for_deadline(struct runner *runner, int64_t deadline, int64_t until)
 {
 	int64_t spin_from = time_max(deadline - runner->pool->config.spin, 0);
 	int64_t early = deadline - runner->head_start, now = pool_now(runner->pool);
 
-	if (now < spin_from) {
-		if (now < early && !plan.not_before)
-			wait_with_head_start(runner, time_min(early, spin_from), plan.limit);
-		else
-			park_wait(runner, WORKER_PARKED, spin_from, plan.limit);
-		if (must_spin(runner, spin_from, deadline))
-			runner_warm_up(runner, deadline);
+	if (now < time_min(early, spin_from)) {
+		int64_t delay;
+
+		sleep_once(runner, SLEEPER_PARKED, time_min(early, spin_from), until);
+		delay = pool_now(runner->pool) - time_min(early, spin_from);
+		if (delay >= 0 && is_parked(runner->record))
+			runner->head_start = head_start_after(runner->head_start, delay);
+	} else if (now < spin_from) {
+		sleep_once(runner, SLEEPER_PARKED, spin_from, until);
 	}
-	while (must_spin(runner, spin_from, deadline) && !limit_passed(plan.limit))
+	while (must_spin(runner, spin_from, deadline) && !until_passed(until))
 		cpu_relax();
 }
 
-/* The look that pairs with every call in workers/wake.h. */
+/* The recheck that pairs with every producer's call in workers/wake.h. */
 static bool may_sleep(struct runner *runner)
 {
 	struct chime_pool *pool = runner->pool;
-	struct next_event next = park_look(runner);
+	struct next_event next = runner_next_event(runner);
 
 	if (next.queued)
 		return false;
 	if (!wake_is_unwatched(pool, next.wake_at))
 		return true;
-	if (pool->is_manual || runner->slot->timed_waiter != FOLLOWER)
+	if (pool->is_manual || runner->record->timed_waiter != FOLLOWER)
 		return false;
 	if (!atomic_load(&pool->idle.timed[0]) || !atomic_load(&pool->idle.timed[1]))
 		return false;
@@ -89,139 +86,94 @@ static bool may_sleep(struct runner *runner)
 	return true;
 }
 
-void park(struct runner *runner, struct park_plan plan, struct recheck recheck)
-{
-	struct idle *idle = &runner->pool->idle;
-	int64_t until = idle_enter(idle, runner->slot, plan.first, plan.second);
-
-	racy_point();
-	if (may_sleep(runner) && !recheck.must_stay_awake(recheck.arg)) {
-		if (until == CHIME_FOREVER)
-			park_wait(runner, WORKER_PARKED, until, plan.limit);
-		else
-			wait_until(runner, time_max(until, plan.not_before), plan);
-	}
-	idle_exit(idle, runner->slot);
-}
-
-#define LINGER (20 * CHIME_US)
-#define LINGER_PAUSES 32
-
-#define BACKOFF_SHORTEST (50 * CHIME_US)
-#define BACKOFF_DOUBLINGS 4
-
-/* Runs that follow each other faster than this gain nothing from a second worker. */
-#define BRISK_RUN 500
-
-/* If ever earlier timers come this fast, the leader looks at this rate rather than be woken. */
-#define STORM_INTERVAL CHIME_MS
-
-/* After this many timers in a row, with the next this near, the leader sleeps at least so long. */
-#define DENSE_TIMERS 8
-#define DENSE_GAP (10 * CHIME_US)
-#define DENSE_SLEEP (50 * CHIME_US)
-
-bool idle_policy_linger(struct runner *runner)
+void runner_park(struct runner *runner, int64_t until, struct recheck recheck)
 {
 	struct chime_pool *pool = runner->pool;
-	int64_t limit;
+	struct next_event next = pool->is_manual ? NO_NEXT_EVENT : runner_next_event(runner);
+	int64_t deadline =
+		idle_enter(&pool->idle, runner->record, pool_wake_time(pool, next.wake_at),
+			   pool_wake_time(pool, next.second));
+
+	if (!runner->contention)
+		runner->backoffs = 0;
+	racy_point();
+	if (may_sleep(runner) && !recheck.must_stay_awake(recheck.arg)) {
+		if (deadline == CHIME_FOREVER)
+			sleep_once(runner, SLEEPER_PARKED, deadline, until);
+		else
+			wait_for_deadline(runner, deadline, until);
+	}
+	idle_exit(&pool->idle, runner->record);
+}
+
+/* ---- Two things that only save CPU time. Parking at once would be just as correct. ---- */
+
+bool runner_spin(struct runner *runner)
+{
+	struct chime_pool *pool = runner->pool;
+	int64_t until;
 
 	if (!runner->took_queued || !pool->may_spin || atomic_load(&pool->idle.searching) > 2)
 		return false;
 	runner->took_queued = false;
-	limit = limit_after(LINGER);
+	until = until_after(IDLE_SPIN);
 	do {
 		struct next_event next;
 
-		/* Each look takes a cache line from the producer, so a batch is let build up. */
-		for (int i = 0; i < LINGER_PAUSES; i++)
+		/* Each scan takes a cache line from the producer, so a few tasks are let build up.
+		 */
+		for (int i = 0; i < PAUSES_A_SCAN; i++)
 			cpu_relax();
-		next = park_look(runner);
+		next = runner_next_event(runner);
 		if (wake_is_due(pool, next.queued, next.wake_at))
 			return true;
-	} while (!limit_passed(limit));
+	} while (!until_passed(until));
 	return false;
 }
 
-static bool has_work_elsewhere(struct runner *runner)
+/* Each worker stops work before it asks, so two cannot both leave it to the other. */
+static bool has_rival(struct chime_pool *pool)
 {
-	struct store *store = &runner->pool->store;
-	int64_t now = time_min(pool_now(runner->pool), TIME_LAST);
+	struct runner_record *record;
 
-	return scan_any_other(store, KIND_QUEUED, 0, runner->last_shard) ||
-	       scan_any_other(store, KIND_TIMER, now, runner->last_shard);
+	for (uint32_t i = 0; (record = records_next(&pool->records, &i));)
+		if (record_status(record) & RECORD_WORKER && record_is_at_work(record))
+			return true;
+	return false;
 }
 
-static uint64_t claims_in(struct shard *shard)
+static uint64_t tasks_taken(struct shard *shard)
 {
 	return atomic_load(&shard->counts.claimed[KIND_TIMER]) +
 	       counts_taken(&shard->counts, KIND_QUEUED);
 }
 
-/* It stays quick to back off again, so that the other worker keeps the work, and a warm cache. */
-void idle_policy_back_off(struct runner *runner)
-{
-	int64_t start = clock_read(CLOCK_MONOTONIC), slept;
-	uint64_t claims = claims_in(runner->last_shard);
-
-	park_wait(runner, WORKER_AWAKE, CHIME_FOREVER,
-		  start + (BACKOFF_SHORTEST << runner->backoffs));
-	slept = clock_read(CLOCK_MONOTONIC) - start;
-	claims = claims_in(runner->last_shard) - claims;
-	runner->backoffs += runner->backoffs < BACKOFF_DOUBLINGS;
-	runner->contention = CONTENDED;
-	if (claims > (uint64_t)(slept / BRISK_RUN) && !has_work_elsewhere(runner))
-		runner->contention++;
-}
-
-/* Counts the sleeps in a row, each short, after which the earliest deadline had moved closer. */
-static int64_t ride_out_storm(struct runner *runner, int64_t wake_at)
-{
-	bool is_closer = wake_at < runner->last_wake_at;
-	int64_t now;
-
-	runner->last_wake_at = wake_at;
-	if (!is_closer) {
-		runner->hurried = 0;
-		return wake_at;
-	}
-	now = pool_now(runner->pool);
-	runner->hurried = now - runner->hurried_at < 2 * STORM_INTERVAL ? runner->hurried + 1 : 0;
-	runner->hurried_at = now;
-	return runner->hurried < 2 ? wake_at : time_min(wake_at, now + STORM_INTERVAL);
-}
-
-/* Whether timers come so thick and fast that a sleep for each would cost more than they do. */
-static bool is_dense(struct runner *runner, int64_t wake_at)
-{
-	return runner->is_worker && runner->timers_taken >= DENSE_TIMERS &&
-	       wake_at != CHIME_FOREVER && !runner->pool->config.spin &&
-	       wake_at - pool_now(runner->pool) < DENSE_GAP;
-}
-
-void idle_policy_sleep(struct runner *runner, int64_t limit, struct recheck recheck)
+/*
+ * Tasks so short that the workers mostly get in each other's way are run faster by one. The other
+ * neither searches nor sleeps meanwhile, so no producer counts on it or wakes it. It is soon back
+ * if its rival gets stuck, and stays away while that is brisk, so that one cache stays warm.
+ */
+void runner_back_off(struct runner *runner)
 {
 	struct chime_pool *pool = runner->pool;
-	struct park_plan plan = { CHIME_FOREVER, CHIME_FOREVER, 0, limit };
-	bool dense = false;
+	struct shard *shard = runner->last_shard;
+	int64_t start = clock_read(CLOCK_MONOTONIC), next;
+	uint64_t taken;
 
-	if (!pool->is_manual) {
-		struct next_event next = park_look(runner);
-		int64_t wake_at = pool_wake_time(pool, next.wake_at);
-
-		dense = is_dense(runner, wake_at);
-		plan.first = ride_out_storm(runner, wake_at);
-		plan.second = pool_wake_time(pool, next.second);
-	}
-	runner->timers_taken = 0;
-	/* The leader takes them in batches, and needs no deputy. */
-	if (dense && idle_next_wake(&pool->idle) <= plan.first) {
-		idle_policy_back_off(runner);
+	runner_stop_searching(runner);
+	if (!shard || !has_rival(pool) ||
+	    other_work_is_due(pool, &(struct other_work){ .except = { shard, shard } })) {
+		runner->contention = 0;
 		return;
 	}
-	if (dense)
-		plan.not_before = pool_now(pool) + DENSE_SLEEP;
-	else if (!runner->contention)
-		runner->backoffs = 0;
-	park(runner, plan, recheck);
+	next = runner_next_event(runner).first;
+	if (next <= pool_now(pool) || !wake_is_unwatched(pool, next))
+		next = CHIME_FOREVER;
+	taken = tasks_taken(shard);
+	sleep_once(runner, SLEEPER_AWAKE, pool_wake_time(pool, next),
+		   start + (BACKOFF_SHORTEST << runner->backoffs));
+	taken = tasks_taken(shard) - taken;
+	runner->backoffs += runner->backoffs < BACKOFF_DOUBLINGS;
+	runner->contention =
+		CONTENDED + (taken > (uint64_t)((clock_read(CLOCK_MONOTONIC) - start) / BRISK_RUN));
 }

@@ -1,21 +1,24 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * A worker's life: it runs tasks, sleeps, and retires. The last worker stays while anything is
+ * pending, so an accepted task never depends on a thread that has yet to start.
+ */
 #include <stdio.h>
 #include <sys/prctl.h>
 
 #include "runners/runner.h"
-#include "runners/sleep.h"
 #include "sys/ring.h"
 #include "sys/thread.h"
 #include "tasks/shutdown.h"
 #include "workers/callback.h"
 #include "workers/pool.h"
 
-/* Whether a worker retires, and how long it may sleep before that is asked again. */
+/* ---- Whether it retires, and how long it may sleep before that is asked again ---- */
 
 /* Private to its worker. */
 struct keep_alive {
 	struct chime_pool *pool;
-	struct worker_slot *slot;
+	struct runner_record *record;
 	int64_t idle_since; /* TIME_NONE while it has work */
 	int64_t duration;   /* what it sleeps by; CHIME_FOREVER if it cannot retire */
 	bool stays;	    /* it sleeps with no keep-alive, because it is needed */
@@ -28,21 +31,12 @@ static inline bool keep_alive_is_cut(struct chime_pool *pool)
 	return unlikely(pool_mode(pool) & MODE_CLOSING || worker_set_has_surplus(&pool->workers));
 }
 
-/* Returns whether it has left the set. */
-bool keep_alive_leave(struct keep_alive *keep_alive, bool idle_too_long);
-
-/* For an idle worker: until when it may sleep, or TIME_NONE if it has retired instead. */
-int64_t keep_alive_limit(struct keep_alive *keep_alive);
-
-/* Whether that limit is out of date. */
-bool keep_alive_has_changed(void *keep_alive);
-
 /* One free worker stays for the timers, and a spare too once they have needed one. */
 static bool is_needed_for_timers(struct chime_pool *pool)
 {
 	bool keeps_spare = atomic_load_explicit(&pool->keeps_spare, memory_order_relaxed);
 
-	if (worker_slots_count_free(&pool->idle.slots, 3) > 1U + keeps_spare)
+	if (records_count_free(&pool->records, 3) > 1U + keeps_spare)
 		return false;
 	if (scan_has_pending(&pool->store, KIND_TIMER))
 		return true;
@@ -58,9 +52,9 @@ static bool is_needed_with(struct chime_pool *pool, uint32_t others)
 }
 
 /* Once the worker has been uncounted. Pairs with submit_count_in(). */
-static bool is_needed(struct worker_set *set)
+static bool is_needed(struct chime_pool *pool)
 {
-	return is_needed_with(pool_of_workers(set), atomic_load(&set->count));
+	return is_needed_with(pool, atomic_load(&pool->workers.count));
 }
 
 static int64_t duration_now(struct worker_set *set)
@@ -69,7 +63,7 @@ static int64_t duration_now(struct worker_set *set)
 }
 
 /* Pairs with wake_everyone() and terminate_note_slowly(): they wake us, or we see their change. */
-bool keep_alive_has_changed(void *keep_alive)
+static bool keep_alive_has_changed(void *keep_alive)
 {
 	struct keep_alive *own = keep_alive;
 	struct chime_pool *pool = own->pool;
@@ -78,7 +72,11 @@ bool keep_alive_has_changed(void *keep_alive)
 	       (own->stays && !(pool_mode(pool) & MODE_STAYING));
 }
 
-/* Caching a slot clears the bit, so the caches need revoking only as it is set. */
+/*
+ * Cached slots count as live tasks, so they are revoked before it is asked whether the pool is
+ * empty. Whoever caches a slot clears MODE_STAYING: if that is still set, none has been cached
+ * since last time.
+ */
 static void ask_to_be_woken(struct chime_pool *pool)
 {
 	/* Pairs with terminate_note_leaving() and terminate_note_caching(). */
@@ -101,17 +99,19 @@ static bool must_stay(struct chime_pool *pool)
 	return is_needed_with(pool, others);
 }
 
-bool keep_alive_leave(struct keep_alive *keep_alive, bool idle_too_long)
+/* Returns whether it has left the set. */
+static bool keep_alive_leave(struct keep_alive *keep_alive, bool idle_too_long)
 {
-	return worker_set_leave(&keep_alive->pool->workers, keep_alive->slot, idle_too_long,
+	return worker_set_leave(&keep_alive->pool->workers, keep_alive->record, idle_too_long,
 				is_needed);
 }
 
-int64_t keep_alive_limit(struct keep_alive *keep_alive)
+/* For an idle worker: until when it may sleep, or TIME_NONE if it has retired instead. */
+static int64_t keep_alive_until(struct keep_alive *keep_alive)
 {
 	struct chime_pool *pool = keep_alive->pool;
 	bool was_released = keep_alive->stays && !(pool_mode(pool) & MODE_STAYING);
-	int64_t now, limit;
+	int64_t now, until;
 
 	keep_alive->stays = false;
 	keep_alive->duration = duration_now(&pool->workers);
@@ -120,16 +120,18 @@ int64_t keep_alive_limit(struct keep_alive *keep_alive)
 	now = clock_read(CLOCK_MONOTONIC);
 	if (was_released || keep_alive->idle_since == TIME_NONE)
 		keep_alive->idle_since = now;
-	limit = time_add(keep_alive->idle_since, keep_alive->duration);
-	if (now >= limit && keep_alive_leave(keep_alive, true))
+	until = time_add(keep_alive->idle_since, keep_alive->duration);
+	if (now >= until && keep_alive_leave(keep_alive, true))
 		return TIME_NONE;
-	keep_alive->in_grace = (keep_alive->in_grace || was_released) && now < limit;
+	keep_alive->in_grace = (keep_alive->in_grace || was_released) && now < until;
 	/* With no timer in sight the question can wait, as it may read every shard. */
 	keep_alive->stays = !keep_alive->in_grace &&
-			    (now >= limit || scan_has_pending(&pool->store, KIND_TIMER)) &&
+			    (now >= until || scan_has_pending(&pool->store, KIND_TIMER)) &&
 			    must_stay(pool);
-	return keep_alive->stays ? CHIME_FOREVER : limit;
+	return keep_alive->stays ? CHIME_FOREVER : until;
 }
+
+/* ---- Its loop ---- */
 
 /* Private to its thread. */
 struct worker {
@@ -153,14 +155,14 @@ static void name_thread(const char *prefix, uint32_t number)
 /* Returns false if the worker has retired. */
 static bool sleep_or_retire(struct worker *worker)
 {
-	int64_t limit = keep_alive_limit(&worker->keep_alive);
+	int64_t until = keep_alive_until(&worker->keep_alive);
 
-	if (limit == TIME_NONE)
+	if (until == TIME_NONE)
 		return false;
 	if (worker->batch.trim_at)
-		limit = time_min(limit, worker->batch.trim_at);
-	idle_policy_sleep(&worker->runner, limit,
-			  (struct recheck){ keep_alive_has_changed, &worker->keep_alive });
+		until = time_min(until, worker->batch.trim_at);
+	runner_park(&worker->runner, until,
+		    (struct recheck){ keep_alive_has_changed, &worker->keep_alive });
 	return true;
 }
 
@@ -170,16 +172,16 @@ static void run_tasks(struct worker *worker)
 	struct runner *runner = &worker->runner;
 	struct chime_pool *pool = runner->pool;
 
-	activity_begin_spell(runner->slot);
+	runner_enter(runner);
 	while (runner_run_one(runner)) {
 		worker->keep_alive.idle_since = TIME_NONE;
 		if (pool_is_inherited(pool) || keep_alive_is_cut(pool) ||
-		    idle_policy_is_contended(runner))
+		    unlikely(runner->contention > CONTENDED))
 			break;
 		if (unlikely(worker->batch.trim_at))
 			batch_trim(runner, false);
 	}
-	activity_end_spell(pool, runner->slot);
+	runner_leave(runner);
 }
 
 static void work(struct worker *worker)
@@ -190,24 +192,19 @@ static void work(struct worker *worker)
 	while (!keep_alive_is_cut(pool) || !keep_alive_leave(&worker->keep_alive, false)) {
 		if (unlikely(worker->batch.trim_at))
 			batch_trim(runner, false);
-		if (!idle_policy_is_contended(runner))
-			run_tasks(worker);
+		if (runner->contention > CONTENDED) {
+			runner_back_off(runner);
+			continue;
+		}
+		run_tasks(worker);
 		if (pool_is_inherited(pool))
 			return;
-		runner_start_searching(runner);
-		if (keep_alive_is_cut(pool))
+		if (keep_alive_is_cut(pool) || runner->contention > CONTENDED)
 			continue;
-		if (idle_policy_is_contended(runner))
-			idle_policy_back_off(runner);
-		else if (!idle_policy_linger(runner) && !sleep_or_retire(worker))
+		runner_start_searching(runner);
+		if (!runner_spin(runner) && !sleep_or_retire(worker))
 			return;
 	}
-}
-
-static void call_hook(struct chime_pool *pool, void (*hook)(void *context))
-{
-	if (hook)
-		hook(pool->config.context);
 }
 
 static bool wants_ring(struct chime_pool *pool)
@@ -216,39 +213,32 @@ static bool wants_ring(struct chime_pool *pool)
 	       (pool->workers.uring_by_name || !ring_is_risky());
 }
 
-void worker_main(struct worker_set *set, struct worker_slot *slot)
+void worker_main(struct runner_record *record)
 {
-	struct chime_pool *pool = pool_of_workers(set);
-	struct callback callback = { .pool = pool, .is_worker = true };
+	struct chime_pool *pool = record->pool;
 	struct worker worker = {
-		.runner = { .pool = pool,
-			    .slot = slot,
-			    .round_robin = &worker.round_robin,
-			    .is_worker = true },
+		.runner = { pool, record, .round_robin = &worker.round_robin,
+			    .batch = &worker.batch },
 		.batch = { .window = 1 },
-		.keep_alive = { .pool = pool, .slot = slot, .idle_since = TIME_NONE },
+		.keep_alive = { pool, record, .idle_since = TIME_NONE },
 	};
 
-	if (!pool->is_bounded && !pool->limits_tasks && !pool->is_manual)
-		worker.runner.batch = &worker.batch;
-	name_thread(pool->name, slot->number);
+	name_thread(pool->name, record->number);
 	/* The futex back end's timeouts would otherwise be 50 us late. */
 	prctl(PR_SET_TIMERSLACK, 1UL);
-	callback_worker_pool = pool;
-	callback_push(&callback);
-	call_hook(pool, pool->config.worker_start);
+	callback_worker.pool = pool;
+	callback_call_hook(pool, pool->config.worker_start);
 	/* After the hook, which may give this thread a seccomp filter. */
 	if (wants_ring(pool) && !ring_open(&worker.ring))
 		worker.runner.ring = &worker.ring;
-
-	stack_note_top(set->stack_size);
+	stack_note_top(pool->workers.stack_size);
+	callback_worker.record = record;
 	if (!pool_is_inherited(pool))
 		work(&worker);
+	callback_worker.record = NULL;
 	/* A callback forked, and returned in the child, which has neither the pool nor the ring. */
-	if (pool_is_inherited(pool)) {
-		callback_pop(&callback);
+	if (pool_is_inherited(pool))
 		return;
-	}
 
 	runner_stop_searching(&worker.runner);
 	wake_for_all_work(pool);
@@ -256,10 +246,10 @@ void worker_main(struct worker_set *set, struct worker_slot *slot)
 		batch_trim(&worker.runner, true);
 	if (worker.runner.ring)
 		ring_close(&worker.ring);
-	call_hook(pool, pool->config.worker_stop);
-	callback_pop(&callback);
-	callback_worker_pool = NULL;
+	callback_call_hook(pool, pool->config.worker_stop);
+	callback_worker.pool = NULL;
+
 	index_reclaim(&pool->store.index);
-	worker_set_reap(set);
+	worker_set_reap(&pool->workers);
 	terminate_put(pool);
 }

@@ -149,7 +149,7 @@ struct choice choose_work(struct store *store, const struct chooser *chooser)
 
 void choose_charge(struct round_robin *round_robin, const struct choice *choice, int64_t time)
 {
-	_Atomic int64_t *credit = &round_robin->credit[rank_of(choice->shard->priority)];
+	_Atomic int64_t *credit = &round_robin->credit[level_of(choice->shard->priority)];
 	int64_t sum = atomic_load_explicit(credit, memory_order_relaxed) +
 		      (choice->work == WORK_QUEUED ? time : -time);
 

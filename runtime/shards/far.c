@@ -394,7 +394,7 @@ uint32_t refill_step(struct shard *shard, int64_t now)
 	struct timers *timers = &shard->timers;
 	int64_t far = time_min(timers->far, atomic_load(&shard->incoming));
 	int64_t near_until =
-		time_min(time_add(now, time_max(2 * refill_lead(shard), NEAR)), TIME_LAST);
+		time_min(time_add(now, time_max(2 * refill_look_ahead(shard), NEAR)), TIME_LAST);
 	struct refill refill = { .heap = &timers->heap, .promotes = far <= near_until };
 	bool is_low = timers->heap.size < HEAP_LOW, is_behind = far <= timers->scanned;
 	/* New timers keep the bound before .scanned, and must not hold the horizon back. */
@@ -431,7 +431,7 @@ int64_t refill_wanted_at(struct shard *shard)
 		return CHIME_FOREVER;
 	if (timers->unfinished || is_in_doubt(timers))
 		return 0;
-	look_ahead = refill_lead(shard);
+	look_ahead = refill_look_ahead(shard);
 	if (!look_ahead || timers->heap.size >= HEAP_LOW || timers->scanned == TIME_LAST)
 		return CHIME_FOREVER;
 	return time_max(time_max(timers->far, timers->scanned) - look_ahead, 0);

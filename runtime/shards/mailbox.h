@@ -32,8 +32,8 @@ struct completion {
 struct mailbox {
 	/* [any] pushes; [lock] takes all. Newest first. Points to the mailbox once it is closed. */
 	alignas(CACHE_LINE) _Atomic(void *) stack;
-	struct visitors visitors; /* [any] the threads that found it open, and may be in .pool */
-	struct chime_pool *pool;  /* [fixed] */
+	struct in_flight in_flight; /* [any] the threads that found it open, and may be in .pool */
+	struct chime_pool *pool;    /* [fixed] */
 
 	alignas(CACHE_LINE) _Atomic uint64_t references; /* [any] the pool's and completions' */
 	_Atomic uint64_t collected;			 /* [any] off the stack, and not yet done */
@@ -70,7 +70,7 @@ static inline bool mailbox_is_empty(struct mailbox *mailbox)
 	return atomic_load(&mailbox->references) == 1;
 }
 
-/* Fails if it is closed. The reference may go at once, so the caller first enters .visitors. */
+/* Fails if it is closed. The reference may go at once, so the caller first enters .in_flight. */
 bool mailbox_push(struct completion *completion);
 
 /* Makes those that have been pushed ready to be taken. */

@@ -23,6 +23,7 @@ void queue_take_arrivals(struct shard *shard)
 
 	if (newest == SLOT_NONE)
 		return;
+	racy_point();
 	for (uint32_t number = newest, older; number != SLOT_NONE; number = older) {
 		struct slot *slot = index_slot(shard->index, number);
 		uint32_t ahead = (number - SPLICE_LEAD) % CHUNK_SLOTS;
@@ -70,7 +71,7 @@ static bool queue_remove(struct shard *shard, struct slot *slot)
 	return true;
 }
 
-/* Returns whether the queue is still empty. Readers never see a no while a push has returned. */
+/* Returns whether the queue is still empty. It clears .has_queued only after a second splice. */
 static bool recheck_if_empty(struct shard *shard)
 {
 	uint32_t maybe = QUEUED_MAYBE;
@@ -94,7 +95,7 @@ static bool recheck_if_empty(struct shard *shard)
 /* Unlinks the tasks at the head that are no longer pending. Returns the first that is, or NULL. */
 static struct slot *pending_head(struct shard *shard, uint64_t *state)
 {
-	struct slot_batch freed = { .keeps_memory = true };
+	struct slot_mask freed = { .keeps_memory = true };
 	struct slot *found = NULL;
 
 	while (!found && (queue_head(shard) != SLOT_NONE || !recheck_if_empty(shard))) {
@@ -111,7 +112,7 @@ static struct slot *pending_head(struct shard *shard, uint64_t *state)
 				slab_free_soon(&freed, slot, *state);
 		}
 	}
-	slab_free_batch(&freed);
+	slab_free_mask(&freed);
 	return found;
 }
 
@@ -137,7 +138,7 @@ bool queue_claim(struct shard *shard, struct claim *claim)
 	inbox_drain_if_any(shard);
 	do {
 		claim->slot = pending_head(shard, &claim->state);
-		if (!claim->slot || publish_head(shard, claim->slot) > claim->limit)
+		if (!claim->slot || publish_head(shard, claim->slot) > claim->due_by)
 			return false;
 		/* First, as a member that is left waiting may be cancelled and freed at once. */
 		second = slot_field(claim->slot, queue_next);
@@ -175,7 +176,7 @@ struct slot *queue_peek(struct shard *shard, uint32_t skip)
 }
 
 /* In two passes, so that the slots' cache misses overlap. */
-uint32_t queue_note(struct shard *shard, struct noted_task *tasks, uint32_t most, int64_t limit)
+uint32_t queue_note(struct shard *shard, struct noted_task *tasks, uint32_t most, int64_t due_by)
 {
 	uint32_t count = 0;
 
@@ -191,7 +192,7 @@ uint32_t queue_note(struct shard *shard, struct noted_task *tasks, uint32_t most
 		struct snapshot seen = task_read(tasks[i].slot);
 
 		tasks[i].state = seen.state;
-		if (!state_is_queued(seen.state) || seen.deadline > limit)
+		if (!state_is_queued(seen.state) || seen.deadline > due_by)
 			return i;
 	}
 	return count;
@@ -208,16 +209,19 @@ bool queue_claim_lone(struct shard *shard, struct noted_task *task)
 	if (!state_is_queued(task->state) || task->state & TASK_LIMITED ||
 	    !atomic_compare_exchange_strong(&shard->arrivals, &seen, STACK_EMPTY))
 		return false;
-	if (likely(task_claim_lone(task->slot, &task->state)))
-		return true;
-	/* It has changed, and only the lock's holder may unlink it now. */
+	/* A new flag must not send it to the back. */
+	for (; state_is_queued(task->state) && !(task->state & TASK_LIMITED);
+	     task->state = task_state(task->slot))
+		if (likely(task_claim_lone(task->slot, &task->state)))
+			return true;
+	/* It has been cancelled or stolen, and only the lock's holder may unlink it. */
 	queue_push(shard, task->slot);
 	return false;
 }
 
-/*
- * One that has yet to arrive stays linked, and is cleared from the head of the queue in its turn.
- */
+/* ---- The inbox ---- */
+
+/* One that has yet to be spliced stays linked, until it reaches the head of the queue. */
 static uint64_t leave_queue(struct shard *shard, struct slot *slot, uint64_t state)
 {
 	return state & TASK_IN_QUEUE && queue_remove(shard, slot) ? TASK_IN_QUEUE : 0;
@@ -227,14 +231,14 @@ static uint64_t leave_queue(struct shard *shard, struct slot *slot, uint64_t sta
  * A timer that is in the heap again may be cancelled or reset meanwhile, and is not pushed a second
  * time. The swap then fails, and the next round removes that entry too.
  */
-static void take_out(struct shard *shard, struct slot *slot, struct slot_batch *freed)
+static void take_out(struct shard *shard, struct slot *slot, struct slot_mask *freed)
 {
 	uint64_t state = task_state(slot);
 	uint64_t links = TASK_IN_INBOX | leave_queue(shard, slot, state);
 
 	for (;; state = task_state(slot)) {
 		if (!(state & (TASK_QUEUED | TASK_IN_HEAP | TASK_DEFERRED)))
-			timers_remove_void(shard, slot);
+			timers_remove_stale(shard, slot);
 		if (task_unlink(slot, &state, links))
 			break;
 	}
@@ -245,7 +249,7 @@ static void take_out(struct shard *shard, struct slot *slot, struct slot_batch *
 void inbox_drain(struct shard *shard)
 {
 	uint32_t number = stack_take(&shard->inbox);
-	struct slot_batch freed = { 0 };
+	struct slot_mask freed = { 0 };
 
 	ASSERT(shard_is_locked(shard));
 	/* Second, so that the queued tasks that were cancelled have arrived. */
@@ -259,7 +263,7 @@ void inbox_drain(struct shard *shard)
 		number = slot_field(slot, inbox_next);
 		take_out(shard, slot, &freed);
 	}
-	slab_free_batch(&freed);
+	slab_free_mask(&freed);
 	timers_note_incoming(shard);
 	timers_publish(shard);
 }

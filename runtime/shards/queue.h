@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A shard's queued tasks, oldest first. Producers push them on a stack, the arrivals, which the
- * holder of the lock splices onto the queue. That is linked both ways, so a cancelled one can
- * leave.
+ * A shard's queued tasks, oldest first. Producers push them on a stack, the "arrivals", which the
+ * lock's holder splices onto the queue. A task has TASK_IN_QUEUE from before the push until it is
+ * unlinked, and its slot is not reused meanwhile, even if it has ended. .has_queued is never "no"
+ * while a task whose push has returned is pending.
  *
- * Where the order across shards matters, a task's deadline is its number of arrival in the pool.
+ * Where the order across shards matters, a queued task's deadline is its number of arrival in the
+ * pool.
  */
 #ifndef CHIME_SHARDS_QUEUE_H
 #define CHIME_SHARDS_QUEUE_H
@@ -60,7 +62,7 @@ static inline bool queue_push(struct shard *shard, struct slot *slot)
 
 void queue_take_arrivals(struct shard *shard);
 
-/* Claims the oldest, unless it arrived after the limit. */
+/* Claims the oldest, unless it arrived after .due_by. */
 bool queue_claim(struct shard *shard, struct claim *claim);
 
 /* The oldest pending task but for @skip, or else the newest. NULL if there is none. */
@@ -73,22 +75,29 @@ struct noted_task {
 };
 
 /* Up to @most of the oldest, but never the newest: .has_queued must stay true after them. */
-uint32_t queue_note(struct shard *shard, struct noted_task *tasks, uint32_t most, int64_t limit);
+uint32_t queue_note(struct shard *shard, struct noted_task *tasks, uint32_t most, int64_t due_by);
 
 /* ---- For a runner without the lock ---- */
 
-/* A splice that is in progress can hide older tasks, so this is not for a FIFO pool. */
+/*
+ * Whether the newest task is the only one. A splice takes older ones off the stack some time before
+ * it sets the head, so the three words are read in this order: if the lock is free, any such splice
+ * is over.
+ */
 static inline bool queue_has_lone_arrival(struct shard *shard, uint64_t arrivals)
 {
-	return stack_length(arrivals) == 1 && queue_head(shard) == SLOT_NONE;
+	return stack_length(arrivals) == 1 && !trylock_peek(&shard->lock) &&
+	       queue_head(shard) == SLOT_NONE;
 }
 
 /* Takes that one task off the arrivals and claims it. The caller counts it as removed. */
 bool queue_claim_lone(struct shard *shard, struct noted_task *task);
 
 /*
- * The slots that were cancelled, dropped or reset while in the heap or the queue. The holder of the
- * lock takes them out of those, and frees the ones whose tasks are gone by then.
+ * ---- The inbox ----
+ *
+ * A stack of the slots that were cancelled, dropped or reset while in the heap or the queue. The
+ * lock's holder takes them out of those, and frees the ones whose tasks are gone by then.
  */
 
 /* At this length a producer drains it, so that memory does not wait for a worker. */

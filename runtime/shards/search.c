@@ -234,7 +234,7 @@ static bool has_pending(struct shard *shard, void *kind)
 
 bool scan_has_pending(struct store *store, enum kind kind)
 {
-	uint64_t begun = deferred_begin_look(&store->deferred);
+	uint64_t begun = deferred_begin_scan(&store->deferred);
 
 	return any_shard(store, kind, TIME_LAST, has_pending, &kind) ||
 	       (kind == KIND_TIMER ? deferred_was_missed(&store->deferred, begun)
@@ -250,7 +250,7 @@ struct next_event scan_next_event(struct store *store, enum scan_scope scope)
 {
 	struct earliest_two found = { scope == SCAN_UNMISSED, CHIME_FOREVER, CHIME_FOREVER,
 				      .refill_at = CHIME_FOREVER };
-	uint64_t begun = deferred_begin_look(&store->deferred);
+	uint64_t begun = deferred_begin_scan(&store->deferred);
 	struct next_event next;
 
 	for (uint32_t levels = atomic_load(&store->in_use); levels; levels &= levels - 1)

@@ -127,7 +127,7 @@ ALWAYS_INLINE int64_t scan_bound(struct store *store, uint32_t level, enum kind 
 
 	if (likely(count <= NARROW_SHARDS)) {
 		for (uint32_t i = 0; levels && i < count; i++)
-			if (!level || rank_of(store->shards[i]->priority) >= level)
+			if (!level || level_of(store->shards[i]->priority) >= level)
 				bound = time_min(bound, shard_next_event(store->shards[i], kind));
 		return bound;
 	}
@@ -166,7 +166,7 @@ enum work {
 struct choice {
 	enum work work;
 	struct shard *shard; /* with WORK_NONE, one that it must wait for, or NULL */
-	int64_t limit;	     /* as in struct claim */
+	int64_t due_by;	     /* as in struct claim */
 	bool had_rival;	     /* a task of the other kind was due too */
 };
 

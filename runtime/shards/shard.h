@@ -148,7 +148,6 @@ struct shard {
 	_Atomic int64_t second;	   /* likewise; a guess at the second earliest deadline */
 	_Atomic int64_t refill_at; /* [any] lowers; [lock] writes; a hint */
 	struct timers timers;
-	struct histogram lateness; /* [lock] writes */
 
 	/* [any] raises. Timers with later sequence numbers are newer than a chime_run() call. */
 	_Atomic uint64_t cutoff;
@@ -209,7 +208,7 @@ struct deferred;
 struct claim {
 	int64_t now;
 	/* Take no later deadline or arrival: it is not due, or another shard's comes first. */
-	int64_t limit;
+	int64_t due_by;
 	bool keeps_order;
 	/* For chime_run(), which leaves the timers that are newer than the call; otherwise NULL. */
 	struct deferred *deferred;

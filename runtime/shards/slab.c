@@ -120,7 +120,7 @@ static bool chunk_hold_if_empty(struct chunk *chunk)
 
 static uint32_t highest_generation(struct chunk *chunk)
 {
-	uint32_t highest = chunk->floor;
+	uint32_t highest = chunk->base_generation;
 
 	for (uint32_t i = 0; i < CHUNK_SLOTS; i++) {
 		uint32_t generation = generation_of(task_state(&chunk->slots[i]));
@@ -144,7 +144,7 @@ static void chunk_release_pages(struct chunk *chunk)
 	highest = highest_generation(chunk);
 	if (highest > GENERATION_MAX / 2)
 		return;
-	chunk->floor = highest;
+	chunk->base_generation = highest;
 	if (!pages_release(chunk, offsetof(struct chunk, shard)))
 		return;
 	if (atomic_load(&chunk->parts) & PART_NODES)
@@ -207,7 +207,7 @@ static bool put_off_trim(struct slab *slab)
 	return true;
 }
 
-void slab_free_batch(struct slot_batch *mask)
+void slab_free_mask(struct slot_mask *mask)
 {
 	struct chunk *chunk;
 	struct shard *shard;
@@ -376,7 +376,7 @@ static uint64_t take_from_word(_Atomic uint64_t *word, bool all)
 }
 
 static bool take_from_chunk(struct shard *shard, struct chunk *chunk, bool all,
-			    struct slot_batch *mask)
+			    struct slot_mask *mask)
 {
 	uint64_t words;
 
@@ -390,7 +390,7 @@ static bool take_from_chunk(struct shard *shard, struct chunk *chunk, bool all,
 				     : 0;
 		/* Only now that we have some of its slots can the chunk not move. */
 		if (mask->bits && atomic_load(&chunk->shard) != shard) {
-			slab_free_batch(mask);
+			slab_free_mask(mask);
 			return false;
 		}
 		if (mask->bits) {
@@ -399,7 +399,7 @@ static bool take_from_chunk(struct shard *shard, struct chunk *chunk, bool all,
 			chunk_bring_in(chunk);
 			return true;
 		}
-		/* Pairs with slab_free_batch(): we see its slot, or it sets this bit again. */
+		/* Pairs with slab_free_mask(): we see its slot, or it sets this bit again. */
 		atomic_fetch_and(&chunk->free_words, ~BIT(word));
 		racy_point();
 		if (is_worth_taking(slab_of(chunk), atomic_load(&chunk->free[word])))
@@ -408,7 +408,7 @@ static bool take_from_chunk(struct shard *shard, struct chunk *chunk, bool all,
 	return false;
 }
 
-static bool take_from_any(struct shard *shard, bool all, struct slot_batch *mask)
+static bool take_from_any(struct shard *shard, bool all, struct slot_mask *mask)
 {
 	uint32_t count = atomic_load(&shard->index->count);
 	struct slab *slab = &shard->slab;
@@ -446,7 +446,7 @@ static void announce_every_word(struct shard *shard)
 			announce_words(bundle->chunks[lowest_bit(bits)], ALL_FREE);
 }
 
-static int take(struct shard *shard, bool all, struct slot_batch *mask)
+static int take(struct shard *shard, bool all, struct slot_mask *mask)
 {
 	struct chunk *current = atomic_load(&shard->slab.current);
 	int err = 0;
@@ -466,7 +466,7 @@ static int take(struct shard *shard, bool all, struct slot_batch *mask)
 }
 
 /* The workers had these lines last. Fetched together, they cost one wait rather than one each. */
-static void prefetch_slots(const struct slot_batch *mask)
+static void prefetch_slots(const struct slot_mask *mask)
 {
 	uint64_t any = mask->bits | mask->bits >> 1;
 	bool queues = atomic_load(&chunk_of(mask->base)->parts) & PART_QUEUE;
@@ -486,16 +486,16 @@ static void prefetch_slots(const struct slot_batch *mask)
 
 int slab_refill(struct shard *shard)
 {
-	int err = take(shard, true, &shard->slab.batch);
+	int err = take(shard, true, &shard->slab.in_hand);
 
 	if (!err)
-		prefetch_slots(&shard->slab.batch);
+		prefetch_slots(&shard->slab.in_hand);
 	return err;
 }
 
-int slab_alloc_as_guest(struct shard *shard, struct slot **slot)
+int slab_alloc_as_non_owner(struct shard *shard, struct slot **slot)
 {
-	struct slot_batch mask = { 0 };
+	struct slot_mask mask = { 0 };
 	int err = take(shard, false, &mask);
 
 	if (!err)

@@ -17,14 +17,14 @@
 #pragma GCC visibility push(hidden)
 
 /* Some of the 64 slots of one word. */
-struct slot_batch {
+struct slot_mask {
 	struct slot *base;
 	uint64_t bits;
 	bool keeps_memory; /* freeing them leaves the pages until slab_trim() */
 };
 
 struct slab {
-	struct slot_batch batch; /* [owner] taken in one go, and not yet used */
+	struct slot_mask in_hand; /* [owner] taken in one go, and not yet used */
 
 	alignas(CACHE_LINE) uint32_t chunks; /* [the index's lock] */
 	_Atomic uint32_t resident;	     /* [slab] how many of them take up memory */
@@ -40,38 +40,38 @@ struct slab {
 
 /* These return -ENOMEM, or -EAGAIN when the pool has all the slots that it can. */
 int slab_refill(struct shard *shard);
-int slab_alloc_as_guest(struct shard *shard, struct slot **slot);
+int slab_alloc_as_non_owner(struct shard *shard, struct slot **slot);
 
 /* For the owner, while it has slots in hand. */
 static inline struct slot *slab_alloc_as_owner(struct slab *slab)
 {
-	struct slot *slot = slab->batch.base + lowest_bit(slab->batch.bits);
+	struct slot *slot = slab->in_hand.base + lowest_bit(slab->in_hand.bits);
 
-	slab->batch.bits &= slab->batch.bits - 1;
+	slab->in_hand.bits &= slab->in_hand.bits - 1;
 	return slot;
 }
 
-void slab_free_batch(struct slot_batch *mask);
+void slab_free_mask(struct slot_mask *mask);
 
 /* Adds a slot in the free @state to @mask. If its generations are used up, it retires instead. */
-static inline void slab_free_soon(struct slot_batch *mask, struct slot *slot, uint64_t state)
+static inline void slab_free_soon(struct slot_mask *mask, struct slot *slot, uint64_t state)
 {
 	uint32_t bit = slot_offset(slot) % 64;
 
 	if (unlikely(generation_of(state) == GENERATION_MAX))
 		return;
 	if (mask->bits && mask->base != slot - bit)
-		slab_free_batch(mask);
+		slab_free_mask(mask);
 	mask->base = slot - bit;
 	mask->bits |= BIT(bit);
 }
 
 static inline void slab_free(struct slot *slot, uint64_t state)
 {
-	struct slot_batch mask = { 0 };
+	struct slot_mask mask = { 0 };
 
 	slab_free_soon(&mask, slot, state);
-	slab_free_batch(&mask);
+	slab_free_mask(&mask);
 }
 
 /* Gives back the pages that .keeps_memory has kept, in case the backlog came again. */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The counters behind chime_get_stats(), which nothing else reads. Each worker and each shard's
+ * The counters behind chime_get_stats(), which nothing else reads. Each runner and each shard's
  * owner has a set of its own, and needs no locked instruction; all other threads share a shard's.
  */
 #ifndef CHIME_SHARDS_STATS_H
@@ -30,13 +30,12 @@ enum statistic {
 	STATS
 };
 
-/* [any] reads; written by one thread at a time, unless it is a pool's. */
+/* [any] reads; its record's occupant writes. */
 struct histogram {
 	_Atomic uint64_t sum;
 	_Atomic uint64_t buckets[CHIME_LATENESS_BUCKETS];
 };
 
-/* A shard has only the first, for the timers that start as they are claimed. */
 enum timing {
 	TIMING_LATENESS,
 	TIMING_WAITED,
@@ -46,7 +45,6 @@ enum timing {
 
 struct stats {
 	alignas(CACHE_LINE) bool is_shared; /* [fixed] */
-	struct histogram *timings;	    /* [fixed] a worker's own; or NULL */
 	_Atomic uint64_t totals[STATS];	    /* [any] reads; [any] writes only if it is shared */
 };
 
@@ -78,16 +76,6 @@ static inline void histogram_add(struct histogram *histogram, int64_t time)
 	count_alone(histogram_bucket(histogram, time), 1);
 	atomic_store_explicit(&histogram->sum, saturating_add(sum, (uint64_t)time),
 			      memory_order_relaxed);
-}
-
-static inline void histogram_add_shared(struct histogram *histogram, int64_t time)
-{
-	uint64_t sum = atomic_load(&histogram->sum);
-
-	atomic_fetch_add(histogram_bucket(histogram, time), 1);
-	while (!atomic_compare_exchange_weak(&histogram->sum, &sum,
-					     saturating_add(sum, (uint64_t)time)))
-		;
 }
 
 #pragma GCC visibility pop

@@ -192,7 +192,7 @@ void store_destroy(struct store *store)
 /* In this order, so that scans find the shard before any thread can schedule into it. */
 static void add_shard(struct store *store, uint32_t place, struct shard *shard)
 {
-	struct level *level = &store->levels[rank_of(shard->priority)];
+	struct level *level = &store->levels[level_of(shard->priority)];
 	uint32_t position = atomic_load(&level->count);
 
 	for (int kind = 0; kind < KINDS; kind++)
@@ -202,8 +202,8 @@ static void add_shard(struct store *store, uint32_t place, struct shard *shard)
 	/* These pair with every reader of the two tables. */
 	atomic_fetch_add(&level->count, 1);
 	atomic_fetch_add(&store->count, 1);
-	atomic_fetch_or(&store->in_use, 1U << rank_of(shard->priority));
-	/* Pairs with store_home(). */
+	atomic_fetch_or(&store->in_use, 1U << level_of(shard->priority));
+	/* Pairs with store_shard_for_caller(). */
 	atomic_store(&level->by_thread[place], shard);
 }
 
@@ -213,7 +213,7 @@ struct shard *store_make_shard(struct store *store, int32_t priority)
 	struct shard *shard;
 
 	pthread_mutex_lock(&store->index.lock);
-	shard = atomic_load(&store->levels[rank_of(priority)].by_thread[place]);
+	shard = atomic_load(&store->levels[level_of(priority)].by_thread[place]);
 	if (!shard) {
 		bool is_owned = atomic_load(&store->count) < OWNED_SHARDS;
 

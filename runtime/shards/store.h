@@ -35,7 +35,7 @@ static inline void deferred_push(struct deferred *deferred, struct slot *slot)
 bool deferred_restore(struct deferred *deferred, struct index *index);
 
 /* Call these before and after a scan. The second says if a deferred timer may have escaped it. */
-static inline uint64_t deferred_begin_look(struct deferred *deferred)
+static inline uint64_t deferred_begin_scan(struct deferred *deferred)
 {
 	return atomic_load(&deferred->restored);
 }
@@ -87,7 +87,7 @@ static inline bool store_has_completions(struct store *store)
 	return unlikely(mailbox) && mailbox_has_work(mailbox);
 }
 
-static inline uint32_t rank_of(int32_t priority)
+static inline uint32_t level_of(int32_t priority)
 {
 	return (uint32_t)(priority - CHIME_PRIORITY_MIN);
 }
@@ -103,15 +103,15 @@ static inline struct shard *store_own_shard(struct store *store, int32_t priorit
 	if (unlikely(place >= store->width))
 		return NULL;
 	/* Pairs with add_shard(). */
-	shard = atomic_load(&store->levels[rank_of(priority)].by_thread[place]);
+	shard = atomic_load(&store->levels[level_of(priority)].by_thread[place]);
 	return likely(shard && shard_is_mine(shard)) ? shard : NULL;
 }
 
 /* The shard that this thread schedules into. NULL if there is no memory for it. */
-static inline struct shard *store_home(struct store *store, int32_t priority)
+static inline struct shard *store_shard_for_caller(struct store *store, int32_t priority)
 {
 	uint32_t place = (thread_number() - 1) % store->width;
-	struct shard *shard = atomic_load(&store->levels[rank_of(priority)].by_thread[place]);
+	struct shard *shard = atomic_load(&store->levels[level_of(priority)].by_thread[place]);
 
 	return likely(shard) ? shard : store_make_shard(store, priority);
 }

@@ -48,7 +48,7 @@ void timers_publish(struct shard *shard)
  * the two, the stale entry is all that leads a runner to the timer. So the bounds are lowered here
  * too, before the loss of the entry is published.
  */
-void timers_remove_void(struct shard *shard, struct slot *slot)
+void timers_remove_stale(struct shard *shard, struct slot *slot)
 {
 	struct timers *timers = &shard->timers;
 	struct snapshot seen;
@@ -119,7 +119,7 @@ static bool claim_top(struct shard *shard, struct claim *claim)
 	claim->due = heap_first(heap);
 	claim->state = task_state(claim->slot);
 	if (unlikely(!(claim->state & TASK_IN_HEAP))) {
-		timers_remove_void(shard, claim->slot);
+		timers_remove_stale(shard, claim->slot);
 		return false;
 	}
 	if (unlikely(claim->deferred) &&
@@ -146,7 +146,7 @@ bool timers_claim(struct shard *shard, struct claim *claim)
 	bool claimed;
 
 	inbox_drain_if_any(shard);
-	claimed = top_is_due(shard, claim->limit, claim->now) && claim_top(shard, claim);
+	claimed = top_is_due(shard, claim->due_by, claim->now) && claim_top(shard, claim);
 	timers_publish(shard);
 	return claimed;
 }
@@ -162,7 +162,7 @@ struct slot *timers_peek(struct shard *shard, int64_t due_by)
 			continue;
 		slot = heap_top(&timers->heap)->slot;
 		if (!(task_state(slot) & TASK_IN_HEAP)) {
-			timers_remove_void(shard, slot);
+			timers_remove_stale(shard, slot);
 			slot = NULL;
 		}
 	} while (!slot && time_min(timers->far, heap_first(&timers->heap)) <= due_by);
@@ -178,17 +178,5 @@ void timers_refill(struct shard *shard, int64_t now)
 	do
 		cost += STEP_OVERHEAD + refill_step(shard, now);
 	while (cost < CHIME_PASS_NODES && time_has_come(refill_wanted_at(shard), now));
-	timers_publish(shard);
-}
-
-void timers_warm_up(struct shard *shard, int64_t deadline)
-{
-	struct heap *heap = &shard->timers.heap;
-
-	if (top_is_due(shard, deadline, deadline)) {
-		prefetch_top(heap);
-		__builtin_prefetch(&shard->counts.claimed, 1);
-		__builtin_prefetch(&shard->lateness, 1);
-	}
 	timers_publish(shard);
 }

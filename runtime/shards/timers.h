@@ -36,7 +36,7 @@ bool timers_request_refill(struct shard *shard, int64_t time);
  * How long before its earliest bound a shard is refilled: a few times what promoting every slot
  * would take, or zero for a small shard. It moves in doublings, as each rise wakes a worker.
  */
-static inline int64_t refill_lead(struct shard *shard)
+static inline int64_t refill_look_ahead(struct shard *shard)
 {
 	uint32_t chunks = atomic_load_explicit(&shard->slab.resident, memory_order_relaxed);
 
@@ -55,7 +55,7 @@ static inline void timers_note_incoming(struct shard *shard)
 void timers_publish(struct shard *shard);
 
 /* Removes a slot's stale entry, if it has one. It has neither TASK_IN_HEAP nor TASK_DEFERRED. */
-void timers_remove_void(struct shard *shard, struct slot *slot);
+void timers_remove_stale(struct shard *shard, struct slot *slot);
 
 /* Claims the earliest timer if it is due, or does a bounded amount of work and returns false. */
 bool timers_claim(struct shard *shard, struct claim *claim);
@@ -65,9 +65,6 @@ struct slot *timers_peek(struct shard *shard, int64_t due_by);
 
 /* Does a bounded amount of the refilling that is wanted by @now. */
 void timers_refill(struct shard *shard, int64_t now);
-
-/* Promotes the timer that is due at @deadline, and fetches what claiming it will touch. */
-void timers_warm_up(struct shard *shard, int64_t deadline);
 
 #pragma GCC visibility pop
 

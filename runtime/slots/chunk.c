@@ -24,7 +24,7 @@ bool extra_change_period(struct extra *extra, uint32_t generation, int64_t perio
 	struct extra to = { .period = period, .generation = generation, .flags = from.flags };
 
 	racy_point();
-	return pair_swap(&extra->pair, from.pair, to.pair);
+	return pair_cas(&extra->pair, from.pair, to.pair);
 }
 
 static int64_t add_jitter(int64_t deadline, int64_t jitter, uint32_t seed)

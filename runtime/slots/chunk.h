@@ -114,8 +114,8 @@ struct chunk {
 	_Atomic(struct bundle *) bundle;		   /* [empty] */
 	_Atomic(struct node *) nodes;			   /* [any] sets it once */
 	uint32_t number;				   /* [fixed] */
-	uint32_t floor;		/* [slab] the highest generation of the slots that were zeroed */
-	_Atomic uint32_t parts; /* [slab] enum chunk_part */
+	uint32_t base_generation; /* [slab] the highest generation of the slots that were zeroed */
+	_Atomic uint32_t parts;	  /* [slab] enum chunk_part */
 	_Atomic uint64_t branches_used; /* [slab] no slot under a later branch was ever taken */
 	_Atomic bool is_sparse; /* [slab] so few slots are in use that none should be cached */
 

@@ -117,7 +117,7 @@ int index_add_chunk(struct index *index, struct chunk **chunk)
 	if (!*chunk)
 		return -ENOMEM;
 	(*chunk)->number = number;
-	(*chunk)->floor = index->first_generation;
+	(*chunk)->base_generation = index->first_generation;
 	sanitizer_add_root(*chunk, CHUNK_SIZE);
 	/* Pairs with index_look_up(), which may be following an id that was never handed out. */
 	atomic_store(&index_directory(index)->chunks[number], *chunk);

@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A slot holds one task, and this file makes every change to its state word. Each transition is
- * one swap from a state that the caller has seen, which also proves that an id is current. It
- * fails, and changes nothing, if the word has moved on. slots/transitions.h has the table of them,
- * and tests/model/task.pml is the model.
+ * A slot holds one task, and this file makes every change to its state word. Each change is one
+ * compare-and-swap from a state that the caller has read, and fails if the word has moved on. That
+ * settles every race. A cancel and a runner both swap from PENDING, so only one succeeds: either
+ * the task never runs, or the cancel rereads the word, finds RUNNING and asks the run to stop. The
+ * word also holds a generation, so the same swap proves that an id is current.
  *
  *   GONE -> [PREPARING] -> PENDING <-> RUNNING -> [ENDING] -> [ENDED] -> GONE
  *   CACHED ----------------^  `--- cancel, drop ---^                     or CACHED
  *
- * A member of a group with a limit is WAITING between PENDING and RUNNING, and if it has had to
- * wait there for its turn, it is PENDING once more.
+ * A member under a limit is WAITING between PENDING and RUNNING. If it has had to wait there for
+ * its turn, it is PENDING once more. slots/transitions.h has the word's layout and the table of
+ * changes, and tests/model/task.pml is the model.
  */
 #ifndef CHIME_SLOTS_STATE_H
 #define CHIME_SLOTS_STATE_H
@@ -80,17 +82,17 @@ static inline word_pair snapshot_as_pair(struct snapshot snapshot)
 #endif
 }
 
-static inline bool swap_pair(struct slot *slot, enum transition transition, struct snapshot from,
-			     struct snapshot to)
+static inline bool cas_pair(struct slot *slot, enum transition transition, struct snapshot from,
+			    struct snapshot to)
 {
 	ASSERT(transition_is_allowed(transition, from.state, to.state));
 	racy_point();
-	return pair_swap(&slot->pair, snapshot_as_pair(from), snapshot_as_pair(to));
+	return pair_cas(&slot->pair, snapshot_as_pair(from), snapshot_as_pair(to));
 }
 
 /* For a change that does not depend on the deadline. */
-static inline bool swap_word(struct slot *slot, enum transition transition, uint64_t from,
-			     uint64_t to)
+static inline bool cas_word(struct slot *slot, enum transition transition, uint64_t from,
+			    uint64_t to)
 {
 	ASSERT(transition_is_allowed(transition, from, to));
 	racy_point();
@@ -108,9 +110,12 @@ static inline uint64_t as_pending(uint64_t state)
 	return with_stage(state, STAGE_PENDING) | (state & TASK_QUEUED ? TASK_IN_QUEUE : 0);
 }
 
-/*
- * Only the lock's holder can take a pending task out of the heap or the queue, so it is asked to.
- */
+static inline uint64_t as_entering(uint64_t state, enum stage stage)
+{
+	return stage == STAGE_PENDING ? as_pending(state) : with_stage(state, stage);
+}
+
+/* Only a shard's lock holder may unlink a task from its heap or queue. The inbox asks it to. */
 static inline uint64_t as_detached(uint64_t state)
 {
 	if (state & TASK_IN_HEAP || state_is_queued(state))
@@ -120,52 +125,37 @@ static inline uint64_t as_detached(uint64_t state)
 
 /* ---- A new task. @fresh has its flags and generation, and no stage. ---- */
 
-/* For a free slot. A full barrier for a timer; a queued task gets its own from queue_push(). */
-static inline void task_publish(struct slot *slot, struct snapshot fresh)
+/*
+ * For a free slot. The @stage is PENDING; WAITING, for a member that lacks its turn; or PREPARING,
+ * which task_commit() ends. A full barrier, but for a pending queued task: queue_push() has its
+ * own.
+ */
+static inline void task_publish(struct slot *slot, struct snapshot fresh, enum stage stage)
 {
-	uint64_t state = as_pending(fresh.state);
+	uint64_t state = as_entering(fresh.state, stage);
 
 	ASSERT(transition_is_allowed(ON_PUBLISH, task_state(slot), state));
 	atomic_store_explicit(&slot->deadline, fresh.deadline, memory_order_release);
-	/* Pairs with task_read(): the callbacks and the extras are there. */
-	if (state & TASK_QUEUED)
+	/* Pairs with task_read(): whoever sees the state sees the callbacks and the extras. */
+	if (state & TASK_IN_QUEUE)
 		atomic_store_explicit(&slot->state, state, memory_order_release);
 	else
 		atomic_exchange(&slot->state, state);
 }
 
-/* The same for a task that others may cancel or reset, but that task_commit() has yet to place. */
-static inline void task_prepare(struct slot *slot, struct snapshot fresh)
-{
-	uint64_t state = with_stage(fresh.state, STAGE_PREPARING);
-
-	ASSERT(transition_is_allowed(ON_PUBLISH, task_state(slot), state));
-	atomic_store_explicit(&slot->deadline, fresh.deadline, memory_order_release);
-	atomic_store_explicit(&slot->state, state, memory_order_release);
-}
-
-/* And for a queued member that must wait for its turn. A full barrier. */
-static inline void task_publish_waiting(struct slot *slot, struct snapshot fresh)
-{
-	uint64_t state = with_stage(fresh.state, STAGE_WAITING);
-
-	ASSERT(transition_is_allowed(ON_PUBLISH, task_state(slot), state));
-	atomic_store_explicit(&slot->deadline, fresh.deadline, memory_order_release);
-	atomic_exchange(&slot->state, state);
-}
-
-/* For a slot in the state @cached. Fails if it has been revoked. */
-static inline bool task_reuse(struct slot *slot, uint64_t cached, struct snapshot fresh)
+/* The same for a slot in the state @cached. Fails if it has been revoked. */
+static inline bool task_reuse(struct slot *slot, uint64_t cached, struct snapshot fresh,
+			      enum stage stage)
 {
 	atomic_store_explicit(&slot->deadline, fresh.deadline, memory_order_release);
-	return swap_word(slot, ON_REUSE, cached, as_pending(fresh.state));
+	return cas_word(slot, ON_REUSE, cached, as_entering(fresh.state, stage));
 }
 
 /* Whoever succeeds has the cached slot's count. The slot itself stays with its owner. */
 static inline bool task_revoke(struct slot *slot, uint64_t seen)
 {
 	return stage_of(seen) == STAGE_CACHED &&
-	       swap_word(slot, ON_REVOKE, seen, with_stage(seen, STAGE_GONE));
+	       cas_word(slot, ON_REVOKE, seen, with_stage(seen, STAGE_GONE));
 }
 
 /*
@@ -176,7 +166,7 @@ static inline bool task_revoke(struct slot *slot, uint64_t seen)
 static inline bool update_pair(struct slot *slot, enum transition transition, struct snapshot *seen,
 			       struct snapshot next)
 {
-	if (!swap_pair(slot, transition, *seen, next))
+	if (!cas_pair(slot, transition, *seen, next))
 		return false;
 	*seen = next;
 	return true;
@@ -185,7 +175,7 @@ static inline bool update_pair(struct slot *slot, enum transition transition, st
 static inline bool update_word(struct slot *slot, enum transition transition, uint64_t *seen,
 			       uint64_t next)
 {
-	if (!swap_word(slot, transition, *seen, next))
+	if (!cas_word(slot, transition, *seen, next))
 		return false;
 	*seen = next;
 	return true;
@@ -197,7 +187,7 @@ static inline bool task_commit(struct slot *slot, struct snapshot *seen, uint64_
 {
 	uint64_t state = (seen->state & ~TASK_DONE) | done;
 	struct snapshot next = {
-		stage == STAGE_PENDING ? as_pending(state) : with_stage(state, stage),
+		as_entering(state, stage),
 		stage == STAGE_ENDING ? outcome_pack(early) : seen->deadline,
 	};
 
@@ -208,13 +198,13 @@ static inline bool task_commit(struct slot *slot, struct snapshot *seen, uint64_
 
 static inline bool task_promote(struct slot *slot, struct snapshot seen)
 {
-	return swap_pair(slot, ON_PROMOTE, seen,
-			 (struct snapshot){ seen.state | TASK_IN_HEAP, seen.deadline });
+	return cas_pair(slot, ON_PROMOTE, seen,
+			(struct snapshot){ seen.state | TASK_IN_HEAP, seen.deadline });
 }
 
 static inline bool task_defer(struct slot *slot, uint64_t seen)
 {
-	return swap_word(slot, ON_DEFER, seen, (seen & ~TASK_IN_HEAP) | TASK_DEFERRED | TASK_MOVED);
+	return cas_word(slot, ON_DEFER, seen, (seen & ~TASK_IN_HEAP) | TASK_DEFERRED | TASK_MOVED);
 }
 
 /* Takes it off its @link. Any reset would have cleared TASK_IN_HEAP, so the word is enough. */
@@ -238,7 +228,7 @@ static inline bool task_claim_lone(struct slot *slot, uint64_t *seen)
 			   with_stage(*seen & ~TASK_IN_QUEUE, STAGE_RUNNING));
 }
 
-/* Claims it out of turn, for a worker that waits for it. */
+/* Claims it from wherever it is in its shard, for a worker that waits for it. */
 static inline bool task_steal(struct slot *slot, struct snapshot *seen)
 {
 	bool needs_turn = (seen->state & (TASK_LIMITED | TASK_QUEUED)) == TASK_LIMITED;
@@ -254,10 +244,10 @@ static inline bool task_start(struct slot *slot, uint64_t *seen)
 	return update_word(slot, ON_START, seen, with_stage(*seen & ~TASK_TURN, STAGE_RUNNING));
 }
 
-static inline bool task_resume(struct slot *slot, uint64_t *seen)
+static inline bool task_requeue(struct slot *slot, uint64_t *seen)
 {
 	return update_word(
-		slot, ON_RESUME, seen,
+		slot, ON_REQUEUE, seen,
 		as_pending(*seen & TASK_QUEUED ? *seen : *seen | TASK_TURN | TASK_MOVED));
 }
 
@@ -267,13 +257,13 @@ static inline bool task_resume(struct slot *slot, uint64_t *seen)
  */
 static inline bool task_reset(struct slot *slot, struct snapshot *seen, struct snapshot next)
 {
-	const uint64_t taken = TASK_AT_ONCE | TASK_SOONER | TASK_SEQUENCE;
+	const uint64_t taken = TASK_AT_ONCE | TASK_SOONER | TASK_SEQUENCE; /* and TASK_TURN */
 
-	next.state = (as_detached(seen->state) & ~(taken | TASK_TURN)) | (next.state & taken);
+	next.state = (as_detached(seen->state) & ~taken) | (next.state & taken);
 	next.state |= TASK_MOVED;
 	if (stage_of(seen->state) == STAGE_WAITING) {
 		next.state = as_pending(next.state);
-		return update_pair(slot, ON_RESUME, seen, next);
+		return update_pair(slot, ON_REQUEUE, seen, next);
 	}
 	if (stage_of(seen->state) == STAGE_RUNNING)
 		next.state = (next.state & ~TASK_QUEUED) | TASK_EXTRA | TASK_AGAIN;
@@ -284,13 +274,13 @@ static inline bool task_reset(struct slot *slot, struct snapshot *seen, struct s
 static inline bool task_postpone(struct slot *slot, struct snapshot seen, struct snapshot next)
 {
 	next.state |= seen.state & ~(TASK_AT_ONCE | TASK_SEQUENCE);
-	return swap_pair(slot, ON_RESET, seen, next);
+	return cas_pair(slot, ON_RESET, seen, next);
 }
 
 /* A reset that changes nothing. The task's next run still sees what the caller has written. */
 static inline bool task_confirm(struct slot *slot, struct snapshot seen)
 {
-	return swap_pair(slot, ON_RESET, seen, seen);
+	return cas_pair(slot, ON_RESET, seen, seen);
 }
 
 /* After a run. A timer keeps TASK_AT_ONCE only for the run that a reset asked for. */
@@ -299,28 +289,28 @@ static inline bool task_rearm(struct slot *slot, struct snapshot seen, int64_t d
 	uint64_t state =
 		seen.state & ~(seen.state & TASK_AGAIN ? TASK_AGAIN | TASK_SOONER : TASK_AT_ONCE);
 
-	return swap_pair(slot, ON_REARM, seen,
-			 (struct snapshot){ as_pending(state) | TASK_MOVED, deadline });
+	return cas_pair(slot, ON_REARM, seen,
+			(struct snapshot){ as_pending(state) | TASK_MOVED, deadline });
 }
 
 /* ---- On the way out ---- */
 
 static inline bool task_request_stop(struct slot *slot, uint64_t seen)
 {
-	return swap_word(slot, ON_REQUEST_STOP, seen, seen | TASK_STOP);
+	return cas_word(slot, ON_REQUEST_STOP, seen, seen | TASK_STOP);
 }
 
 /* No reset moves a group's timeout from where it was @seen, after this. */
 static inline bool task_stop_group(struct slot *slot, struct snapshot seen)
 {
-	return swap_pair(slot, ON_REQUEST_STOP, seen,
-			 (struct snapshot){ seen.state | TASK_STOP, seen.deadline });
+	return cas_pair(slot, ON_REQUEST_STOP, seen,
+			(struct snapshot){ seen.state | TASK_STOP, seen.deadline });
 }
 
 /* Asks for news of the task: @mark is TASK_WAITED, TASK_WATCHED, TASK_HOOKED or TASK_SLEPT_IN. */
 static inline bool task_mark(struct slot *slot, uint64_t seen, uint64_t mark)
 {
-	return seen & mark || swap_word(slot, ON_MARK, seen, seen | mark);
+	return seen & mark || cas_word(slot, ON_MARK, seen, seen | mark);
 }
 
 /* The same, for a task that cannot end meanwhile. */
@@ -362,7 +352,7 @@ static inline bool task_finish_kept(struct slot *slot, uint64_t *seen, struct ou
 	struct snapshot next = { with_stage(*seen & ~TASK_WAITED, STAGE_ENDED),
 				 outcome_pack(outcome) };
 
-	if (!swap_pair(slot, ON_FINISH, from, next))
+	if (!cas_pair(slot, ON_FINISH, from, next))
 		return false;
 	*seen = next.state;
 	return true;

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The layout of a task's state word, and what can be read from it. slots/state.h changes it. */
+/*
+ * The layout of a task's state word, and the table of its legal changes. Only slots/state.h makes
+ * them, and test builds check each against the table.
+ */
 #ifndef CHIME_SLOTS_TRANSITIONS_H
 #define CHIME_SLOTS_TRANSITIONS_H
 
@@ -44,26 +47,26 @@ enum stage {
 #define TASK_EXTRA BIT(10)  /* its struct extra is in use */
 #define TASK_SPREAD BIT(11) /* and has slack or jitter, so it is due after its deadline */
 #define TASK_KEEP BIT(12)
-#define TASK_STOP BIT(13)    /* cancelled while preparing or running, or a cancelled group */
-#define TASK_WAITED BIT(14)  /* someone sleeps until this word changes */
-#define TASK_AGAIN BIT(15)   /* reset during this run; the deadline is the next run's */
-#define TASK_DONE_ON BIT(16) /* its .done is for another pool, and in a struct completion */
-#define TASK_SOONER BIT(17)  /* with TASK_AGAIN: only expedited, so a fixed delay may come first */
+#define TASK_STOP BIT(13)     /* cancelled while preparing or running, or a cancelled group */
+#define TASK_WAITED BIT(14)   /* someone sleeps until this word changes */
+#define TASK_AGAIN BIT(15)    /* reset during this run; the deadline is the next run's */
+#define TASK_DONE_ON BIT(16)  /* its .done is for another pool, and in a struct completion */
+#define TASK_SOONER BIT(17)   /* with TASK_AGAIN: only expedited, so a fixed delay may come first */
+#define TASK_TURN TASK_SOONER /* before a run: a timer that has waited, and now has its turn */
 
-#define TASK_HOOKED BIT(18)  /* a run has called chime_on_stop() */
-#define TASK_WATCHED BIT(19) /* a worker waits to run it, or its members: see groups/wait.h */
+#define TASK_HOOKED BIT(18)	  /* a run has called chime_on_stop() */
+#define TASK_SLEPT_IN TASK_HOOKED /* of a group: some member sleeps by its timeout */
+#define TASK_WATCHED BIT(19)	  /* a worker waits to run it, or its members: see groups/wait.h */
 
-#define TASK_GROUP BIT(20)    /* no task, but a group, whose timeout is this timer */
-#define TASK_MEMBER BIT(21)   /* of a group */
-#define TASK_LIMITED BIT(22)  /* a task under some .max_running */
-#define TASK_TURN BIT(23)     /* a timer that has waited, and has been given its turn */
-#define TASK_SLEPT_IN BIT(24) /* a group whose timeout some chime_sleep() has gone by */
+#define TASK_GROUP BIT(20)   /* no task, but a group, whose timeout is this timer */
+#define TASK_MEMBER BIT(21)  /* of a group */
+#define TASK_LIMITED BIT(22) /* a task under some .max_running */
 #define TASK_GROUPED (TASK_GROUP | TASK_MEMBER)
 
 /* Some call, other than the one that made it, may have yet to lower the bounds to its deadline. */
-#define TASK_MOVED BIT(25)
+#define TASK_MOVED BIT(23)
 
-/* Then come the top of its sequence number, and its generation. */
+/* Two bits are free. Then come the top of its sequence number, and its generation. */
 #define TASK_SEQUENCE_SHIFT 26
 #define TASK_SEQUENCE (UINT64_C(0x3f) << TASK_SEQUENCE_SHIFT)
 #define TASK_GENERATION_SHIFT 32
@@ -136,7 +139,7 @@ static inline struct outcome outcome_unpack(int64_t packed)
 	return (struct outcome){ (int32_t)packed, (uint8_t)(packed >> 32), packed >> 40 & 1 };
 }
 
-/* The table of the transitions in slots/state.h. Test builds check every change against it. */
+/* ---- The table ---- */
 
 enum transition {
 	ON_PUBLISH,
@@ -150,7 +153,7 @@ enum transition {
 	ON_CLAIM_LONE,
 	ON_STEAL,
 	ON_START,
-	ON_RESUME,
+	ON_REQUEUE,
 	ON_RESET,
 	ON_REARM,
 	ON_REQUEST_STOP,
@@ -181,7 +184,7 @@ static const struct transition_rule {
 	bool needs_lock;
 } transition_rules[] = {
 	[ON_PUBLISH] = { AT_GONE, AT_PREPARING | AT_PENDING | AT_WAITING, TASK_IN_QUEUE, 0, false },
-	[ON_REUSE] = { AT_CACHED, AT_PENDING, TASK_IN_QUEUE, 0, false },
+	[ON_REUSE] = { AT_CACHED, AT_PENDING | AT_WAITING, TASK_IN_QUEUE, 0, false },
 	[ON_REVOKE] = { AT_CACHED, AT_GONE, 0, 0, false },
 	[ON_COMMIT] = { AT_PREPARING, AT_PENDING | AT_WAITING | AT_RUNNING | AT_ENDING,
 			TASK_IN_QUEUE, 0, false },
@@ -192,7 +195,7 @@ static const struct transition_rule {
 	[ON_CLAIM_LONE] = { AT_PENDING, AT_RUNNING, 0, TASK_IN_QUEUE, false },
 	[ON_STEAL] = { AT_PENDING, AT_WAITING | AT_RUNNING, TASK_IN_INBOX, TASK_IN_HEAP, false },
 	[ON_START] = { AT_WAITING, AT_RUNNING, 0, 0, false },
-	[ON_RESUME] = { AT_WAITING, AT_PENDING, TASK_IN_QUEUE, 0, false },
+	[ON_REQUEUE] = { AT_WAITING, AT_PENDING, TASK_IN_QUEUE, 0, false },
 	[ON_RESET] = { AT_LIVE, AT_SAME, TASK_IN_INBOX, TASK_IN_HEAP, false },
 	[ON_REARM] = { AT_RUNNING, AT_PENDING, 0, 0, false },
 	[ON_REQUEST_STOP] = { AT_PREPARING | AT_PENDING | AT_RUNNING, AT_SAME, 0, 0, false },

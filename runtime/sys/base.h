@@ -61,7 +61,7 @@ static inline uint64_t scramble(uint64_t x)
 __extension__ typedef unsigned __int128 word_pair;
 
 /* A 16-byte compare-and-swap, and a full barrier. gcc sends C11's to libatomic, which may lock. */
-static inline bool pair_swap(word_pair *pair, word_pair from, word_pair to)
+static inline bool pair_cas(word_pair *pair, word_pair from, word_pair to)
 {
 	return __sync_bool_compare_and_swap(pair, from, to);
 }

@@ -52,7 +52,7 @@ static inline int64_t time_add(int64_t time, int64_t duration)
 }
 
 /* The @until of a timeout that starts now. */
-static inline int64_t limit_after(int64_t timeout)
+static inline int64_t until_after(int64_t timeout)
 {
 	if (timeout <= 0)
 		return 0;
@@ -61,7 +61,7 @@ static inline int64_t limit_after(int64_t timeout)
 	return time_add(clock_read(CLOCK_MONOTONIC), timeout);
 }
 
-static inline bool limit_passed(int64_t until)
+static inline bool until_passed(int64_t until)
 {
 	return until == 0 || (until != CHIME_FOREVER && clock_read(CLOCK_MONOTONIC) >= until);
 }

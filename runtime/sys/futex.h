@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * futex(2), and three ways to block that are built on it: eventcounts, in-flight counts and wait
- * queues. A wake reads nothing at its address, so it is safe after the word has been freed. Hence
+ * futex(2), and two ways to block that are built on it: eventcounts and in-flight counts.
+ * A wake reads nothing at its address, so it is safe after the word has been freed. Hence
  * every sleeper must expect wakes that were not meant for it.
  */
 #ifndef CHIME_SYS_FUTEX_H
@@ -60,57 +60,33 @@ static inline void eventcount_signal(struct eventcount *eventcount)
 /* ---- In-flight counts: the threads that are in an object, which is not freed until they leave
  * ---- */
 
-#define VISITORS_AWAITED (UINT32_C(1) << 31)
+#define IN_FLIGHT_AWAITED (UINT32_C(1) << 31)
 
-struct visitors {
+struct in_flight {
 	_Atomic uint32_t word; /* [any] */
 };
 
-static inline void visitors_enter(struct visitors *visitors)
+static inline void in_flight_enter(struct in_flight *in_flight)
 {
-	atomic_fetch_add(&visitors->word, 1);
+	atomic_fetch_add(&in_flight->word, 1);
 }
 
-static inline void visitors_leave(struct visitors *visitors)
+static inline void in_flight_leave(struct in_flight *in_flight)
 {
-	sanitizer_release(visitors);
-	if (unlikely(atomic_fetch_sub(&visitors->word, 1) == VISITORS_AWAITED + 1))
-		futex_wake(&visitors->word, INT_MAX);
+	sanitizer_release(in_flight);
+	if (unlikely(atomic_fetch_sub(&in_flight->word, 1) == IN_FLIGHT_AWAITED + 1))
+		futex_wake(&in_flight->word, INT_MAX);
 }
 
-static inline void visitors_await(struct visitors *visitors)
+static inline void in_flight_await(struct in_flight *in_flight)
 {
 	uint32_t seen;
 
-	atomic_fetch_or(&visitors->word, VISITORS_AWAITED);
-	while ((seen = atomic_load(&visitors->word)) != VISITORS_AWAITED)
-		futex_wait(&visitors->word, seen, CHIME_FOREVER);
-	sanitizer_acquire(visitors);
+	atomic_fetch_or(&in_flight->word, IN_FLIGHT_AWAITED);
+	while ((seen = atomic_load(&in_flight->word)) != IN_FLIGHT_AWAITED)
+		futex_wait(&in_flight->word, seen, CHIME_FOREVER);
+	sanitizer_acquire(in_flight);
 }
-
-/* ---- Wait queues: only the first thread is let through, and any can give up its place ---- */
-
-/* On its thread's stack. */
-struct waiter {
-	struct waiter *prev, *next; /* [lock] */
-	_Atomic uint32_t is_first;  /* [any] reads; [lock] sets. A futex. */
-};
-
-struct wait_queue {
-	_Atomic(struct waiter *) last; /* [any] reads; [lock] writes */
-	pthread_mutex_t lock;
-};
-
-void wait_queue_init(struct wait_queue *queue);
-
-static inline bool wait_queue_is_empty(struct wait_queue *queue)
-{
-	return !atomic_load(&queue->last);
-}
-
-/* Returns true once @waiter is first, or false at @until. Either way it must then leave. */
-bool wait_queue_enter(struct wait_queue *queue, struct waiter *waiter, int64_t until);
-void wait_queue_leave(struct wait_queue *queue, struct waiter *waiter);
 
 #pragma GCC visibility pop
 

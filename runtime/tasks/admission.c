@@ -1,226 +1,295 @@
 /* SPDX-License-Identifier: MIT */
 #include "tasks/admission.h"
 
+#include <errno.h>
+
+#include "shards/search.h"
 #include "tasks/end.h"
 #include "tasks/members.h"
-#include "workers/callback.h"
 #include "workers/wake.h"
 
-static int64_t queued_in(uint64_t load)
-{
-	return (int64_t)(load % LOAD_BUSY);
-}
-
-/* A surplus worker is about to retire, and so does not count. */
-static int64_t workers_to_count_on(struct chime_pool *pool)
-{
-	return time_min(atomic_load(&pool->workers.count), atomic_load(&pool->workers.max));
-}
-
-static int64_t free_of(int64_t workers, uint64_t load)
-{
-	return time_max(workers - (int64_t)(load / LOAD_BUSY), 0);
-}
-
-struct backlog {
-	int64_t unserved; /* queued tasks that lack only a worker; below zero, spare workers */
-	int64_t places;	  /* that are taken: by those, and by the members that lack their turn */
-};
-
-static struct backlog backlog_of(struct chime_pool *pool, int64_t workers, uint64_t load)
-{
-	int64_t lacking = time_min(atomic_load(&pool->admission.lacking_turn), queued_in(load));
-	int64_t unserved = queued_in(load) - lacking - free_of(workers, load);
-
-	return (struct backlog){ unserved, lacking + time_max(unserved, 0) };
-}
-
-static uint32_t admission_free_workers(struct chime_pool *pool)
-{
-	return (uint32_t)free_of(workers_to_count_on(pool), atomic_load(&pool->admission.load));
-}
-
-bool admission_is_overfull(struct chime_pool *pool)
-{
-	struct backlog backlog;
-
-	if (!pool->is_bounded)
-		return false;
-	backlog = backlog_of(pool, workers_to_count_on(pool), atomic_load(&pool->admission.load));
-	return backlog.unserved > 0 && backlog.places > pool->config.queue_capacity;
-}
+/* ---- Taking a place ---- */
 
 static bool take_place(struct chime_pool *pool, int64_t workers, int64_t capacity, bool may_start)
 {
-	uint64_t load = atomic_load(&pool->admission.load);
+	struct admission *admission = &pool->admission;
+	uint64_t taken = atomic_load(&admission->taken);
 
 	do {
-		struct backlog backlog = backlog_of(pool, workers, load);
+		struct backlog backlog = records_backlog(pool, workers, taken);
 
+		raise_to(&admission->ceiling,
+			 backlog.freed + (uint64_t)pool->config.queue_capacity);
 		if (backlog.places >= capacity && !(may_start && backlog.unserved < 0))
 			return false;
-	} while (!atomic_compare_exchange_weak(&pool->admission.load, &load, load + LOAD_QUEUED));
+		racy_point();
+	} while (!atomic_compare_exchange_weak(&admission->taken, &taken, taken + 1));
 	return true;
 }
 
 /*
- * Starts workers up to @limit until there is a place; another thread may get to each one first.
- * Both questions go by one reading of their number, or a worker that retired in between would be
- * neither free nor replaceable.
+ * Starts workers up to @most until there is a place; another thread may get to each one first. Both
+ * questions go by one reading of their number, or a worker that retired in between would be neither
+ * free nor replaceable.
  */
-static bool take_place_or_grow(struct chime_pool *pool, int64_t capacity, _Atomic uint32_t *limit,
+static bool take_place_or_grow(struct chime_pool *pool, int64_t capacity, _Atomic uint32_t *most,
 			       struct admission_request *request)
 {
 	for (;;) {
-		int64_t workers = workers_to_count_on(pool);
+		int64_t workers = worker_set_reliable(&pool->workers);
 		int started;
 
 		racy_point();
 		if (take_place(pool, workers, capacity, true))
 			return true;
-		if (workers >= atomic_load(limit))
+		if (workers >= atomic_load(most))
 			return false;
-		started = worker_set_start(&pool->workers, limit, false);
+		started = worker_set_start(&pool->workers, most, false);
 		request->has_no_worker = started < 0 && !worker_set_size(&pool->workers);
 		if (started < 0)
 			return take_place(pool, worker_set_size(&pool->workers), capacity, true);
-		if (started) {
-			request->started_worker = true;
-			eventcount_signal(&pool->admission.room);
-		}
+		request->started_worker |= started;
 	}
 }
 
-/* Takes a place in the queue if there is one. */
-static bool admission_try_queue(struct chime_pool *pool, struct admission_request *request)
+/* Returns 1 with a place, zero without, or the error of a group that takes no more members. */
+static int try_queue(struct chime_pool *pool, struct admission_request *request)
 {
 	struct worker_set *set = &pool->workers;
-	_Atomic uint32_t *before_queueing =
-		pool->config.flags & CHIME_QUEUE_FIRST ? &set->floor : &set->max;
+	int64_t capacity = pool->config.queue_capacity;
+	int may_start = request->group ? member_may_start(request->group, request->group_id) : 1;
+	bool has_place;
 
-	if (request->group && pool->groups->must_wait(request->group, request->group_id)) {
-		if (!take_place(pool, workers_to_count_on(pool), pool->config.queue_capacity,
-				false))
-			return false;
-	} else if (!take_place_or_grow(pool, 0, before_queueing, request) &&
-		   !take_place_or_grow(pool, pool->config.queue_capacity, &set->max, request)) {
+	if (may_start < 0)
+		return may_start;
+	request->lacks_turn = !may_start;
+	if (!may_start)
+		has_place = take_place(pool, worker_set_reliable(set), capacity, false);
+	else if (pool->config.flags & CHIME_QUEUE_FIRST)
+		has_place = take_place_or_grow(pool, 0, &set->floor, request) ||
+			    take_place_or_grow(pool, capacity, &set->max, request);
+	else
+		has_place = take_place(pool, worker_set_reliable(set), capacity, true) ||
+			    take_place_or_grow(pool, 0, &set->max, request) ||
+			    take_place(pool, worker_set_reliable(set), capacity, true);
+	if (has_place)
+		request->decision = DECISION_QUEUE;
+	return has_place;
+}
+
+/* ---- CHIME_FULL_BLOCK. Callers wait in line, and the first looks for room on behalf of all. ----
+ */
+
+enum {
+	BLOCKED_WAITS,
+	BLOCKED_LOOKS,
+	BLOCKED_ANSWERED,
+};
+
+/* On its thread's stack. [lock]: the line's. */
+struct blocked {
+	struct blocked *prev, *next; /* [lock] */
+	struct chime_pool *pool;
+	struct admission_request *request; /* [lock] */
+	int answer;			   /* [lock] as from try_queue() */
+	_Atomic uint32_t state;		   /* [any] reads; [lock] writes. A futex. */
+};
+
+/* With the lock, which keeps that thread in the line. */
+static void tell(struct blocked *blocked, uint32_t state)
+{
+	if (atomic_exchange(&blocked->state, state) == BLOCKED_WAITS)
+		futex_wake(&blocked->state, 1);
+}
+
+/* With the lock, which it lets go meanwhile so that callers can time out. False if this one has. */
+static bool ask_for(struct chime_pool *pool, struct blocked *blocked)
+{
+	struct admission *admission = &pool->admission;
+	struct admission_request request = *blocked->request;
+	int answer;
+
+	admission->served = blocked;
+	pthread_mutex_unlock(&admission->lock);
+	answer = pool_mode(pool) & MODE_SHUT ? -ESHUTDOWN : try_queue(pool, &request);
+	pthread_mutex_lock(&admission->lock);
+	if (!admission->served) {
+		if (answer > 0)
+			admission_free_place(pool);
 		return false;
 	}
-	request->decision = DECISION_QUEUE;
+	*blocked->request = request;
+	blocked->answer = !answer && request.has_no_worker ? -EAGAIN : answer;
+	if (blocked->answer)
+		tell(blocked, BLOCKED_ANSWERED);
 	return true;
 }
 
-static bool take_task(struct chime_pool *pool)
+static bool is_refused(const struct admission_request *request)
 {
-	int64_t tasks;
-
-	if (!pool->limits_tasks)
-		return true;
-	tasks = atomic_load(&pool->admission.tasks);
-	while (tasks < pool->config.max_tasks)
-		if (atomic_compare_exchange_weak(&pool->admission.tasks, &tasks, tasks + 1))
-			return true;
-	return false;
+	return request->group && member_refusal(request->group, request->group_id);
 }
 
-struct blocked {
-	struct chime_pool *pool;
-	struct admission_request *request;
-};
-
-static bool is_done_waiting(void *arg)
+/*
+ * Serves the line in order, until there is no room for a task that could start at once. One that
+ * only lacks its turn is passed over. Those further back are asked for only if their groups have
+ * stopped.
+ */
+static bool serve_line(void *arg)
 {
-	struct blocked *blocked = arg;
+	struct blocked *first = arg, *blocked = first;
+	struct chime_pool *pool = first->pool;
+	bool is_full = false;
 
-	return pool_mode(blocked->pool) & MODE_SHUT ||
-	       admission_try_queue(blocked->pool, blocked->request) ||
-	       blocked->request->has_no_worker;
+	pthread_mutex_lock(&pool->admission.lock);
+	for (; blocked && !first->answer; blocked = blocked->next) {
+		if (blocked->answer || (is_full && !is_refused(blocked->request)))
+			continue;
+		if (ask_for(pool, blocked))
+			is_full |= !blocked->answer && !blocked->request->lacks_turn;
+		else
+			blocked = first;
+	}
+	pthread_mutex_unlock(&pool->admission.lock);
+	return first->answer;
 }
 
-/* Such a caller could be waiting for itself. */
+static void join_line(struct admission *admission, struct blocked *blocked)
+{
+	pthread_mutex_lock(&admission->lock);
+	blocked->prev = atomic_load(&admission->last_blocked);
+	if (blocked->prev)
+		blocked->prev->next = blocked;
+	else
+		atomic_store(&blocked->state, BLOCKED_LOOKS);
+	atomic_store(&admission->last_blocked, blocked);
+	pthread_mutex_unlock(&admission->lock);
+}
+
+static void leave_line(struct admission *admission, struct blocked *blocked)
+{
+	pthread_mutex_lock(&admission->lock);
+	if (admission->served == blocked)
+		admission->served = NULL;
+	if (blocked->next)
+		blocked->next->prev = blocked->prev;
+	else
+		atomic_store(&admission->last_blocked, blocked->prev);
+	if (blocked->prev)
+		blocked->prev->next = blocked->next;
+	else if (blocked->next && !blocked->next->answer)
+		tell(blocked->next, BLOCKED_LOOKS);
+	pthread_mutex_unlock(&admission->lock);
+}
+
+/* Returns as try_queue() does. */
+static int wait_in_line(struct chime_pool *pool, struct admission_request *request)
+{
+	int64_t until = until_after(atomic_load(&pool->admission.block_timeout));
+	struct blocked blocked = { .pool = pool, .request = request };
+
+	join_line(&pool->admission, &blocked);
+	/* The first may lack only its turn, and must hear that someone is behind it. */
+	pool_signal_room(pool);
+	while (atomic_load(&blocked.state) == BLOCKED_WAITS && !until_passed(until))
+		futex_wait(&blocked.state, BLOCKED_WAITS, until);
+	if (atomic_load(&blocked.state) == BLOCKED_LOOKS)
+		eventcount_wait(&pool->admission.room, serve_line, &blocked, until);
+	leave_line(&pool->admission, &blocked);
+	return blocked.answer;
+}
+
+/* The .decorate of a queued task has a place, and members in other places may wait for a turn. */
+static bool holds_up_the_queue(uint64_t state)
+{
+	if (stage_of(state) == STAGE_PREPARING)
+		return state & TASK_QUEUED;
+	/* An inner group's .done takes the turn too, if an outer group is serial. */
+	return stage_of(state) >= STAGE_RUNNING &&
+	       (state & TASK_LIMITED || (state & TASK_GROUPED) == TASK_GROUPED);
+}
+
+/* False if this thread could be waiting for itself. */
 static bool may_block(struct chime_pool *pool)
 {
-	return callback_worker_pool != pool && !callback_holds_a_place(pool);
-}
-
-/* Only the first in line looks for room. */
-static void wait_in_line(struct chime_pool *pool, struct admission_request *request)
-{
-	int64_t limit = limit_after(atomic_load(&pool->admission.block_timeout));
-	struct blocked blocked = { pool, request };
-	struct waiter waiter;
-
-	if (wait_queue_enter(&pool->admission.blocked, &waiter, limit))
-		eventcount_wait(&pool->admission.room, is_done_waiting, &blocked, limit);
-	wait_queue_leave(&pool->admission.blocked, &waiter);
+	if (is_worker_of(pool))
+		return false;
+	for (struct callback *callback = callback_innermost; callback; callback = callback->outer)
+		if (callback->pool == pool && callback->slot &&
+		    holds_up_the_queue(task_state(callback->slot)))
+			return false;
+	return true;
 }
 
 /* A blocked caller is not yet a task, and so does not count toward .max_tasks meanwhile. */
-static bool block(struct chime_pool *pool, struct admission_request *request)
+static int block(struct chime_pool *pool, struct admission_request *request)
 {
-	admission_release_task(pool);
-	if (may_block(pool))
-		wait_in_line(pool, request);
-	if (request->decision != DECISION_QUEUE)
-		return false;
-	if (take_task(pool))
-		return true;
-	admission_change_load(pool, -LOAD_QUEUED);
-	return false;
-}
+	int answer;
 
-static bool admit_to_full_queue(struct chime_pool *pool, struct admission_request *request)
-{
-	switch (atomic_load(&pool->admission.on_full)) {
-	case CHIME_FULL_BLOCK:
-		return block(pool, request);
-	case CHIME_FULL_RUN_HERE:
-		request->decision = DECISION_RUN_HERE;
-		return true;
-	case CHIME_FULL_DROP_NEW:
-		request->decision = DECISION_DROP;
-		return true;
-	case CHIME_FULL_DROP_OLDEST:
-		request->decision = DECISION_EVICT;
-		return true;
-	default:
-		admission_release_task(pool);
-		return false;
-	}
-}
-
-static bool admit(struct chime_pool *pool, bool queued, struct admission_request *request)
-{
-	if (!take_task(pool))
-		return false;
-	if (!queued || !pool->is_bounded) {
-		request->decision = queued ? DECISION_QUEUE : DECISION_TIMER;
-		return true;
-	}
-	if (unlikely(!wait_queue_is_empty(&pool->admission.blocked)) &&
-	    atomic_load(&pool->admission.on_full) == CHIME_FULL_BLOCK && may_block(pool))
-		return block(pool, request);
-	return admission_try_queue(pool, request) || admit_to_full_queue(pool, request);
-}
-
-int admission_admit(struct chime_pool *pool, bool queued, struct admission_request *request)
-{
-	if (admit(pool, queued, request))
+	admission_free_task(pool);
+	answer = may_block(pool) ? wait_in_line(pool, request) : 0;
+	if (answer <= 0)
+		return answer ? answer : -EAGAIN;
+	if (admission_take_task(pool))
 		return 0;
-	return pool_mode(pool) & MODE_SHUT ? -ESHUTDOWN : -EAGAIN;
+	admission_free_place(pool);
+	return -EAGAIN;
 }
 
-void admission_undo(struct chime_pool *pool, const struct admission_request *request)
+/* ---- Deciding ---- */
+
+static int decide(struct chime_pool *pool, bool queued, struct admission_request *request)
 {
-	if (request->decision == DECISION_QUEUE)
-		admission_change_load(pool, -LOAD_QUEUED);
-	admission_release_task(pool);
+	static const enum decision when_full[] = { [CHIME_FULL_RUN_HERE] = DECISION_RUN_HERE,
+						   [CHIME_FULL_DROP_NEW] = DECISION_DROP,
+						   [CHIME_FULL_DROP_OLDEST] = DECISION_EVICT };
+	uint32_t on_full = atomic_load(&pool->admission.on_full);
+	int answer;
+
+	if (!admission_take_task(pool))
+		return -EAGAIN;
+	if (!queued || !pool->is_bounded)
+		return 0;
+	request->decision = DECISION_NONE;
+	if (on_full == CHIME_FULL_BLOCK && atomic_load(&pool->admission.last_blocked) &&
+	    may_block(pool))
+		return block(pool, request);
+	answer = try_queue(pool, request);
+	if (!answer && on_full == CHIME_FULL_BLOCK)
+		return block(pool, request);
+	if (!answer)
+		request->decision = when_full[on_full];
+	if (answer >= 0 && request->decision != DECISION_NONE)
+		return 0;
+	admission_free_task(pool);
+	return answer ? answer : -EAGAIN;
 }
+
+int admission_decide(struct chime_pool *pool, bool queued, struct admission_request *request)
+{
+	/* First, so that a member which cannot join neither waits nor displaces a task. */
+	int err = request->group ? member_refusal(request->group, request->group_id) : 0;
+
+	if (!err)
+		err = decide(pool, queued, request);
+	return err == -EAGAIN && pool_mode(pool) & MODE_SHUT ? -ESHUTDOWN : err;
+}
+
+void admission_undo(struct chime_pool *pool, enum decision decision)
+{
+	if (decision == DECISION_QUEUE)
+		admission_free_place(pool);
+	admission_free_task(pool);
+}
+
+/* ---- CHIME_FULL_DROP_OLDEST. A bounded pool numbers its queued tasks as they arrive. ---- */
 
 struct eviction {
 	struct chime_pool *pool;
 	struct admission_request *request;
 	struct held_task *victim;
+	uint32_t free_workers;
+	int answer;	     /* as from try_queue() */
 	struct slot *oldest; /* so far; or NULL */
 	struct snapshot seen;
 };
@@ -233,7 +302,7 @@ static bool consider(struct shard *shard, void *arg)
 	struct slot *slot;
 
 	trylock_wait(&shard->lock);
-	slot = queue_peek(shard, admission_free_workers(eviction->pool));
+	slot = queue_peek(shard, eviction->free_workers);
 	if (slot)
 		seen = task_read(slot);
 	wake_unlock(eviction->pool, shard);
@@ -258,11 +327,16 @@ static bool seize_oldest(struct eviction *eviction)
 	return true;
 }
 
-static bool has_place(struct eviction *eviction)
+static bool has_answer(struct eviction *eviction)
 {
-	while (!admission_try_queue(eviction->pool, eviction->request)) {
+	struct chime_pool *pool = eviction->pool;
+
+	while (!(eviction->answer = try_queue(pool, eviction->request))) {
+		eviction->free_workers =
+			(uint32_t)records_backlog(pool, worker_set_reliable(&pool->workers), 0)
+				.free;
 		eviction->oldest = NULL;
-		scan_any(&eviction->pool->store, KIND_QUEUED, 0, consider, eviction);
+		scan_any(&pool->store, KIND_QUEUED, 0, consider, eviction);
 		if (!eviction->oldest)
 			return false;
 		if (seize_oldest(eviction))
@@ -272,7 +346,7 @@ static bool has_place(struct eviction *eviction)
 }
 
 /*
- * Those in .decorate, or that wait for their turn, could take for ever, and wait for this thread.
+ * A task in .decorate, or one that lacks its turn, could be waiting for this very thread.
  */
 static bool may_wait(struct chime_pool *pool)
 {
@@ -283,20 +357,22 @@ static bool is_done_evicting(void *arg)
 {
 	struct eviction *eviction = arg;
 
-	return has_place(eviction) || !may_wait(eviction->pool);
+	return has_answer(eviction) || !may_wait(eviction->pool);
 }
 
-bool evict_for_place(struct chime_pool *pool, struct admission_request *request,
-		     struct held_task *victim)
+int admission_evict(struct chime_pool *pool, struct admission_request *request,
+		    struct held_task *victim)
 {
 	struct eviction eviction = { .pool = pool, .request = request, .victim = victim };
 
 	if (!pool->config.queue_capacity)
-		return false;
+		return -EAGAIN;
 	/*
-	 * Other threads may be adding or taking out all that is queued. They signal when they have.
+	 * Every queued task may be on its way in or out. Its thread signals when it has got there.
 	 */
 	if (!is_done_evicting(&eviction))
 		eventcount_wait(&pool->admission.room, is_done_evicting, &eviction, CHIME_FOREVER);
-	return request->decision == DECISION_QUEUE;
+	if (request->decision == DECISION_QUEUE)
+		return 0;
+	return eviction.answer ? eviction.answer : -EAGAIN;
 }

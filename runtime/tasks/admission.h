@@ -1,11 +1,16 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The counts behind .max_tasks and .queue_capacity. A pool without those limits never writes them.
+ * .max_tasks and .queue_capacity. A pool without them writes none of these counts.
  *
  * The queue has room while fewer tasks are queued than its capacity plus the free workers. So a
- * task that finds a worker idle, or starts one, takes up no place, and a capacity of zero is a
- * hand-off. A member that lacks its group's turn is of no use to a worker, and always takes a
- * place.
+ * task that finds a worker idle, or starts one, takes up none of the capacity, and a capacity of
+ * zero is a hand-off. A member that lacks its turn is of no use to a worker, and goes by the
+ * capacity alone.
+ *
+ * The number queued is the places ever taken less those ever freed. Runners count the latter in
+ * their own records, and a producer adds those up only when it reaches the ceiling that the last
+ * sum allowed. So while there is room, the two share no cache line. tests/model/admission.pml is
+ * the model.
  */
 #ifndef CHIME_TASKS_ADMISSION_H
 #define CHIME_TASKS_ADMISSION_H
@@ -16,11 +21,8 @@
 
 struct held_task;
 
-#define LOAD_QUEUED UINT64_C(1)
-#define LOAD_BUSY BIT(32)
-
 enum decision {
-	DECISION_TIMER,	   /* needs no place */
+	DECISION_NONE,	   /* a timer, which needs no place */
 	DECISION_QUEUE,	   /* has a place in the queue */
 	DECISION_EVICT,	   /* is to take over an older task's place */
 	DECISION_RUN_HERE, /* these two get no place */
@@ -28,52 +30,75 @@ enum decision {
 };
 
 struct admission_request {
-	struct slot *group; /* that a queued task is to join, or NULL; set by the caller */
+	struct slot *group; /* that the task is to join, or NULL */
 	chime_id group_id;
+
 	enum decision decision;
 	bool started_worker;
 	bool has_no_worker; /* and none would start, so there is nothing to wait for */
+	bool lacks_turn;    /* when it last asked for a place */
 };
 
-/* Takes what a new task needs, or returns -EAGAIN or -ESHUTDOWN. May wait, or start workers. */
-int admission_admit(struct chime_pool *pool, bool queued, struct admission_request *request);
-
-/* Gives it all back, for a task that is refused after all. */
-void admission_undo(struct chime_pool *pool, const struct admission_request *request);
-
-/* @change is a sum of the LOAD_ values, each added or subtracted. */
-static inline void admission_change_load(struct chime_pool *pool, uint64_t change)
+/* Counts one more task toward .max_tasks, or fails. */
+static inline bool admission_take_task(struct chime_pool *pool)
 {
-	if (likely(!pool->is_bounded))
-		return;
-	atomic_fetch_add(&pool->admission.load, change);
-	eventcount_signal(&pool->admission.room);
+	int64_t tasks;
+
+	if (likely(!pool->limits_tasks))
+		return true;
+	tasks = atomic_load(&pool->admission.tasks);
+	while (tasks < pool->config.max_tasks)
+		if (atomic_compare_exchange_weak(&pool->admission.tasks, &tasks, tasks + 1))
+			return true;
+	return false;
 }
 
-/* Follows a worker's last callback for a task, and comes before anyone hears that it has ended. */
-static inline void worker_become_free(struct chime_pool *pool, struct worker_slot *worker)
-{
-	if (worker) {
-		atomic_store_explicit(&worker->is_free, true, memory_order_release);
-		admission_change_load(pool, -LOAD_BUSY);
-	}
-}
-
-static inline void admission_release_task(struct chime_pool *pool)
+static inline void admission_free_task(struct chime_pool *pool)
 {
 	if (unlikely(pool->limits_tasks))
 		atomic_fetch_sub(&pool->admission.tasks, 1);
 }
 
-/* CHIME_FULL_DROP_OLDEST. A bounded pool numbers its queued tasks: see shards/queue.h. */
+/* For a queued task that leaves in any other way than by runner_become_busy(). */
+static inline void admission_free_place(struct chime_pool *pool)
+{
+	if (likely(!pool->is_bounded))
+		return;
+	atomic_fetch_add(&pool->admission.freed, 1);
+	pool_signal_room(pool);
+}
+
+/* Takes what a new task needs, if there is surely room. Otherwise it changes nothing. */
+ALWAYS_INLINE bool admission_try(struct chime_pool *pool, bool queued)
+{
+	struct admission *admission = &pool->admission;
+	uint64_t taken;
+
+	if (unlikely(!admission_take_task(pool)))
+		return false;
+	if (!queued || !pool->is_bounded)
+		return true;
+	taken = atomic_load(&admission->taken);
+	while (taken < atomic_load(&admission->ceiling) && !atomic_load(&admission->last_blocked))
+		if (atomic_compare_exchange_weak(&admission->taken, &taken, taken + 1))
+			return true;
+	admission_free_task(pool);
+	return false;
+}
+
+/* After that has failed: applies .on_full, and may wait or start workers. Or a negative errno. */
+int admission_decide(struct chime_pool *pool, bool queued, struct admission_request *request);
+
+/* Gives it all back, for a task that is refused after all. */
+void admission_undo(struct chime_pool *pool, enum decision decision);
 
 /*
- * Gets a place in the queue, if need be by seizing the oldest task as @victim, which the caller
- * must then end. Returns false if there is nothing to drop. Waits for locks, and for tasks on their
- * way in.
+ * For DECISION_EVICT: gets a place, if need be by seizing the oldest task as @victim, which the
+ * caller must then end. -EAGAIN if there is nothing to drop. Waits for locks, and for tasks on
+ * their way in.
  */
-bool evict_for_place(struct chime_pool *pool, struct admission_request *request,
-		     struct held_task *victim);
+int admission_evict(struct chime_pool *pool, struct admission_request *request,
+		    struct held_task *victim);
 
 #pragma GCC visibility pop
 

@@ -45,16 +45,16 @@ void done_on_release(struct completion *completion)
 	struct mailbox *mailbox = completion->mailbox;
 
 	/* Pairs with done_on_await_visitors(): it waits for us, or we find the mailbox closed. */
-	visitors_enter(&mailbox->visitors);
+	in_flight_enter(&mailbox->in_flight);
 	racy_point();
 	if (mailbox_is_closed(mailbox)) {
-		visitors_leave(&mailbox->visitors);
+		in_flight_leave(&mailbox->in_flight);
 		mailbox_discard(completion);
 		return;
 	}
 	mailbox_discard(completion);
 	terminate_note_leaving(mailbox->pool);
-	visitors_leave(&mailbox->visitors);
+	in_flight_leave(&mailbox->in_flight);
 }
 
 /* Whoever drops the last hold makes the call. */
@@ -97,28 +97,27 @@ void done_on_hand_over(struct completion *completion, void *arg, chime_id id,
 	completion->id = id;
 	completion->outcome = outcome;
 	/* Pairs with done_on_await_visitors(): it waits for us, or we find the mailbox closed. */
-	visitors_enter(&mailbox->visitors);
+	in_flight_enter(&mailbox->in_flight);
 	if (mailbox_push(completion)) {
 		racy_point();
 		wake_for_queued(mailbox->pool);
-		visitors_leave(&mailbox->visitors);
+		in_flight_leave(&mailbox->in_flight);
 		return;
 	}
-	visitors_leave(&mailbox->visitors);
+	in_flight_leave(&mailbox->in_flight);
 	call(completion);
 }
 
-void done_on_call(struct chime_pool *pool, struct completion *completion,
-		  struct worker_slot *worker)
+void done_on_call(struct chime_pool *pool, struct completion *completion)
 {
-	struct callback callback = { .pool = pool };
+	struct callback callback = { .pool = pool, .kind = IN_DONE };
 
 	callback_push(&callback);
 	call(completion);
 	callback_pop(&callback);
 	if (pool_is_inherited(pool))
 		return;
-	worker_become_free(pool, worker);
+	runner_become_free(pool);
 	mailbox_finish(atomic_load(&pool->store.mailbox));
 	terminate_note_leaving(pool);
 }
@@ -133,7 +132,7 @@ void done_on_close(struct chime_pool *pool)
 		return;
 	mailbox_close(mailbox);
 	while (!pool_is_inherited(pool) && (completion = mailbox_take(mailbox, false)))
-		done_on_call(pool, completion, NULL);
+		done_on_call(pool, completion);
 }
 
 void done_on_await_visitors(struct chime_pool *pool)
@@ -141,5 +140,5 @@ void done_on_await_visitors(struct chime_pool *pool)
 	struct mailbox *mailbox = atomic_load(&pool->store.mailbox);
 
 	if (mailbox)
-		visitors_await(&mailbox->visitors);
+		in_flight_await(&mailbox->in_flight);
 }

@@ -26,9 +26,7 @@ void done_on_hand_over(struct completion *completion, void *arg, chime_id id,
 
 /* ---- For the target ---- */
 
-/* @worker is this thread, and is free afterwards; or NULL. */
-void done_on_call(struct chime_pool *pool, struct completion *completion,
-		  struct worker_slot *worker);
+void done_on_call(struct chime_pool *pool, struct completion *completion);
 
 /* For chime_shutdown_now(): takes no more calls, and makes those that it has. */
 void done_on_close(struct chime_pool *pool);

@@ -15,14 +15,8 @@ uint64_t end_finish_again(struct chime_pool *pool, struct slot *slot, struct out
 
 bool end_task_slowly(struct chime_pool *pool, struct held_task *task, struct ending ending)
 {
-	if (task->state & TASK_MEMBER)
-		return pool->groups->end(pool, task, ending);
-	end_task(pool, task, ending);
-	return true;
+	return end_task(pool, task, ending);
 }
-
-/* Says that the state was out of date. No call returns it. */
-#define AGAIN 1
 
 static int request_stop(struct chime_pool *pool, struct slot *slot, chime_id id, uint64_t state)
 {
@@ -36,41 +30,30 @@ static int request_stop(struct chime_pool *pool, struct slot *slot, chime_id id,
 	return -EBUSY;
 }
 
-static int cancel_pending(struct chime_pool *pool, struct slot *slot, struct snapshot seen)
-{
-	struct held_task task = held_task(slot, seen.state);
-	struct ending ending = { 0 };
-
-	if (!(seen.state & TASK_MEMBER))
-		return end_cancel(pool, &task) ? 0 : AGAIN;
-	ending.outcome = end_outcome(slot, seen.state, CHIME_CANCELLED);
-	if (!end_seize(pool, &task, seen.deadline, ending.outcome, true))
-		return AGAIN;
-	return pool->groups->end(pool, &task, ending) ? 0 : -EBUSY;
-}
-
 int cancel_task(struct chime_pool *pool, struct slot *slot, chime_id id, bool stops_runs)
 {
 	int result;
 
 	do {
-		struct snapshot seen = task_read(slot);
+		uint64_t state = task_state(slot);
+		struct held_task task;
 
-		if (!state_holds(seen.state, id) || stage_of(seen.state) == STAGE_ENDED)
-			result = -ENOENT;
-		else if (state_is_pending(seen.state))
-			result = cancel_pending(pool, slot, seen);
-		else if (stage_of(seen.state) == STAGE_ENDING || !stops_runs)
+		if (!state_holds(state, id) || stage_of(state) == STAGE_ENDED)
+			return -ENOENT;
+		task = held_task(slot, state);
+		if (state_is_pending(state))
+			result = cancel_pending(pool, &task);
+		else if (stage_of(state) == STAGE_ENDING || !stops_runs)
 			result = -EBUSY;
 		else
-			result = request_stop(pool, slot, id, seen.state);
+			result = request_stop(pool, slot, id, state);
 	} while (result == AGAIN);
 	return result;
 }
 
-bool watch_is_over(void *watch)
+bool awaited_is_ready(void *awaited)
 {
-	const struct watch *own = watch;
+	const struct awaited *own = awaited;
 
 	for (;;) {
 		uint64_t state = task_state(own->slot);

@@ -1,18 +1,25 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The end of a task: its counts, its .done, its waiters, and the return of its slot. Every task
- * ends by the steps of end_task(), between which a group puts its own (groups/end.h). They are
- * inline, so that each hot path loses what it does not need.
+ * The end of a task. Exactly one thread ends each: the runner that has run it, or whoever "seizes"
+ * it while it is pending, by the swap to STAGE_ENDING. That thread then takes the steps of
+ * end_task():
+ *
+ *   1. It counts the outcome, and frees the task's share of .max_tasks.
+ *   2. It calls .done. A cancel gets -EBUSY meanwhile, since .arg is still in use.
+ *   3. It finishes the task: one swap, after which a cancel gets -ENOENT and waiters return.
+ *   4. It gives the slot back and counts the task out, after which the pool may terminate.
+ *
+ * The steps are inline, so that each hot path loses what it does not need.
  */
 #ifndef CHIME_TASKS_END_H
 #define CHIME_TASKS_END_H
+
+#include <errno.h>
 
 #include "tasks/admission.h"
 #include "tasks/done_on.h"
 #include "tasks/members.h"
 #include "tasks/shutdown.h"
-#include "workers/callback.h"
-#include "workers/pool.h"
 #include "workers/wake.h"
 
 #pragma GCC visibility push(hidden)
@@ -40,19 +47,34 @@ ALWAYS_INLINE struct held_task held_task(struct slot *slot, uint64_t state)
 struct ending {
 	struct outcome outcome;
 	bool skips_done; /* it has been taken back */
-	bool looks_next; /* this thread looks for work afterwards, so it need wake nobody */
-	bool has_turn;	 /* it has been claimed in its turn, and no other member overlaps it */
-	struct worker_slot *worker; /* that has run it, and is free after .done; or NULL */
-	uint64_t *out;		    /* where a batch counts it out for now; or NULL */
+	bool has_turn;	 /* it was claimed in its turn, so no other member's callback overlaps it */
+	uint64_t *out;	 /* where a batch counts it out for now; or NULL */
 };
+
+/* ---- The steps ---- */
+
+ALWAYS_INLINE void end_count(struct chime_pool *pool, const struct held_task *task,
+			     struct outcome outcome)
+{
+	if (unlikely(task->state & TASK_GROUP)) {
+		stats_add(task->stats, STAT_GROUPS_ENDED, 1);
+		sanitizer_release(task_sync_key(task->slot, task->id));
+		return;
+	}
+	admission_free_task(pool);
+	stats_add(task->stats, STAT_COMPLETED + outcome.end - CHIME_COMPLETED, 1);
+}
 
 ALWAYS_INLINE void end_call_done(struct chime_pool *pool, const struct held_task *task,
 				 struct outcome outcome)
 {
-	struct callback callback = { .pool = pool, .slot = task->slot, .id = task->id };
+	struct callback callback = {
+		.pool = pool, .slot = task->slot, .id = task->id, .kind = IN_DONE
+	};
 	union done *done = &slot_field(task->slot, done);
 	void *arg = task_get(task->slot->arg);
 
+	runner_stay_busy(pool);
 	callback_push(&callback);
 	if (unlikely(task->state & TASK_DONE_ON))
 		done_on_hand_over(task_get(done->completion), arg, task->id, outcome);
@@ -89,6 +111,20 @@ ALWAYS_INLINE bool end_try_finish(struct chime_pool *pool, struct held_task *tas
 	return true;
 }
 
+/* After end_try_finish() has failed. Returns the new state. */
+uint64_t end_finish_again(struct chime_pool *pool, struct slot *slot, struct outcome outcome);
+
+ALWAYS_INLINE void end_finish(struct chime_pool *pool, struct held_task *task,
+			      struct outcome outcome)
+{
+	runner_become_free(pool);
+	/* A stale pointer would hide a leak. */
+	if (sanitizer_finds_leaks())
+		task_set(task->slot->arg, NULL);
+	if (unlikely(!end_try_finish(pool, task, outcome)))
+		task->state = end_finish_again(pool, task->slot, outcome);
+}
+
 /* The last that is done for a task. The pool may close from here on. */
 static inline void end_count_out(struct chime_pool *pool, struct shard *shard, uint64_t count)
 {
@@ -115,39 +151,33 @@ ALWAYS_INLINE void end_return_slot(struct chime_pool *pool, const struct held_ta
 		end_count_out(pool, task->shard, 1);
 }
 
-ALWAYS_INLINE void end_count(struct chime_pool *pool, const struct held_task *task,
-			     struct outcome outcome)
-{
-	admission_release_task(pool);
-	stats_add(task->stats, STAT_COMPLETED + outcome.end - CHIME_COMPLETED, 1);
-}
-
-/* After end_try_finish() has failed. Returns the new state. */
-uint64_t end_finish_again(struct chime_pool *pool, struct slot *slot, struct outcome outcome);
-
-ALWAYS_INLINE void end_finish(struct chime_pool *pool, struct held_task *task,
-			      struct outcome outcome)
-{
-	/* A stale pointer would hide a leak. */
-	if (sanitizer_finds_leaks())
-		task_set(task->slot->arg, NULL);
-	if (stage_of(task->state) >= STAGE_RUNNING &&
-	    unlikely(!end_try_finish(pool, task, outcome)))
-		task->state = end_finish_again(pool, task->slot, outcome);
-}
-
-/* For a task in no group, which has been seized, has just run and has no .done, or is finished. */
-ALWAYS_INLINE void end_task(struct chime_pool *pool, struct held_task *task, struct ending ending)
+/*
+ * For a task or a group that has been seized, or has just run and has no .done. Returns false if
+ * its .done has been left to the thread that has its serial group's turn.
+ */
+ALWAYS_INLINE bool end_task(struct chime_pool *pool, struct held_task *task, struct ending ending)
 {
 	end_count(pool, task, ending.outcome);
+	/* Copies, so that the hot paths can keep both out of memory. */
+	if (task->state & TASK_MEMBER)
+		return member_end(pool,
+				  &(struct held_task){ task->slot, task->shard, task->id,
+						       task->state, task->as_owner, task->stats },
+				  &(struct ending){ ending.outcome, ending.skips_done,
+						    ending.has_turn, NULL });
 	if (task->state & TASK_DONE && !ending.skips_done)
 		end_call_done(pool, task, ending.outcome);
-	worker_become_free(pool, ending.worker);
 	end_finish(pool, task, ending.outcome);
 	end_return_slot(pool, task, ending.out);
+	return true;
 }
 
-/* For a task that stops being pending, or never will be, and is not claimed. */
+/* The same code, out of line. */
+bool end_task_slowly(struct chime_pool *pool, struct held_task *task, struct ending ending);
+
+/* ---- Taking a pending task from its shard ---- */
+
+/* For a task that stops being pending, or never will be, and that no runner claims. */
 ALWAYS_INLINE void end_count_removal(struct chime_pool *pool, const struct held_task *task,
 				     bool frees_place)
 {
@@ -158,7 +188,7 @@ ALWAYS_INLINE void end_count_removal(struct chime_pool *pool, const struct held_
 	if (is_queued)
 		stats_add(task->stats, STAT_DEQUEUED, 1);
 	if (is_queued && frees_place)
-		admission_change_load(pool, -LOAD_QUEUED);
+		admission_free_place(pool);
 }
 
 /* How a pending task ends, with the result of its last run if it has had one. */
@@ -173,7 +203,7 @@ static inline struct outcome end_outcome(struct slot *slot, uint64_t state, enum
 	return outcome;
 }
 
-/* Follows a swap that took a pending task out of turn, from its .state to @state. */
+/* Follows a swap that took a pending task from its shard, from its .state to @state. */
 ALWAYS_INLINE void end_note_taken(struct chime_pool *pool, struct held_task *task, uint64_t state,
 				  bool frees_place)
 {
@@ -194,36 +224,46 @@ ALWAYS_INLINE bool end_seize(struct chime_pool *pool, struct held_task *task, in
 	return true;
 }
 
-/* For one in no group. If nobody hears from it, it goes in a single swap. Fails as above. */
-ALWAYS_INLINE bool end_cancel(struct chime_pool *pool, struct held_task *task)
-{
-	struct outcome outcome = end_outcome(task->slot, task->state, CHIME_CANCELLED);
-	uint64_t before = task->state;
+/* ---- Cancelling ---- */
 
-	if (before & (TASK_DONE | TASK_KEEP) || sanitizer_finds_leaks()) {
-		if (!end_seize(pool, task, task_read(task->slot).deadline, outcome, true))
-			return false;
-	} else {
-		if (unlikely(!end_try_finish(pool, task, outcome)))
-			return false;
-		enqueue_removal(pool, task->shard, task->slot, before, task->state);
-		end_count_removal(pool, task, true);
-	}
-	end_task(pool, task, (struct ending){ .outcome = outcome });
+/* Says that the state was out of date, and must be read again. No public call returns it. */
+#define AGAIN 1
+
+/* With no .done to call and no outcome to keep, a task goes from PENDING to GONE in one swap. */
+ALWAYS_INLINE bool end_cancel_quietly(struct chime_pool *pool, struct held_task *task)
+{
+	const struct outcome outcome = { .end = CHIME_CANCELLED };
+	struct held_task finished = *task;
+
+	if (unlikely(!end_try_finish(pool, &finished, outcome)))
+		return false;
+	end_count(pool, task, outcome);
+	end_note_taken(pool, task, finished.state, true);
 	return true;
 }
 
-/* For any task. Returns false if its .done has been left to the thread with its group's turn. */
-bool end_task_slowly(struct chime_pool *pool, struct held_task *task, struct ending ending);
+/* For a task that was seen pending. Returns AGAIN, or as chime_cancel() does. */
+ALWAYS_INLINE int cancel_pending(struct chime_pool *pool, struct held_task *task)
+{
+	struct ending ending = { .outcome = end_outcome(task->slot, task->state, CHIME_CANCELLED) };
 
-/* Cancelling a task, whatever its stage. */
+	if (!(task->state & (TASK_DONE | TASK_KEEP | TASK_MEMBER)) && !sanitizer_finds_leaks()) {
+		if (unlikely(!end_cancel_quietly(pool, task)))
+			return AGAIN;
+		end_return_slot(pool, task, NULL);
+		return 0;
+	}
+	if (!end_seize(pool, task, task_read(task->slot).deadline, ending.outcome, true))
+		return AGAIN;
+	return end_task(pool, task, ending) ? 0 : -EBUSY;
+}
 
 /* Returns as chime_cancel() does. Without @stops_runs, a task that is not pending is left alone. */
 int cancel_task(struct chime_pool *pool, struct slot *slot, chime_id id, bool stops_runs);
 
-/* Sleeping until a task's state word changes in a way that the caller cares for. */
+/* ---- Waiting for a change to a task's state word ---- */
 
-struct watch {
+struct awaited {
 	struct chime_pool *pool;
 	struct slot *slot;
 	chime_id id;
@@ -231,16 +271,10 @@ struct watch {
 };
 
 /*
- * Whether the task is gone or .is_enough. If not, it has TASK_WAITED, and whoever ends, stops or
+ * Whether the task is gone or .is_enough. If not, it now has TASK_WAITED, so whoever ends, stops or
  * releases it signals its channel.
  */
-bool watch_is_over(void *watch);
-
-/* Returns true once it is, or false at @limit. */
-static inline bool await_task(struct watch *watch, int64_t limit)
-{
-	return channel_wait(pool_task_channel(watch->pool, watch->id), watch_is_over, watch, limit);
-}
+bool awaited_is_ready(void *awaited);
 
 #pragma GCC visibility pop
 

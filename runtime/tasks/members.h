@@ -1,45 +1,96 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Groups are a layer above the core, which calls up to them only through this table, and only for
- * a task whose state word asks for it. groups/group.c fills it in, and says where each is
- * described.
+ * The calls from the core up to groups/, which defines them. The core makes one only for a task
+ * whose state word says that it is a member or a group, so a pool without groups makes none.
  */
 #ifndef CHIME_TASKS_MEMBERS_H
 #define CHIME_TASKS_MEMBERS_H
 
 #include "shards/shard.h"
+#include "workers/pool.h"
 
 #pragma GCC visibility push(hidden)
 
 struct ending;
 struct held_task;
-struct run;
-struct submission;
 
-struct group_ops {
-	/* A member's way in, on a pool with limits or hooks. */
-	bool (*must_wait)(struct slot *group, chime_id id);
-	int (*join)(struct chime_pool *pool, struct submission *submission,
-		    const struct chime_task *task, bool runs_here);
-	void (*unjoin)(struct chime_pool *pool, const struct submission *submission);
-	void (*committed)(struct chime_pool *pool, struct slot *slot, chime_id id);
-
-	/* Its runs, and its end. */
-	bool (*is_cancelled)(struct slot *member);
-	bool (*start)(struct chime_pool *pool, struct claim *claim);
-	bool (*claim_in_batch)(struct chime_pool *pool, struct slot *slot, uint64_t *seen);
-	bool (*rearm)(struct run *run, struct snapshot seen, int64_t deadline, int64_t due);
-	void (*notify)(struct chime_pool *pool, struct slot *slot, chime_id id);
-	bool (*end)(struct chime_pool *pool, struct held_task *task, struct ending ending);
-
-	/* A group's timeout, and a shutdown. */
-	void (*expire)(struct chime_pool *pool, struct slot *group, chime_id id);
-	void (*close)(struct chime_pool *pool, struct slot *group, chime_id id);
+/* What a change under a group's lock leaves to do after it, however many members it has let go. */
+struct wake_list {
+	bool queued;	      /* a queued member needs a runner */
+	int64_t due;	      /* a timer does by then; or CHIME_FOREVER */
+	struct slot *watched; /* with its id, a group whose helpers must hear of them; or NULL */
+	chime_id watched_id;
+	struct slot *deferred; /* a member whose .done this thread must now call; or NULL */
 };
 
-/* What the core calls in this layer. */
+#define WAKE_LIST_EMPTY ((struct wake_list){ .due = CHIME_FOREVER })
 
-extern const struct group_ops group_ops;
+void wake_list_flush(struct chime_pool *pool, const struct wake_list *list);
+
+/* ---- The way in. The group's @id may be stale. ---- */
+
+/* -ENOENT or -ECANCELED if the group takes no more members; or zero. Takes no lock. */
+int member_refusal(struct slot *group, chime_id id);
+
+/* That error; or 1 if a new member would have its turn at once, and zero if not. */
+int member_may_start(struct slot *group, chime_id id);
+
+/* A filled slot that is a member, a group or both. */
+struct link {
+	struct slot *slot;
+	struct slot *group; /* that had .group_id a moment ago; or NULL */
+	chime_id group_id;
+	const struct chime_group *opens; /* if it is no task, but this group */
+	const struct completion *completion;
+	int64_t rank;
+	bool is_kept;
+	bool asks_now;	/* for its turn */
+	bool runs_here; /* so it must have its turn at once */
+
+	bool waits;	/* it has asked, and lacks its turn */
+	uint32_t flags; /* for its state word */
+	struct node *lock;
+};
+
+/* Sets up its node, and lists it in its group, which then stays locked until member_unlock(). */
+int member_link(struct chime_pool *pool, struct link *link);
+void member_unlock(struct chime_pool *pool, const struct link *link);
+
+/* For one that is refused after both, and was never published. */
+void member_unlink(struct chime_pool *pool, const struct link *link);
+
+/* For a member or a watched task that has left STAGE_PREPARING. */
+void member_committed(struct chime_pool *pool, struct slot *slot, chime_id id);
+
+/* ---- Its runs, and its end ---- */
+
+/* Whether any group that it is in has been stopped. It is in this thread's hands. */
+bool member_is_stopped(struct slot *member);
+
+/*
+ * Makes a member under a limit RUNNING, if it has its turn and no other member's callback is in the
+ * way. It was @seen WAITING, after a claim in its shard; or queued, by a batch or a helper that
+ * @steals.
+ */
+bool turn_claim(struct chime_pool *pool, struct slot *member, struct snapshot *seen, bool steals);
+
+/* In place of task_rearm(), for such a member. Passes its turn on. */
+bool turn_rearm(struct chime_pool *pool, struct slot *member, struct snapshot seen,
+		int64_t deadline, struct wake_list *list);
+
+/* Tells the threads that wait to run this task that they may be able to. The @id may be stale. */
+void help_notify(struct chime_pool *pool, struct slot *slot, chime_id id);
+
+/* The rest of end_task(), for a member. */
+bool member_end(struct chime_pool *pool, struct held_task *task, const struct ending *ending);
+
+/* ---- A group ---- */
+
+/* For whoever has claimed its timeout. */
+void group_expire(struct chime_pool *pool, struct slot *group, chime_id id);
+
+/* Does nothing unless the slot has a group with that @id. */
+void group_close(struct chime_pool *pool, struct slot *group, chime_id id);
 
 #pragma GCC visibility pop
 

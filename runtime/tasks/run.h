@@ -1,20 +1,24 @@
 /* SPDX-License-Identifier: MIT */
-/* One run of a task, with its hooks, and what follows it: the next run, or the end. */
+/*
+ * One run of a claimed task, with its hooks, and what follows: it is armed again, or it ends. Every
+ * runner comes through run_claimed(). From the claim until then the task is this thread's: others
+ * can only set flags in its state word, to stop it, reset it or wait for it, and those are read
+ * afterwards.
+ */
 #ifndef CHIME_TASKS_RUN_H
 #define CHIME_TASKS_RUN_H
 
-#include "sys/base.h"
 #include "tasks/end.h"
 #include "tasks/stop.h"
 
 #pragma GCC visibility push(hidden)
 
-struct run {
-	struct chime_pool *pool;
-	struct held_task task;
-	struct ending ending;
-	bool retries;
-};
+/* What a queued task has in place of a lateness. */
+#define NOT_A_TIMER INT64_C(-1)
+
+/* The flags of a task that may be unfit to start, and of one that has more to do after its run. */
+#define RUN_NEEDS_CHECK (TASK_EXTRA | TASK_GROUPED)
+#define RUN_NEEDS_MORE (RUN_NEEDS_CHECK | TASK_DONE | TASK_KEEP)
 
 static inline struct outcome run_outcome(int result)
 {
@@ -22,100 +26,85 @@ static inline struct outcome run_outcome(int result)
 }
 
 /* The hooks and the measuring, around a run. The first returns a time for the second. */
-int64_t run_begin_watched(const struct callback *callback, struct stats *stats, bool is_queued);
-void run_end_watched(const struct callback *callback, struct stats *stats, int64_t start,
-		     int result);
+int64_t run_begin_watched(const struct callback *callback, bool is_queued);
+void run_end_watched(const struct callback *callback, int64_t start, int result);
 
-/* @lateness is -1 for a queued task. */
-ALWAYS_INLINE int run_call(struct run *run, int64_t lateness)
+ALWAYS_INLINE int run_call(struct run_context *context, int64_t lateness)
 {
-	struct chime_pool *pool = run->pool;
-	struct slot *slot = run->task.slot;
-	chime_fn body = task_get(slot->run);
-	struct run_context context;
-	struct callback *callback = &context.callback;
+	struct callback *callback = &context->callback;
+	struct chime_pool *pool = callback->pool;
+	chime_fn body = task_get(callback->slot->run);
 	int64_t start = 0;
 	int result;
 
-	*callback = (struct callback){ .pool = pool, .slot = slot, .id = run->task.id };
 	callback_push(callback);
 	if (unlikely(pool->watches_runs))
-		start = run_begin_watched(callback, run->task.stats, lateness < 0);
+		start = run_begin_watched(callback, lateness == NOT_A_TIMER);
+
 	PROBE4(run, pool, callback->id, body, lateness);
-	callback->in_run = true;
-	result = body(task_get(slot->arg));
-	callback->in_run = false;
+	callback->kind = IN_RUN;
+	result = body(task_get(callback->slot->arg));
+	callback->kind = IN_HOOK;
 	PROBE4(run_end, pool, callback->id, body, result);
+
 	if (unlikely(callback->is_hooked))
-		stop_hook_remove(&context);
+		stop_hook_remove(context);
 	if (unlikely(pool->watches_runs))
-		run_end_watched(callback, run->task.stats, start, result);
-	run->retries = callback->retries;
+		run_end_watched(callback, start, result);
 	callback_pop(callback);
 	return result;
 }
 
-/* What follows a run, for any task: arms it again, or ends it. */
-void run_finish(const struct run *run);
+/* Returns false if it has dealt with the task instead: it may not start, or is a group's timeout.
+ */
+bool run_may_start(struct runner_record *record, struct slot *slot, uint64_t state);
 
-/* Follows task_rearm() from the state @before. */
-void run_announce(struct run *run, uint64_t before, int64_t due);
-
-/* Its last run may have armed it behind a shutdown's back, and have yet to notice. */
-static inline bool run_is_too_late(struct chime_pool *pool, struct slot *slot, uint64_t state)
-{
-	return unlikely(state & TASK_EXTRA) && pool_mode(pool) & (MODE_DROP_PERIODIC | MODE_STOP) &&
-	       extra_get(slot_extra(slot), period);
-}
+/* Arms the task again, or ends it. */
+void run_finish(const struct callback *run, int result);
 
 /*
- * run_task() for a member, or for a task whose claim has checked and counted nothing. Ends it
- * instead, and returns false, if it is too late, or its group has been cancelled.
+ * Runs a task that this thread has made RUNNING, with that @state. Returns false if it had to be
+ * ended unrun. A batch gives @out, and counts that many tasks out later.
  */
-bool run_checked(struct run run, int64_t lateness);
-
-/* The flags of a task that has more to do after a run than to go. */
-#define RUN_UNUSUAL (TASK_EXTRA | TASK_MEMBER | TASK_DONE | TASK_KEEP)
-
-/* For a task that nobody hears from. It is looked up afresh, so that less is kept across a run. */
-ALWAYS_INLINE void run_finish_plainly(const struct run *run, uint64_t state, int result)
+ALWAYS_INLINE bool run_claimed(struct runner_record *record, struct slot *slot, uint64_t state,
+			       int64_t lateness, uint64_t *out)
 {
-	struct held_task task = held_task(run->task.slot, state & ~RUN_UNUSUAL);
-	struct ending ending = { run_outcome(result), .worker = run->ending.worker,
-				 .out = run->ending.out };
-
-	task.stats = run->task.stats;
-	end_task(run->pool, &task, ending);
-}
-
-/* Of the run's task it needs only the slot, the id and the stats. */
-ALWAYS_INLINE void run_task(struct run *run, int64_t lateness)
-{
-	struct stats *stats = run->task.stats;
-	uint64_t state;
+	struct chime_pool *pool = record->pool;
+	struct run_context context;
+	struct held_task task;
 	int result;
 
-	stats_add(stats, STAT_STARTED, 1);
-	result = run_call(run, lateness);
-	if (pool_is_inherited(run->pool))
-		return;
-	stats_add(stats, STAT_RUNS, 1);
+	if (unlikely(state & RUN_NEEDS_CHECK) && !run_may_start(record, slot, state))
+		return state & TASK_GROUP;
+	if (lateness != NOT_A_TIMER)
+		histogram_add(&record->timings[TIMING_LATENESS], lateness);
+	count_alone(&record->stats.totals[STAT_STARTED], 1);
+	context.callback = (struct callback){ .pool = pool,
+					      .record = record,
+					      .slot = slot,
+					      .id = slot_id(slot, state),
+					      .kind = IN_HOOK };
+	result = run_call(&context, lateness);
+	if (pool_is_inherited(pool))
+		return true;
+	count_alone(&record->stats.totals[STAT_RUNS], 1);
 	if (unlikely(result < 0))
-		stats_add(stats, STAT_FAILED_RUNS, 1);
-	state = task_state(run->task.slot);
-	if (likely(!(state & RUN_UNUSUAL))) {
-		run_finish_plainly(run, state, result);
-		return;
+		count_alone(&record->stats.totals[STAT_FAILED_RUNS], 1);
+
+	state = task_state(slot);
+	if (unlikely(state & RUN_NEEDS_MORE)) {
+		run_finish(&context.callback, result);
+		return true;
 	}
-	/* Field by field, or the compiler would keep every run in memory for this. */
-	run_finish(&(struct run){
-		run->pool,
-		{ .slot = run->task.slot, .stats = stats },
-		{ run_outcome(result), false, run->ending.looks_next, run->ending.has_turn,
-		  run->ending.worker, run->ending.out },
-		run->retries,
-	});
+	/* The plain shortcut. The mask lets the compiler leave out the steps that do not apply. */
+	task = held_task(slot, state & ~RUN_NEEDS_MORE);
+	task.stats = &record->stats;
+	return end_task(pool, &task, (struct ending){ run_outcome(result), .out = out });
 }
+
+/* The same code, out of line. */
+bool run_claimed_slowly(struct runner_record *record, struct slot *slot, uint64_t state,
+			int64_t lateness);
 
 #pragma GCC visibility pop
 

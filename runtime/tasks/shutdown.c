@@ -5,22 +5,16 @@
 #include "workers/callback.h"
 #include "workers/wake.h"
 
-/* A loop that sees the mode may destroy the pool at once, so this counts as a visitor. */
+/* A loop that sees the mode may destroy the pool at once, so this call counts as in flight. */
 static void finish(struct chime_pool *pool)
 {
-	struct callback callback = { .pool = pool };
-
-	visitors_enter(&pool->visitors);
+	in_flight_enter(&pool->in_flight);
 	sanitizer_acquire(pool);
-	if (pool->config.terminated) {
-		callback_push(&callback);
-		pool->config.terminated(pool->config.context);
-		callback_pop(&callback);
-	}
+	callback_call_hook(pool, pool->config.terminated);
 	atomic_fetch_or(&pool->mode, MODE_TERMINATED);
 	wake_for_termination(pool);
 	eventcount_signal(&pool->terminated);
-	visitors_leave(&pool->visitors);
+	in_flight_leave(&pool->in_flight);
 }
 
 void terminate_put(struct chime_pool *pool)
@@ -59,9 +53,9 @@ void terminate_note_slowly(struct chime_pool *pool, uint32_t mode)
 {
 	if (mode & MODE_STAYING &&
 	    atomic_fetch_and(&pool->mode, ~(uint32_t)MODE_STAYING) & MODE_STAYING)
-		idle_unpark_all(&pool->idle);
+		wake_everyone(pool);
 	if (mode >= MODE_WATCHER)
-		eventcount_signal(&pool->activity.progress);
+		eventcount_signal(&pool->progress);
 	if (mode & MODE_SHUT)
 		terminate_if_empty(pool);
 }
@@ -106,7 +100,7 @@ void shutdown_apply(struct chime_pool *pool, struct slot *slot, chime_id id)
 	struct snapshot seen;
 
 	if (task_state(slot) & TASK_GROUP)
-		pool->groups->close(pool, slot, id);
+		group_close(pool, slot, id);
 	else if (shutdown_seize(pool, pool_mode(pool), slot, id, &task, &seen, &ending.outcome))
 		end_task_slowly(pool, &task, ending);
 }

@@ -1,7 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * After a shutdown, whoever sees that every task has been counted out closes the pool. The workers
- * then leave, and the last one out calls the hook. tests/model/shutdown.pml is the model.
+ * Which tasks a shutdown drops, and when the pool then terminates. tests/model/shutdown.pml is the
+ * model.
+ *
+ * A shutdown sets the mode and then goes through the slots. Whoever makes a task pending, or moves
+ * its deadline, does so and then reads the mode. So one of the two drops it. Whoever then sees that
+ * every task has been counted out closes the pool. The workers leave, and the last one calls
+ * .terminated.
  */
 #ifndef CHIME_TASKS_SHUTDOWN_H
 #define CHIME_TASKS_SHUTDOWN_H
@@ -11,6 +16,8 @@
 #pragma GCC visibility push(hidden)
 
 struct held_task;
+
+/* ---- Terminating ---- */
 
 /* Only for a pool that has been shut down. */
 void terminate_if_empty(struct chime_pool *pool);
@@ -45,10 +52,7 @@ static inline void terminate_note_caching(struct chime_pool *pool, struct shard 
 /* For a worker, as the last thing that it does to the pool. */
 void terminate_put(struct chime_pool *pool);
 
-/*
- * Which tasks a shutdown drops. It sets the mode and then goes through the slots. Whoever makes a
- * task pending, or moves its deadline, does the reverse. So one of the two drops it.
- */
+/* ---- Dropping ---- */
 
 /* For a task that is, or is about to be, pending as in @seen. */
 bool shutdown_drops(struct chime_pool *pool, uint32_t mode, struct slot *slot,

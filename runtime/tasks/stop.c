@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "tasks/stop.h"
 
-THREAD_LOCAL const struct stop_visit *stop_visit_innermost;
-
 static void unlist(struct stop_hook *hook)
 {
 	if (!hook->link)
@@ -22,7 +20,7 @@ void stop_hook_remove(struct run_context *context)
 	pthread_mutex_lock(&pool->stop_hooks.lock);
 	unlist(&context->hook);
 	pthread_mutex_unlock(&pool->stop_hooks.lock);
-	visitors_await(&context->hook.callers);
+	in_flight_await(&context->hook.callers);
 	context->callback.is_hooked = false;
 }
 
@@ -44,47 +42,40 @@ void stop_hook_set(struct run_context *context, void (*stop)(void *arg), void *a
 	task_mark_held(context->callback.slot, TASK_HOOKED);
 }
 
-static void call(struct chime_pool *pool, const struct stop_hook *hook)
+/* If the hook is another thread's, its run cannot end until this returns. */
+static void call(struct chime_pool *pool, struct stop_hook *hook, bool is_foreign)
 {
-	struct callback callback = { .pool = pool };
+	struct run_context *context = (void *)((char *)hook - offsetof(struct run_context, hook));
+	struct callback callback = { .pool = pool,
+				     .stops = is_foreign ? &context->callback : NULL,
+				     .kind = IN_HOOK };
 
 	racy_point();
 	callback_push(&callback);
 	hook->stop(hook->arg);
 	callback_pop(&callback);
-}
-
-static void visit(struct chime_pool *pool, struct stop_hook *hook)
-{
-	struct run_context *context = (void *)((char *)hook - offsetof(struct run_context, hook));
-	const struct stop_visit own = { stop_visit_innermost, &context->callback };
-
-	stop_visit_innermost = &own;
-	call(pool, hook);
-	stop_visit_innermost = own.outer;
-	visitors_leave(&hook->callers);
+	if (is_foreign)
+		in_flight_leave(&hook->callers);
 }
 
 /* A run outlasts a call on its own thread, which it therefore never waits for. */
 static bool call_one(struct chime_pool *pool, chime_id id)
 {
 	struct stop_hook *hook;
-	bool is_visit = false;
+	bool is_foreign = false;
 
 	pthread_mutex_lock(&pool->stop_hooks.lock);
 	for (hook = pool->stop_hooks.first; hook && id && hook->id != id;)
 		hook = hook->next;
 	if (hook) {
 		unlist(hook);
-		is_visit = !callback_of_task(pool, hook->id);
+		is_foreign = !callback_of_task(pool, hook->id);
 	}
-	if (is_visit)
-		visitors_enter(&hook->callers);
+	if (is_foreign)
+		in_flight_enter(&hook->callers);
 	pthread_mutex_unlock(&pool->stop_hooks.lock);
-	if (is_visit)
-		visit(pool, hook);
-	else if (hook)
-		call(pool, hook);
+	if (hook)
+		call(pool, hook, is_foreign);
 	return hook;
 }
 

@@ -17,22 +17,14 @@ struct stop_hook {
 	void (*stop)(void *arg);	/* [fixed] */
 	void *arg;			/* [fixed] */
 	chime_id id;			/* [fixed] */
-	struct visitors callers;	/* the other threads that are in .stop */
+	struct in_flight callers;	/* the other threads that are in .stop */
 };
 
-/* What a struct callback with .in_run is part of. The hook is set only with .is_hooked. */
+/* What a struct callback of a run is part of. The hook is set only with .is_hooked. */
 struct run_context {
 	struct callback callback;
 	struct stop_hook hook;
 };
-
-/* Another thread's run, which cannot end until this thread has returned from its .stop. */
-struct stop_visit {
-	const struct stop_visit *outer;
-	const struct callback *run;
-};
-
-extern THREAD_LOCAL const struct stop_visit *stop_visit_innermost;
 
 /* These two are for the run's own thread. They wait for a call that another thread is making. */
 void stop_hook_set(struct run_context *context, void (*stop)(void *arg), void *arg);

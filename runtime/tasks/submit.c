@@ -1,43 +1,51 @@
 /* SPDX-License-Identifier: MIT */
 #include "tasks/submit.h"
 
-#include "shards/timers.h"
-#include "tasks/admission.h"
 #include "tasks/run.h"
+
+chime_id submit(struct chime_pool *pool, const struct chime_task *task, struct slot *group,
+		const struct chime_group *opens)
+{
+	struct shard *shard = store_shard_for_caller(&pool->store, task->priority);
+	struct submission submission;
+	chime_id id = 0;
+
+	if (unlikely(!shard))
+		return -ENOMEM;
+	submission = submission_of(pool, shard, shard_is_mine(shard), task);
+	submission.admitted.group = group;
+	submission.opens = opens;
+	if (task->done_on && (id = done_on_reserve(task->done_on, &submission.completion)))
+		return id;
+	if (!opens && unlikely(!admission_try(pool, submission.is_queued))) {
+		struct admission_request request = submission.admitted;
+
+		id = admission_decide(pool, submission.is_queued, &request);
+		submission.admitted = request;
+	}
+	if (likely(!id))
+		id = submit_admitted(pool, &submission, task,
+				     !opens && (pool->config.decorate ||
+						submission.admitted.decision > DECISION_QUEUE));
+	if (unlikely(id < 0) && submission.completion)
+		done_on_release(submission.completion);
+	return id;
+}
+
+/* ---- The slow parts of the steps ---- */
 
 int submit_alloc(struct chime_pool *pool, struct shard *shard, bool as_owner, struct slot **slot)
 {
-	int64_t lead = refill_lead(shard);
-	int err = as_owner ? slab_refill(shard) : slab_alloc_as_guest(shard, slot);
+	int64_t lead = refill_look_ahead(shard);
+	int err = as_owner ? slab_refill(shard) : slab_alloc_as_non_owner(shard, slot);
 
 	if (err)
 		return err;
 	if (as_owner)
 		*slot = slab_alloc_as_owner(&shard->slab);
-	if (refill_lead(shard) > lead)
+	if (refill_look_ahead(shard) > lead)
 		enqueue_plan_refill(pool, shard);
 	return 0;
-}
-
-int submit_withdraw(struct chime_pool *pool, struct slot *slot, enum kind kind, int err)
-{
-	struct shard *shard = shard_of(slot);
-
-	split_count_add(&shard->counts.removed[kind], false, 1);
-	task_set(slot->arg, NULL);
-	slab_free(slot, task_state(slot));
-	end_count_out(pool, shard, 1);
-	return err;
-}
-
-/* If none can start, one that exists will do: the last cannot retire now. */
-int submit_start_worker(struct chime_pool *pool)
-{
-	int result = worker_set_start(&pool->workers, &pool->workers.floor, false);
-
-	if (result > 0)
-		eventcount_signal(&pool->admission.room);
-	return result >= 0 || worker_set_size(&pool->workers) ? 0 : result;
 }
 
 uint64_t submit_fill_extra(struct chime_pool *pool, struct slot *slot, struct chime_task task,
@@ -54,11 +62,37 @@ uint64_t submit_fill_extra(struct chime_pool *pool, struct slot *slot, struct ch
 	return task.slack > 0 || task.jitter ? TASK_EXTRA | TASK_SPREAD : TASK_EXTRA;
 }
 
+void submit_note_arrival(struct slot *slot)
+{
+	slab_note_part(slot, PART_EXTRA);
+	extra_set(slot_extra(slot), queued_at, clock_read(CLOCK_MONOTONIC));
+}
+
+/* If none can start, one that exists will do: the last cannot retire now. */
+int submit_start_worker(struct chime_pool *pool)
+{
+	int result = worker_set_start(&pool->workers, &pool->workers.floor, false);
+
+	return result >= 0 || worker_set_size(&pool->workers) ? 0 : result;
+}
+
+void submit_withdraw(struct chime_pool *pool, struct slot *slot, enum kind kind)
+{
+	struct shard *shard = shard_of(slot);
+
+	split_count_add(&shard->counts.removed[kind], false, 1);
+	task_set(slot->arg, NULL);
+	slab_free(slot, task_state(slot));
+	end_count_out(pool, shard, 1);
+}
+
+/* ---- STAGE_PREPARING ---- */
+
 /* Returns TASK_DONE or zero, as the hook leaves it. */
 static uint64_t decorate(struct chime_pool *pool, struct slot *slot, chime_id id,
 			 const struct chime_task *task, struct completion *completion)
 {
-	struct callback callback = { .pool = pool, .slot = slot, .id = id };
+	struct callback callback = { .pool = pool, .slot = slot, .id = id, .kind = IN_HOOK };
 	struct padded_task decorated = { .task = *task };
 
 	callback_push(&callback);
@@ -73,7 +107,7 @@ static uint64_t decorate(struct chime_pool *pool, struct slot *slot, chime_id id
 static enum chime_state early_end(struct chime_pool *pool, struct slot *slot, uint64_t state,
 				  enum decision decision)
 {
-	if (state & TASK_STOP || (state & TASK_MEMBER && pool->groups->is_cancelled(slot)))
+	if (state & TASK_STOP || (state & TASK_MEMBER && member_is_stopped(slot)))
 		return CHIME_CANCELLED;
 	if (decision == DECISION_DROP || pool_mode(pool) & MODE_STOP)
 		return CHIME_DROPPED;
@@ -103,106 +137,35 @@ static struct snapshot commit(struct chime_pool *pool, struct slot *slot, enum d
 	return seen;
 }
 
-static void run_here(struct chime_pool *pool, struct held_task task)
-{
-	activity_begin(pool);
-	end_count_removal(pool, &task, false);
-	run_checked((struct run){ .pool = pool, .task = task }, -1);
-	activity_finish(pool);
-}
-
-/* For the tasks that can do something else than become pending at once. */
-static void prepare(struct chime_pool *pool, const struct submission *submission,
-		    const struct chime_task *task, enum decision decision)
+static void prepare(struct chime_pool *pool, struct submission *submission,
+		    const struct chime_task *task, struct runner_record *record)
 {
 	struct held_task held = held_task(submission->slot, submission->fresh.state);
+	enum decision decision = submission->admitted.decision;
 	uint64_t done = held.state & TASK_DONE;
 	struct snapshot seen;
 	int64_t due;
 
-	task_prepare(held.slot, submission->fresh);
-	/* Pairs with group_sweep(): it sees the member, or early_end() sees the group cancelled. */
-	if (submission->group)
-		atomic_thread_fence(memory_order_seq_cst);
+	/* Pairs with group_set_flags(): a sweep sees the member, or early_end() sees the stop. */
+	task_publish(held.slot, submission->fresh, STAGE_PREPARING);
 	if (pool->config.decorate)
 		done = decorate(pool, held.slot, held.id, task, submission->completion);
 	seen = commit(pool, held.slot, decision, done, &due);
 	held.state = seen.state;
-	if (stage_of(seen.state) == STAGE_ENDING) {
+	submission->stage = stage_of(seen.state);
+
+	if (submission->stage == STAGE_ENDING) {
 		end_count_removal(pool, &held, decision == DECISION_QUEUE);
 		end_task_slowly(pool, &held,
 				(struct ending){ .outcome = outcome_unpack(seen.deadline) });
-	} else if (decision == DECISION_RUN_HERE) {
-		run_here(pool, held);
+	} else if (submission->stage == STAGE_RUNNING) {
+		end_count_removal(pool, &held, false);
+		run_claimed_slowly(record, held.slot, held.state, NOT_A_TIMER);
 	} else {
-		if (stage_of(seen.state) == STAGE_PENDING)
-			submit_enqueue(pool, submission, held.id, due);
-		else
-			shutdown_apply_if_shut(pool, held.slot, held.id);
+		submit_announce(pool, submission, held.id, due);
 		if (seen.state & (TASK_MEMBER | TASK_WATCHED))
-			pool->groups->committed(pool, held.slot, held.id);
+			member_committed(pool, held.slot, held.id);
 	}
-}
-
-static void publish(struct chime_pool *pool, const struct submission *submission, chime_id id)
-{
-	int64_t due = task_due(submission->slot, submission->fresh);
-
-	task_publish(submission->slot, submission->fresh);
-	submit_enqueue(pool, submission, id, due);
-}
-
-static bool needs_preparing(struct chime_pool *pool, const struct submission *submission,
-			    enum decision decision)
-{
-	return pool->config.decorate || submission->group || decision == DECISION_RUN_HERE ||
-	       decision == DECISION_DROP;
-}
-
-static int take_slot(struct chime_pool *pool, struct submission *submission,
-		     const struct chime_task *task, const struct admission_request *request)
-{
-	int err = submit_take_slot(pool, submission);
-
-	if (err)
-		return err;
-	submit_fill(pool, submission, task);
-	if (submission->is_queued && pool->config.flags & CHIME_MEASURE) {
-		slab_note_part(submission->slot, PART_EXTRA);
-		extra_set(slot_extra(submission->slot), queued_at, clock_read(CLOCK_MONOTONIC));
-	}
-	return submit_count_in(pool, submission, request->started_worker);
-}
-
-/* The victim is chosen last, so that none is dropped for a task that is then refused. */
-static int take_places(struct chime_pool *pool, struct submission *submission,
-		       const struct chime_task *task, struct admission_request *request,
-		       struct held_task *victim)
-{
-	bool runs_here = request->decision == DECISION_RUN_HERE;
-	int err = submission->group ? pool->groups->join(pool, submission, task, runs_here) : 0;
-
-	if (err || request->decision != DECISION_EVICT || evict_for_place(pool, request, victim))
-		return err;
-	if (submission->group)
-		pool->groups->unjoin(pool, submission);
-	return -EAGAIN;
-}
-
-static int get_in(struct chime_pool *pool, struct submission *submission,
-		  const struct chime_task *task, struct admission_request *request,
-		  struct held_task *victim)
-{
-	int err = admission_admit(pool, submission->is_queued, request);
-
-	if (err)
-		return err;
-	err = take_slot(pool, submission, task, request);
-	if (!err && (err = take_places(pool, submission, task, request, victim)))
-		submit_withdraw(pool, submission->slot, submission_kind(submission), err);
-	if (err)
-		admission_undo(pool, request);
-	return err;
 }
 
 static void end_victim(struct chime_pool *pool, struct held_task *victim)
@@ -212,28 +175,38 @@ static void end_victim(struct chime_pool *pool, struct held_task *victim)
 	victim->slot = NULL;
 }
 
-chime_id submit_limited(struct chime_pool *pool, struct submission submission,
-			const struct chime_task *task)
+/* The victim is chosen after the link, so that none is dropped for a task that its group refuses.
+ */
+chime_id submit_prepare(struct chime_pool *pool, struct submission submission,
+			const struct chime_task *task, const struct link *link)
 {
-	struct admission_request request = { .group = submission.group, .group_id = task->group };
+	struct admission_request *admitted = &submission.admitted;
 	struct held_task victim = { 0 };
-	chime_id id;
-	int err;
+	struct runner_record *own = callback_record(pool), *borrowed = NULL;
+	chime_id id = 0;
 
-	submission.is_numbered = submission.is_queued && pool->is_bounded;
-	err = get_in(pool, &submission, task, &request, &victim);
-	if (err)
-		return err;
+	if (link)
+		member_unlock(pool, link);
+	if (admitted->decision == DECISION_EVICT)
+		id = admission_evict(pool, admitted, &victim);
+	else if (admitted->decision == DECISION_RUN_HERE && !(own && record_is_at_work(own)))
+		id = records_take(pool, &borrowed);
+	if (id && link)
+		member_unlink(pool, link);
+	if (id)
+		return id;
+
 	id = submit_accept(pool, &submission, task->run);
 	/* The hook may wait for the victim to end. */
 	if (pool->config.decorate)
 		end_victim(pool, &victim);
-	if (needs_preparing(pool, &submission, request.decision))
-		prepare(pool, &submission, task, request.decision);
-	else
-		publish(pool, &submission, id);
-	if (submission.is_numbered) /* Pairs with evict_for_place(). */
-		eventcount_signal(&pool->admission.room);
+	if (borrowed)
+		runner_begin_work(borrowed);
+	prepare(pool, &submission, task, borrowed ? borrowed : own);
+	if (borrowed) {
+		runner_end_work(borrowed);
+		records_vacate(borrowed);
+	}
 	end_victim(pool, &victim);
 	return id;
 }

@@ -1,15 +1,21 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A new task's way in: a slot, its fields, a place in the counts, and the swap that makes it
- * pending. All of it is inline, so that the short forms of chime_schedule() lose what they do not
- * use.
+ * The way in, for every task and group. It is one pipeline:
+ *
+ *   admit     takes a share of .max_tasks, and a place in the queue (tasks/admission.h)
+ *   fill      takes a slot and writes the task into it, where no other thread can see it yet
+ *   count in  from here on the pool cannot terminate, nor its last worker retire
+ *   link      a member joins its group's list, and holds the group's lock over the next step
+ *   publish   one swap makes it pending; it can now be cancelled, or run
+ *   announce  tells its shard, and wakes a runner if none would come in time
+ *
+ * A failure before it is published undoes the earlier steps, and calls nothing. The pipeline is
+ * inline, so that the short forms of chime_schedule() lose the steps that they do not use.
  */
 #ifndef CHIME_TASKS_SUBMIT_H
 #define CHIME_TASKS_SUBMIT_H
 
-#include "sys/base.h"
 #include "tasks/end.h"
-#include "tasks/shutdown.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -19,12 +25,14 @@ struct submission {
 	struct shard *shard;
 	bool as_owner;
 	bool is_queued;
-	bool is_numbered; /* as it arrives, even if the pool keeps no order across threads */
-	struct completion *completion; /* the room taken in .done_on; or NULL */
-	struct slot *group;	       /* that had the id .group a moment ago; or NULL */
+	struct admission_request admitted;
+	struct completion *completion;	 /* the room taken in .done_on; or NULL */
+	const struct chime_group *opens; /* if it is no task, but this group */
+
 	struct slot *slot;
 	uint64_t before;       /* the slot's state */
-	struct snapshot fresh; /* the task's */
+	struct snapshot fresh; /* the task's, with no stage */
+	enum stage stage;      /* that it is published in */
 };
 
 static inline bool task_is_timer(const struct chime_task *task)
@@ -38,20 +46,32 @@ static inline bool task_needs_extra(const struct chime_task *task)
 	       (task->slack && task_is_timer(task));
 }
 
+static inline enum kind submission_kind(const struct submission *submission)
+{
+	return submission->is_queued ? KIND_QUEUED : KIND_TIMER;
+}
+
 ALWAYS_INLINE struct submission submission_of(struct chime_pool *pool, struct shard *shard,
 					      bool as_owner, const struct chime_task *task)
 {
 	struct submission submission = { .shard = shard,
 					 .as_owner = as_owner,
-					 .is_queued = !task_is_timer(task) };
+					 .is_queued = !task_is_timer(task),
+					 .admitted.group_id = task->group,
+					 .stage = STAGE_PENDING };
 
-	if (!submission.is_queued)
+	if (submission.is_queued)
+		submission.admitted.decision = DECISION_QUEUE;
+	else
 		submission.fresh.deadline =
 			pool_deadline(pool, task->delay, task->flags & CHIME_ABSOLUTE);
 	return submission;
 }
 
-/* For a guest, or an owner with no slot in hand. Returns a negative errno, or 0 and the slot. */
+/* ---- Fill ---- */
+
+/* For a non-owner, or an owner with no slot in hand. Returns a negative errno, or 0 and the slot.
+ */
 int submit_alloc(struct chime_pool *pool, struct shard *shard, bool as_owner, struct slot **slot);
 
 ALWAYS_INLINE int submit_take_slot(struct chime_pool *pool, struct submission *submission)
@@ -62,7 +82,7 @@ ALWAYS_INLINE int submit_take_slot(struct chime_pool *pool, struct submission *s
 
 	if (submission->as_owner && shard->cache.count) {
 		submission->slot = slot_cache_take(&shard->cache);
-	} else if (likely(submission->as_owner && shard->slab.batch.bits)) {
+	} else if (likely(submission->as_owner && shard->slab.in_hand.bits)) {
 		submission->slot = slab_alloc_as_owner(&shard->slab);
 	} else {
 		err = submit_alloc(pool, shard, submission->as_owner, &slot);
@@ -76,6 +96,9 @@ ALWAYS_INLINE int submit_take_slot(struct chime_pool *pool, struct submission *s
 /* By value, so that the callers' tasks can stay out of memory. Returns the state's flags. */
 uint64_t submit_fill_extra(struct chime_pool *pool, struct slot *slot, struct chime_task task,
 			   uint32_t generation, uint64_t sequence);
+
+/* For CHIME_MEASURE. */
+void submit_note_arrival(struct slot *slot);
 
 /* Writes the callbacks, and returns the state's flags that go with them. */
 ALWAYS_INLINE uint64_t submit_fill_callbacks(struct slot *slot, const struct chime_task *task,
@@ -95,17 +118,6 @@ ALWAYS_INLINE uint64_t submit_fill_callbacks(struct slot *slot, const struct chi
 	return TASK_DONE | TASK_DONE_ON;
 }
 
-static inline enum kind submission_kind(const struct submission *submission)
-{
-	return submission->is_queued ? KIND_QUEUED : KIND_TIMER;
-}
-
-/* Comes before the task takes its sequence number, which begin_turn() relies on. */
-static inline int64_t submit_number_arrival(struct chime_pool *pool)
-{
-	return atomic_fetch_add(&pool->store.arrivals, 1);
-}
-
 /* Adds the task to the pending ones, and writes all of it but the state word and the deadline. */
 ALWAYS_INLINE void submit_fill(struct chime_pool *pool, struct submission *submission,
 			       const struct chime_task *task)
@@ -118,10 +130,12 @@ ALWAYS_INLINE void submit_fill(struct chime_pool *pool, struct submission *submi
 	atomic_signal_fence(memory_order_seq_cst);
 	submission->before = task_state(slot);
 	last = generation_of(submission->before);
-	state |= ((likely(last) ? last : chunk_of(slot)->floor) + 1) << TASK_GENERATION_SHIFT;
+	state |= ((likely(last) ? last : chunk_of(slot)->base_generation) + 1)
+		 << TASK_GENERATION_SHIFT;
 
-	if (submission->is_queued && (submission->is_numbered || store_is_fifo(&pool->store)))
-		submission->fresh.deadline = submit_number_arrival(pool);
+	/* Before the sequence number is taken, which begin_call() in runners/loop.c relies on. */
+	if (submission->is_queued && (pool->is_bounded || store_is_fifo(&pool->store)))
+		submission->fresh.deadline = atomic_fetch_add(&pool->store.arrivals, 1);
 	split_count_add(&counts->added[submission_kind(submission)], submission->as_owner, 1);
 	sequence = counts_sequence(counts);
 	atomic_store_explicit(&slot_field(slot, sequence), (uint32_t)sequence,
@@ -130,20 +144,21 @@ ALWAYS_INLINE void submit_fill(struct chime_pool *pool, struct submission *submi
 	if (submission->is_queued) {
 		queue_prepare(slot);
 		state |= TASK_QUEUED;
-	} else if (task->delay <= 0) {
+	} else if (task->delay <= 0 && !submission->opens) {
 		state |= TASK_AT_ONCE;
 	}
 	if (task->flags & CHIME_KEEP)
 		state |= TASK_KEEP;
 	if (task_needs_extra(task))
 		state |= submit_fill_extra(pool, slot, *task, generation_of(state), sequence);
+	else if (submission->is_queued && unlikely(pool->measures))
+		submit_note_arrival(slot);
 	submission->fresh.state = state;
 	sanitizer_release(task_sync_key(slot, id_from(state, 0)));
 	sanitizer_release(pool);
 }
 
-/* Refuses a task that has been filled and counted in, and gives its slot back. Returns @err. */
-int submit_withdraw(struct chime_pool *pool, struct slot *slot, enum kind kind, int err);
+/* ---- Count in ---- */
 
 int submit_start_worker(struct chime_pool *pool);
 
@@ -152,92 +167,158 @@ static inline bool submit_needs_worker(struct chime_pool *pool)
 	return worker_set_is_below(&pool->workers, &pool->workers.floor);
 }
 
-/* From here on the pool cannot terminate, nor its last worker retire, until the task has left. */
-ALWAYS_INLINE int submit_count_in(struct chime_pool *pool, const struct submission *submission,
-				  bool started_worker)
+/* A cached slot is counted in already, and stays so if this thread revokes it before another does.
+ */
+ALWAYS_INLINE void submit_add_count(const struct submission *submission)
 {
-	int err = 0;
-
 	/* Pairs with terminate_if_empty(), and with is_needed() in runners/worker.c. */
 	if (!task_revoke(submission->slot, submission->before))
 		atomic_fetch_add(&submission->shard->counts.in, 1);
 	racy_point();
-	if (unlikely(pool_mode(pool) & MODE_SHUT))
-		err = -ESHUTDOWN;
-	else if (unlikely(submit_needs_worker(pool)) &&
-		 !(started_worker && atomic_load(&pool->workers.count)))
-		err = submit_start_worker(pool);
-	return unlikely(err)
-		       ? submit_withdraw(pool, submission->slot, submission_kind(submission), err)
-		       : 0;
 }
 
-/* Returns the task's id. */
+/* After an error the task is counted in all the same, and must be withdrawn. */
+ALWAYS_INLINE int submit_count_in(struct chime_pool *pool, const struct submission *submission)
+{
+	submit_add_count(submission);
+	if (unlikely(pool_mode(pool) & MODE_SHUT))
+		return -ESHUTDOWN;
+	if (unlikely(submit_needs_worker(pool)) &&
+	    !(submission->admitted.started_worker && atomic_load(&pool->workers.count)))
+		return submit_start_worker(pool);
+	return 0;
+}
+
+/* Undoes the fill and the count. */
+void submit_withdraw(struct chime_pool *pool, struct slot *slot, enum kind kind);
+
+/* ---- Publish and announce ---- */
+
+/* Returns the id. */
 ALWAYS_INLINE chime_id submit_accept(struct chime_pool *pool, const struct submission *submission,
 				     chime_fn run)
 {
 	struct stats *stats = shard_stats(submission->shard, submission->as_owner);
 	chime_id id = id_from(submission->fresh.state, slot_number(submission->slot));
 
-	stats_add(stats, STAT_ACCEPTED, 1);
+	stats_add(stats, submission->opens ? STAT_GROUPS_OPENED : STAT_ACCEPTED, 1);
 	if (submission->is_queued)
 		stats_add(stats, STAT_ENQUEUED, 1);
-	PROBE4(schedule, pool, id, run, submission->is_queued ? -1 : submission->fresh.deadline);
+	if (!submission->opens)
+		PROBE4(schedule, pool, id, run,
+		       submission->is_queued ? -1 : submission->fresh.deadline);
 	return id;
 }
 
-/* Follows the swap to pending. @due is for a timer. */
-ALWAYS_INLINE void submit_enqueue(struct chime_pool *pool, const struct submission *submission,
-				  chime_id id, int64_t due)
+/* @due is for a timer. */
+ALWAYS_INLINE void submit_announce(struct chime_pool *pool, const struct submission *submission,
+				   chime_id id, int64_t due)
 {
-	if (submission->is_queued)
+	bool is_pending = submission->stage == STAGE_PENDING;
+
+	if (is_pending && submission->is_queued)
 		enqueue_task(pool, submission->shard, submission->slot);
-	else
+	else if (is_pending)
 		enqueue_timer(pool, submission->shard, submission->slot, due);
 	shutdown_apply_if_shut(pool, submission->slot, id);
-	if (submission->is_queued)
+	if (is_pending && submission->is_queued)
 		wake_for_queued(pool);
-	else
+	else if (is_pending)
 		wake_for_timer(pool, due);
-}
-
-/* A cached slot is counted in already, which has kept the pool open and a worker in it. */
-static inline bool submit_may_reuse(struct chime_pool *pool, const struct submission *submission)
-{
-	return stage_of(submission->before) == STAGE_CACHED && likely(!submit_needs_worker(pool));
+	/* Pairs with admission_evict(), which may be waiting for a task to drop. */
+	if (submission->is_queued && pool->is_bounded)
+		pool_signal_room(pool);
 }
 
 /*
- * For a pool with no limits and no .decorate, not yet shut down. Returns an id or a negative errno.
+ * In place of the last two steps, for a task that .decorate must see first, or that meets a full
+ * queue and is to displace another, run here or be dropped. It is PREPARING meanwhile.
  */
-ALWAYS_INLINE chime_id submit_plain(struct chime_pool *pool, struct submission *submission,
-				    const struct chime_task *task)
+chime_id submit_prepare(struct chime_pool *pool, struct submission submission,
+			const struct chime_task *task, const struct link *link);
+
+/* A queued member asks for its turn at once, unless it may yet end before it is pending. */
+ALWAYS_INLINE int submit_link(struct chime_pool *pool, struct submission *submission,
+			      const struct chime_task *task, bool is_prepared, struct link *link)
 {
-	int err = submit_take_slot(pool, submission);
-	int64_t due;
+	int err;
+
+	*link = (struct link){ submission->slot,
+			       submission->admitted.group,
+			       task->group,
+			       submission->opens,
+			       submission->completion,
+			       task->rank,
+			       .is_kept = task->flags & CHIME_KEEP,
+			       .asks_now = submission->is_queued && !is_prepared,
+			       .runs_here = submission->admitted.decision == DECISION_RUN_HERE };
+	err = member_link(pool, link);
+	submission->fresh.state |= link->flags;
+	if (link->waits)
+		submission->stage = STAGE_WAITING;
+	return err;
+}
+
+/* From the count on. A cached slot needs none: one swap both publishes it and keeps its count. */
+ALWAYS_INLINE chime_id submit_filled(struct chime_pool *pool, struct submission *submission,
+				     const struct chime_task *task, bool is_prepared)
+{
+	const bool is_linked = task->group || submission->opens;
+	const bool is_cached = stage_of(submission->before) == STAGE_CACHED && !submission->opens &&
+			       !is_prepared && likely(!submit_needs_worker(pool));
+	int64_t due = task_due(submission->slot, submission->fresh);
+	int err = is_cached ? 0 : submit_count_in(pool, submission);
+	struct link link;
 	chime_id id;
 
+	if (is_linked && !err && (err = submit_link(pool, submission, task, is_prepared, &link)) &&
+	    is_cached)
+		submit_add_count(submission);
 	if (unlikely(err))
 		return err;
-	submit_fill(pool, submission, task);
-	due = task_due(submission->slot, submission->fresh);
-	if (!submit_may_reuse(pool, submission) ||
-	    unlikely(!task_reuse(submission->slot, submission->before, submission->fresh))) {
-		err = submit_count_in(pool, submission, false);
-		if (unlikely(err))
+	if (is_prepared)
+		return submit_prepare(pool, *submission, task, is_linked ? &link : NULL);
+
+	if (!is_cached || unlikely(!task_reuse(submission->slot, submission->before,
+					       submission->fresh, submission->stage))) {
+		/* If the slot has been revoked, a member's group has kept the pool open even so. */
+		if (is_cached && is_linked)
+			submit_add_count(submission);
+		else if (is_cached && (err = submit_count_in(pool, submission)))
 			return err;
-		task_publish(submission->slot, submission->fresh);
+		task_publish(submission->slot, submission->fresh, submission->stage);
 	}
 	id = submit_accept(pool, submission, task->run);
-	submit_enqueue(pool, submission, id, due);
+	if (task->group)
+		member_unlock(pool, &link);
+	submit_announce(pool, submission, id, due);
 	return id;
 }
 
-/* A new task's way into a pool that has limits or a .decorate hook. */
+/* For a task that has been admitted, or a group. Returns its id, or a negative errno. */
+ALWAYS_INLINE chime_id submit_admitted(struct chime_pool *pool, struct submission *submission,
+				       const struct chime_task *task, bool is_prepared)
+{
+	chime_id id = submit_take_slot(pool, submission);
 
-/* Returns the task's id, or a negative errno. */
-chime_id submit_limited(struct chime_pool *pool, struct submission submission,
-			const struct chime_task *task);
+	if (likely(!id)) {
+		submit_fill(pool, submission, task);
+		id = submit_filled(pool, submission, task, is_prepared);
+		if (likely(id > 0))
+			return id;
+		submit_withdraw(pool, submission->slot, submission_kind(submission));
+	}
+	if (!submission->opens)
+		admission_undo(pool, submission->admitted.decision);
+	return id;
+}
+
+/*
+ * The whole pipeline, for anything. @group is the slot that had the id .group a moment ago, or
+ * NULL. With @opens, the task stands for that group's timeout.
+ */
+chime_id submit(struct chime_pool *pool, const struct chime_task *task, struct slot *group,
+		const struct chime_group *opens);
 
 #pragma GCC visibility pop
 

@@ -52,7 +52,7 @@ static inline bool poll_fd_has_fired(struct poll_fd *poll_fd, int64_t now)
 	return atomic_load(&poll_fd->is_setting) || poll_fd_fires_by(poll_fd, now) ||
 	       atomic_load(&poll_fd->may_have_fired) ||
 	       (unlikely(poll_fd->clock == CLOCK_REALTIME) &&
-		limit_passed(atomic_load(&poll_fd->unstepped_at)));
+		until_passed(atomic_load(&poll_fd->unstepped_at)));
 }
 
 /* Whether it was not readable at @now, so that there is nothing to clear. */

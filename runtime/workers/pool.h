@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* What a pool is made of. */
+/*
+ * What a pool is made of, and its clock. The fields that every call reads share the first cache
+ * lines, and are all but never written. Each group of fields that is written has lines of its own.
+ */
 #ifndef CHIME_WORKERS_POOL_H
 #define CHIME_WORKERS_POOL_H
 
@@ -8,8 +11,6 @@
 #include "shards/search.h"
 #include "sys/clock.h"
 #include "sys/futex.h"
-#include "sys/rcu.h"
-#include "workers/idle.h"
 #include "workers/poll_fd.h"
 #include "workers/threads.h"
 
@@ -24,23 +25,44 @@ enum mode {
 	MODE_CLOSING = 1 << 4, /* the last task has ended, and the workers are leaving */
 	MODE_TERMINATED = 1 << 5,
 	MODE_STAYING = 1 << 6, /* a worker stays for what is pending: wake it when a task ends */
-	MODE_WATCHER =
-		1 << 7, /* a count from here up: signal the activity when one ends or moves */
+	MODE_WATCHER = 1 << 7, /* a count from here up: signal .progress when one ends or moves */
 };
 
 #define TASK_EVENTS 256
 #define NAME_SIZE 16
 
-/* For .max_tasks and .queue_capacity. See tasks/admission.h. */
+/* For .max_tasks and .queue_capacity: see tasks/admission.h. */
 struct admission {
-	_Atomic int64_t tasks;	       /* [any] pending or running */
-	_Atomic uint64_t load;	       /* [any] queued tasks, and above them the busy workers */
+	_Atomic int64_t tasks;	  /* [any] pending or running */
+	_Atomic uint64_t taken;	  /* [any] places in the queue, ever */
+	_Atomic uint64_t ceiling; /* [any] raises. There is surely room until .taken reaches it. */
+
+	alignas(CACHE_LINE) _Atomic uint64_t freed; /* [any] places that no record counts */
 	_Atomic int64_t lacking_turn;  /* [any] those of the queued that no worker may take yet */
 	_Atomic uint32_t on_full;      /* [any] in place of the config's */
 	_Atomic int64_t block_timeout; /* [any] likewise */
 	_Atomic bool has_limited; /* [any] sets: some queued tasks may be in no shard's queue */
-	struct eventcount room;
-	struct wait_queue blocked; /* the callers that wait under CHIME_FULL_BLOCK */
+
+	alignas(CACHE_LINE) struct eventcount room;
+	/* The callers that wait under CHIME_FULL_BLOCK. [any] reads; [.lock] writes. */
+	_Atomic(struct blocked *) last_blocked;
+	struct blocked *served; /* [.lock] the one that the first is asking for, until it leaves */
+	pthread_mutex_t lock;
+};
+
+#define TIMED_WAITERS 2
+
+/* Who sleeps until when: see workers/wake.h. */
+struct idle {
+	/* [any] reads; the timed waiter writes. CHIME_FOREVER while there is none. */
+	alignas(CACHE_LINE) _Atomic int64_t until[TIMED_WAITERS];
+	_Atomic(struct runner_record *) timed[TIMED_WAITERS]; /* [any] */
+
+	/* [any] A waker counts the thread that it wakes a moment late, so this is never too high.
+	 */
+	alignas(CACHE_LINE) _Atomic int32_t searching;
+	_Atomic uint64_t follower_words;	  /* [any] raises: how many below have been used */
+	_Atomic uint64_t followers[RECORD_WORDS]; /* [any] reads; each sets its own bit */
 };
 
 /* For CHIME_CLOCK_MANUAL. */
@@ -48,12 +70,6 @@ struct manual {
 	_Atomic int64_t now;	/* [any] */
 	_Atomic int64_t goal;	/* [any] the sum of all advances */
 	_Atomic uint32_t seeds; /* [any] for jitter that repeats */
-};
-
-/* See runners/runner.h. */
-struct activity {
-	_Atomic uint64_t begun, finished; /* [any] */
-	struct eventcount progress;
 };
 
 /* See tasks/stop.h. */
@@ -65,7 +81,7 @@ struct stop_hooks {
 /* For the thread that calls chime_run() and chime_before_wait(). */
 struct loop {
 	_Atomic int64_t sleeps_until; /* [any] TIME_NONE while it is awake, or has been woken */
-	_Atomic int64_t due_by;	      /* [any] its last turn was for all that was due by this */
+	_Atomic int64_t due_by; /* [any] its last chime_run() was for all that was due by this */
 };
 
 struct chime_pool {
@@ -75,14 +91,13 @@ struct chime_pool {
 	clockid_t clock;		   /* [fixed] monotonic if it is manual */
 	bool is_manual, has_workers;	   /* [fixed] */
 	bool is_bounded, limits_tasks;	   /* [fixed] by .queue_capacity, by .max_tasks */
-	bool is_plain;			   /* [fixed] neither, nor .decorate or CHIME_MEASURE */
+	bool measures;			   /* [fixed] CHIME_MEASURE */
 	bool watches_runs;		   /* [fixed] with a hook, or with CHIME_MEASURE */
 	bool may_spin;			   /* [fixed] there is more than one CPU */
 	bool has_cheap_clock;		   /* [fixed] its slack pays for sys/clock.h */
 	uint32_t seed;			   /* [fixed] for jitter */
 	int64_t oversleep;		   /* [fixed] the part of its slack that sleepers use */
 	_Atomic(struct poll_fd *) poll_fd; /* [any] set by the first chime_fd() */
-	const struct group_ops *groups;	   /* [fixed] */
 	struct chime_config config;	   /* [fixed] with the defaults and the zeros written out */
 	char name[NAME_SIZE];		   /* [fixed] */
 	struct store store;
@@ -90,20 +105,20 @@ struct chime_pool {
 	alignas(CACHE_LINE) struct worker_set workers;
 	alignas(CACHE_LINE) struct admission admission;
 	alignas(CACHE_LINE) struct manual manual;
-	alignas(CACHE_LINE) struct activity activity;
+	alignas(CACHE_LINE) struct eventcount progress; /* for runners/quiesce.c */
 	alignas(CACHE_LINE) struct loop loop;
 	alignas(CACHE_LINE) struct round_robin round_robin; /* of the chime_run() calls */
 	alignas(CACHE_LINE) _Atomic uint64_t wakeups;	    /* [any] */
 	_Atomic uint64_t rejected;			    /* [any] for want of a shard */
-	_Atomic bool keeps_spare; /* [any] a worker was started for the timers; a hint */
-	struct visitors visitors; /* calls that a program may take to be over: shutdowns, .wake */
+	_Atomic bool keeps_spare;   /* [any] a worker was started for the timers; a hint */
+	struct in_flight in_flight; /* calls that a program may take to be over: shutdowns, .wake */
 	_Atomic uint32_t
 		drained; /* [any] the shards before this one have emptied since a shutdown */
 	struct eventcount terminated;
 	struct eventcount task_events[TASK_EVENTS]; /* by slot, for TASK_WAITED */
 	struct stop_hooks stop_hooks;
-	struct histogram timings[TIMINGS]; /* [any] of the runs that no worker counts */
 	struct idle idle;
+	struct runner_records records;
 };
 
 static inline struct chime_pool *pool_of_workers(struct worker_set *set)
@@ -162,20 +177,10 @@ static inline int64_t pool_wake_time(struct chime_pool *pool, int64_t deadline)
 	return time_add(deadline, pool->oversleep);
 }
 
-/* A @time on the pool's clock, as the limit of a wait. */
-static inline int64_t pool_as_limit(struct chime_pool *pool, int64_t time)
+/* A @time on the pool's clock, as the end of a wait in real time. */
+static inline int64_t pool_as_until(struct chime_pool *pool, int64_t time)
 {
 	return pool->is_manual ? CHIME_FOREVER : time_convert(time, pool->clock, CLOCK_MONOTONIC);
-}
-
-/* @stats are those of the thread that has the task. */
-static inline void pool_note_time(struct chime_pool *pool, struct stats *stats, enum timing which,
-				  int64_t time)
-{
-	if (stats->timings)
-		histogram_add(&stats->timings[which], time);
-	else
-		histogram_add_shared(&pool->timings[which], time);
 }
 
 /* The bit that no task's channel has. */
@@ -195,15 +200,10 @@ static inline void pool_signal_task_events(struct chime_pool *pool, uint32_t bit
 		channel_signal((struct channel){ &pool->task_events[i], bits });
 }
 
-static inline void activity_begin(struct chime_pool *pool)
+/* Follows any change that may let a task into a bounded queue, or end the wait for that. */
+static inline void pool_signal_room(struct chime_pool *pool)
 {
-	atomic_fetch_add(&pool->activity.begun, 1);
-}
-
-static inline void activity_finish(struct chime_pool *pool)
-{
-	atomic_fetch_add(&pool->activity.finished, 1);
-	eventcount_signal(&pool->activity.progress);
+	eventcount_signal(&pool->admission.room);
 }
 
 #pragma GCC visibility pop

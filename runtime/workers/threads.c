@@ -2,67 +2,9 @@
 #include "workers/threads.h"
 
 #include <errno.h>
-#include <stdlib.h>
 
 #include "sys/thread.h"
-
-static void give_back(struct worker_slots *slots, uint32_t number)
-{
-	atomic_fetch_and(&slots->taken[number / 64], ~BIT(number % 64));
-}
-
-int worker_slots_take(struct worker_slots *slots, struct worker_slot **slot)
-{
-	int number = bitmap_take_lowest(slots->taken, WORKER_SLOT_WORDS);
-
-	if (number < 0)
-		return -EAGAIN;
-	*slot = atomic_load(&slots->all[number]);
-	if (*slot)
-		return 0;
-	*slot = number ? aligned_alloc(alignof(struct worker_slot), sizeof(struct worker_slot))
-		       : &slots->first;
-	if (!*slot) {
-		give_back(slots, (uint32_t)number);
-		return -ENOMEM;
-	}
-	**slot =
-		(struct worker_slot){ .parker.alarms = &slots->alarms, .number = (uint32_t)number };
-	(*slot)->stats.timings = (*slot)->timings;
-	atomic_store(&slots->all[number], *slot);
-	raise_to(&slots->extent, (uint64_t)number + 1);
-	return 0;
-}
-
-void worker_slots_vacate(struct worker_slots *slots, struct worker_slot *slot)
-{
-	atomic_store(&slot->is_free, false);
-	give_back(slots, slot->number);
-}
-
-uint32_t worker_slots_count_free(struct worker_slots *slots, uint32_t enough)
-{
-	uint64_t extent = atomic_load(&slots->extent);
-	uint32_t count = 0;
-
-	for (uint32_t i = 0; i < extent && count < enough; i++) {
-		struct worker_slot *slot = atomic_load(&slots->all[i]);
-
-		count += slot && atomic_load(&slot->is_free);
-	}
-	return count;
-}
-
-void worker_slots_destroy(struct worker_slots *slots)
-{
-	for (uint32_t i = 0; i < atomic_load(&slots->extent); i++) {
-		struct worker_slot *slot = atomic_load(&slots->all[i]);
-
-		if (slot != &slots->first)
-			free(slot);
-	}
-	parker_alarms_close(&slots->alarms);
-}
+#include "workers/pool.h"
 
 /*
  * A start that fails costs as much as a hundred calls. So after a burst of failures there is one
@@ -71,13 +13,11 @@ void worker_slots_destroy(struct worker_slots *slots)
 #define RETRY_INTERVAL CHIME_MS
 #define RETRY_BURST 8
 
-void worker_set_init(struct worker_set *set, struct worker_slots *slots, worker_fn body,
-		     const struct chime_config *config)
+void worker_set_init(struct worker_set *set, worker_fn body, const struct chime_config *config)
 {
 	*set = (struct worker_set){
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.references = 1,
-		.slots = slots,
 		.body = body,
 		.stack_size = config->stack_size,
 	};
@@ -112,8 +52,8 @@ void worker_set_change_keep_alive(struct worker_set *set, int64_t keep_alive, bo
 
 static void *thread_main(void *arg)
 {
-	struct worker_slot *slot = arg;
-	struct worker_set *set = slot->set;
+	struct runner_record *record = arg;
+	struct worker_set *set = &record->pool->workers;
 
 	/* For good: a cancelled worker would take its task and its place in the count with it. */
 	cancellation_hold();
@@ -121,7 +61,7 @@ static void *thread_main(void *arg)
 	/* Waits until the starter has counted this thread, and set its affinity. */
 	pthread_mutex_lock(&set->lock);
 	pthread_mutex_unlock(&set->lock);
-	set->body(set, slot);
+	set->body(record);
 	return NULL;
 }
 
@@ -137,28 +77,26 @@ static void note_failed_start(struct worker_set *set)
 /* With no worker at all a call must try, as it would otherwise have to refuse its task. */
 static bool is_backing_off(struct worker_set *set)
 {
-	return !limit_passed(atomic_load(&set->retry_at)) && atomic_load(&set->count);
+	return !until_passed(atomic_load(&set->retry_at)) && atomic_load(&set->count);
 }
 
-/* Only a thread that really exists is counted, so nobody relies on one that fails to start. */
 static int start_locked(struct worker_set *set)
 {
-	struct worker_slot *slot;
+	struct runner_record *record;
 	pthread_t thread;
 	uint32_t workers;
-	int err = set->closed ? -ESHUTDOWN : worker_slots_take(set->slots, &slot);
+	int err = set->closed ? -ESHUTDOWN : records_take(pool_of_workers(set), &record);
 
 	if (err)
 		return err;
-	slot->set = set;
-	if (thread_start(&thread, set->stack_size, thread_main, slot)) {
-		worker_slots_vacate(set->slots, slot);
+	if (thread_start(&thread, set->stack_size, thread_main, record)) {
+		records_vacate(record);
 		note_failed_start(set);
 		return -EAGAIN;
 	}
 	thread_attrs_give(&set->attrs, thread);
 	atomic_store(&set->retry_at, 0);
-	atomic_store(&slot->is_free, true);
+	atomic_fetch_or(&record->status, RECORD_WORKER);
 	atomic_fetch_add(&set->references, 1);
 	workers = atomic_fetch_add(&set->count, 1) + 1;
 	if (workers > set->peak)
@@ -166,22 +104,24 @@ static int start_locked(struct worker_set *set)
 	return 1;
 }
 
-int worker_set_start(struct worker_set *set, _Atomic uint32_t *limit, bool unless_free)
+int worker_set_start(struct worker_set *set, _Atomic uint32_t *most, bool unless_free)
 {
 	int result = 0;
 
 	if (is_backing_off(set))
-		return worker_set_is_below(set, limit) ? -EAGAIN : 0;
+		return worker_set_is_below(set, most) ? -EAGAIN : 0;
 	pthread_mutex_lock(&set->lock);
-	if (worker_set_is_below(set, limit) &&
-	    !(unless_free && worker_slots_count_free(set->slots, 1)))
+	if (worker_set_is_below(set, most) &&
+	    !(unless_free && records_count_free(&pool_of_workers(set)->records, 1)))
 		result = start_locked(set);
 	pthread_mutex_unlock(&set->lock);
+	if (result > 0)
+		pool_signal_room(pool_of_workers(set));
 	return result;
 }
 
-bool worker_set_leave(struct worker_set *set, struct worker_slot *slot, bool idle_too_long,
-		      bool (*is_needed)(struct worker_set *set))
+bool worker_set_leave(struct worker_set *set, struct runner_record *record, bool idle_too_long,
+		      bool (*is_needed)(struct chime_pool *pool))
 {
 	bool must, leaves;
 
@@ -194,9 +134,9 @@ bool worker_set_leave(struct worker_set *set, struct worker_slot *slot, bool idl
 		 */
 		atomic_fetch_sub(&set->count, 1);
 		racy_point();
-		leaves = must || !is_needed(set);
+		leaves = must || !is_needed(record->pool);
 		if (leaves)
-			worker_slots_vacate(set->slots, slot);
+			records_vacate(record);
 		else
 			atomic_fetch_add(&set->count, 1);
 	}

@@ -1,62 +1,21 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A worker slot is what a worker, or a thread that waits in chime_run(), is known by and sleeps on.
+ * How many workers there are and may be; starting their threads, and joining them. Only a thread
+ * that exists is counted, so nobody relies on one that fails to start. Each thread is joined by the
+ * next to exit, and the last by chime_destroy().
  */
 #ifndef CHIME_WORKERS_THREADS_H
 #define CHIME_WORKERS_THREADS_H
 
 #include <pthread.h>
 
-#include "shards/stats.h"
-#include "sys/parker.h"
 #include "sys/thread.h"
+#include "workers/record.h"
 
 #pragma GCC visibility push(hidden)
 
-#define WORKER_SLOT_WORDS (CHIME_WORKERS_MAX / 64)
-
-/* Reused, and freed only with the pool. [occupant]: the thread that has taken it. */
-struct worker_slot {
-	alignas(CACHE_LINE) struct parker parker;
-	uint32_t number;	  /* [fixed] */
-	_Atomic uint32_t wakings; /* [any] numbers each WORKER_WAKING */
-	int timed_waiter;	/* [occupant] which one it is while it sleeps: see workers/idle.h */
-	struct worker_set *set; /* for a worker, from its starter */
-
-	/* [any] reads; [occupant] writes. It will look for work before it runs any task. */
-	alignas(CACHE_LINE) _Atomic bool is_free;
-
-	/* [any] reads; [occupant] writes. Odd while it claims and runs: see runners/runner.h. */
-	_Atomic uint64_t spells;
-
-	struct stats stats; /* of the workers that have had it */
-	struct histogram timings[TIMINGS];
-};
-
-struct worker_slots {
-	_Atomic uint64_t extent;		   /* [any] no slot from here on exists */
-	_Atomic uint64_t taken[WORKER_SLOT_WORDS]; /* [any] */
-	_Atomic(struct worker_slot *)
-		all[CHIME_WORKERS_MAX]; /* [any] reads; the first occupant sets */
-	struct parker_alarms alarms;
-	struct worker_slot first; /* built in, so that a lone event loop never allocates to wait */
-};
-
-/* The lowest vacant one. -ENOMEM, or -EAGAIN if all are taken. */
-int worker_slots_take(struct worker_slots *slots, struct worker_slot **slot);
-void worker_slots_vacate(struct worker_slots *slots, struct worker_slot *slot);
-
-/* How many occupants are free, counting no further than @enough. */
-uint32_t worker_slots_count_free(struct worker_slots *slots, uint32_t enough);
-
-void worker_slots_destroy(struct worker_slots *slots);
-
-/* How many workers there are and may be; starting their threads, and joining them. */
-
-struct worker_set;
-
-/* A worker's life. It is passed its slot, and ends with worker_set_leave() and worker_set_put(). */
-typedef void (*worker_fn)(struct worker_set *set, struct worker_slot *slot);
+/* A worker's life. It ends with worker_set_leave() and worker_set_put(). */
+typedef void (*worker_fn)(struct runner_record *record);
 
 /* [lock]: written under the lock, which is never held across a callback. */
 struct worker_set {
@@ -73,17 +32,15 @@ struct worker_set {
 	bool has_unjoined;	  /* [lock] */
 	pthread_t unjoined;	  /* [lock] the last to exit, who joins the one before */
 	_Atomic uint32_t
-		references;	    /* [any] one for each thread, and one until the set is closed */
-	struct worker_slots *slots; /* [fixed] */
-	worker_fn body;		    /* [fixed] */
-	size_t stack_size;	    /* [fixed] */
-	bool uring_by_name;	    /* [fixed] its workers make rings even under a seccomp filter */
-	struct thread_attrs attrs;  /* [fixed] */
+		references;	   /* [any] one for each thread, and one until the set is closed */
+	worker_fn body;		   /* [fixed] */
+	size_t stack_size;	   /* [fixed] */
+	bool uring_by_name;	   /* [fixed] its workers make rings even under a seccomp filter */
+	struct thread_attrs attrs; /* [fixed] */
 };
 
 /* On the thread whose attributes the workers are to have. */
-void worker_set_init(struct worker_set *set, struct worker_slots *slots, worker_fn body,
-		     const struct chime_config *config);
+void worker_set_init(struct worker_set *set, worker_fn body, const struct chime_config *config);
 
 /* Joins the last thread. */
 void worker_set_destroy(struct worker_set *set);
@@ -91,17 +48,17 @@ void worker_set_destroy(struct worker_set *set);
 void worker_set_change_sizes(struct worker_set *set, uint32_t core, uint32_t max);
 void worker_set_change_keep_alive(struct worker_set *set, int64_t keep_alive, bool core_too);
 
-static inline bool worker_set_is_below(struct worker_set *set, _Atomic uint32_t *limit)
+static inline bool worker_set_is_below(struct worker_set *set, _Atomic uint32_t *most)
 {
-	return atomic_load(&set->count) < atomic_load(limit);
+	return atomic_load(&set->count) < atomic_load(most);
 }
 
 /*
- * Starts a worker if there are fewer than @limit, and with @unless_free only if none is free.
+ * Starts a worker if there are fewer than @most, and with @unless_free only if none is free.
  * Returns 1 if it did, 0 if there was no need, or a negative errno. While starts keep failing, a
  * set that has a worker answers most calls with -EAGAIN, without trying.
  */
-int worker_set_start(struct worker_set *set, _Atomic uint32_t *limit, bool unless_free);
+int worker_set_start(struct worker_set *set, _Atomic uint32_t *most, bool unless_free);
 
 /* Whether an idle worker could retire once its keep-alive is up. */
 static inline bool worker_set_can_shrink(struct worker_set *set)
@@ -116,12 +73,12 @@ static inline bool worker_set_has_surplus(struct worker_set *set)
 }
 
 /*
- * Uncounts a worker and vacates its slot, if the set is closed or too large, or if the worker is
+ * Uncounts a worker and vacates its record, if the set is closed or too large, or if the worker is
  * @idle_too_long and may retire. In that last case @is_needed, called once it has been uncounted,
  * can keep it after all.
  */
-bool worker_set_leave(struct worker_set *set, struct worker_slot *slot, bool idle_too_long,
-		      bool (*is_needed)(struct worker_set *set));
+bool worker_set_leave(struct worker_set *set, struct runner_record *record, bool idle_too_long,
+		      bool (*is_needed)(struct chime_pool *pool));
 
 /* No worker starts after this. */
 void worker_set_close(struct worker_set *set);
@@ -148,6 +105,12 @@ void worker_set_count(struct worker_set *set, struct chime_stats *stats);
 
 /* Fills in the settings that can change. */
 void worker_set_describe(struct worker_set *set, struct chime_config *config);
+
+/* A surplus worker is about to retire, and so is left out. */
+static inline int64_t worker_set_reliable(struct worker_set *set)
+{
+	return time_min(atomic_load(&set->count), atomic_load(&set->max));
+}
 
 #pragma GCC visibility pop
 

@@ -3,80 +3,78 @@
 
 #include "shards/timers.h"
 #include "workers/callback.h"
-#include "workers/idle.h"
+#include "workers/wake.h"
 
-void idle_init(struct idle *idle)
-{
-	for (int i = 0; i < TIMED_WAITERS; i++)
-		atomic_init(&idle->until[i], CHIME_FOREVER);
-}
+/* ---- Sleepers ---- */
 
-static int become_timed_waiter(struct idle *idle, struct worker_slot *slot)
+static int become_timed_waiter(struct idle *idle, struct runner_record *record)
 {
 	for (int i = 0; i < TIMED_WAITERS; i++) {
-		struct worker_slot *nobody = NULL;
+		struct runner_record *nobody = NULL;
 
 		if (!atomic_load(&idle->timed[i]) &&
-		    atomic_compare_exchange_strong(&idle->timed[i], &nobody, slot))
+		    atomic_compare_exchange_strong(&idle->timed[i], &nobody, record))
 			return i;
 	}
 	return FOLLOWER;
 }
 
-int64_t idle_enter(struct idle *idle, struct worker_slot *slot, int64_t first, int64_t second)
+int64_t idle_enter(struct idle *idle, struct runner_record *record, int64_t first, int64_t second)
 {
 	int64_t until = first < idle_next_wake(idle) ? first : second;
 
-	atomic_store(&slot->parker.word, WORKER_PARKED);
+	raise_to(&idle->follower_words, record->number / 64 + 1);
+	atomic_store(&record->parker.word, SLEEPER_PARKED);
 	racy_point();
-	slot->timed_waiter = until == CHIME_FOREVER ? FOLLOWER : become_timed_waiter(idle, slot);
-	if (slot->timed_waiter == FOLLOWER)
-		atomic_fetch_or(&idle->followers[slot->number / 64], BIT(slot->number % 64));
+	record->timed_waiter =
+		until == CHIME_FOREVER ? FOLLOWER : become_timed_waiter(idle, record);
+	if (record->timed_waiter == FOLLOWER)
+		atomic_fetch_or(&idle->followers[record->number / 64], BIT(record->number % 64));
 	else
-		atomic_store(&idle->until[slot->timed_waiter], until);
+		atomic_store(&idle->until[record->timed_waiter], until);
 	racy_point();
-	/* Pairs with idle_is_searching(): our next look sees any producer that counted on us. */
+	/* Pairs with idle_is_searching(): our recheck sees any producer that counted on us. */
 	atomic_fetch_sub(&idle->searching, 1);
-	return slot->timed_waiter == FOLLOWER ? CHIME_FOREVER : until;
+	return record->timed_waiter == FOLLOWER ? CHIME_FOREVER : until;
 }
 
-void idle_exit(struct idle *idle, struct worker_slot *slot)
+void idle_exit(struct idle *idle, struct runner_record *record)
 {
-	bool notified = atomic_exchange(&slot->parker.word, WORKER_AWAKE) == WORKER_NOTIFIED;
+	bool notified = atomic_exchange(&record->parker.word, SLEEPER_AWAKE) == SLEEPER_NOTIFIED;
 
 	racy_point();
 	if (!notified)
 		atomic_fetch_add(&idle->searching, 1);
-	if (slot->timed_waiter == FOLLOWER) {
-		atomic_fetch_and(&idle->followers[slot->number / 64], ~BIT(slot->number % 64));
+	if (record->timed_waiter == FOLLOWER) {
+		atomic_fetch_and(&idle->followers[record->number / 64], ~BIT(record->number % 64));
 	} else {
 		/* Pairs with idle_next_wake(), in the same way. */
-		atomic_store(&idle->until[slot->timed_waiter], CHIME_FOREVER);
-		atomic_store(&idle->timed[slot->timed_waiter], NULL);
+		atomic_store(&idle->until[record->timed_waiter], CHIME_FOREVER);
+		atomic_store(&idle->timed[record->timed_waiter], NULL);
 	}
 }
 
 /*
  * Nobody relies on a wake-up before it has been delivered: whoever finds one under way repeats it.
  */
-static bool unpark(struct idle *idle, struct worker_slot *slot)
+static bool unpark(struct idle *idle, struct runner_record *record)
 {
-	uint32_t seen = slot ? atomic_load(&slot->parker.word) : WORKER_AWAKE;
+	uint32_t seen = record ? atomic_load(&record->parker.word) : SLEEPER_AWAKE;
 
-	if (seen == WORKER_PARKED) {
+	if (seen == SLEEPER_PARKED) {
 		/* Numbered, so that a slow waker cannot vouch for the wake-up of a later sleep. */
 		uint32_t waking =
-			atomic_fetch_add(&slot->wakings, 1) * WORKER_STATES + WORKER_WAKING;
+			atomic_fetch_add(&record->wakings, 1) * SLEEPER_STATES + SLEEPER_WAKING;
 
-		if (atomic_compare_exchange_strong(&slot->parker.word, &seen, waking))
+		if (atomic_compare_exchange_strong(&record->parker.word, &seen, waking))
 			seen = waking;
 	}
-	if (seen % WORKER_STATES != WORKER_WAKING)
+	if (seen % SLEEPER_STATES != SLEEPER_WAKING)
 		return false;
 	racy_point();
-	parker_wake(&slot->parker);
+	parker_wake(&record->parker);
 	racy_point();
-	if (atomic_compare_exchange_strong(&slot->parker.word, &seen, WORKER_NOTIFIED))
+	if (atomic_compare_exchange_strong(&record->parker.word, &seen, SLEEPER_NOTIFIED))
 		atomic_fetch_add(&idle->searching, 1);
 	return true;
 }
@@ -90,30 +88,45 @@ static bool unpark_timed_waiter(struct idle *idle)
 	       unpark(idle, atomic_load(&idle->timed[!later]));
 }
 
-/* The lowest slot first, so that under a light load the others stay idle and can retire. */
-static bool unpark_follower(struct idle *idle)
+/* The lowest record first, so that under a light load the others stay idle and can retire. */
+static bool unpark_follower(struct chime_pool *pool)
 {
-	for (uint32_t i = 0, words = idle_words_in_use(idle); i < words; i++)
-		for (uint64_t bits = atomic_load(&idle->followers[i]); bits; bits &= bits - 1)
-			if (unpark(idle, atomic_load(&idle->slots.all[i * 64 + lowest_bit(bits)])))
+	for (uint64_t i = 0, words = atomic_load(&pool->idle.follower_words); i < words; i++)
+		for (uint64_t bits = atomic_load(&pool->idle.followers[i]); bits; bits &= bits - 1)
+			if (unpark(&pool->idle,
+				   atomic_load(&pool->records.all[i * 64 + lowest_bit(bits)])))
 				return true;
 	return false;
 }
 
-/* Wakes one sleeper, if there is any: for a timer a timed waiter, if there is a choice. */
-static bool idle_unpark_one(struct idle *idle, bool for_timer)
+/* For a timer it prefers a timed waiter, whose sleep must change anyway. */
+static bool unpark_one(struct chime_pool *pool, bool for_timer)
 {
 	if (for_timer)
-		return unpark_timed_waiter(idle) || unpark_follower(idle);
-	return unpark_follower(idle) || unpark_timed_waiter(idle);
+		return unpark_timed_waiter(&pool->idle) || unpark_follower(pool);
+	return unpark_follower(pool) || unpark_timed_waiter(&pool->idle);
 }
 
-void idle_unpark_all(struct idle *idle)
+static void unpark_all(struct chime_pool *pool)
 {
-	uint64_t extent = atomic_load(&idle->slots.extent);
+	struct runner_record *record;
 
-	for (uint32_t i = 0; i < extent; i++)
-		unpark(idle, atomic_load(&idle->slots.all[i]));
+	for (uint32_t i = 0; (record = records_next(&pool->records, &i));)
+		unpark(&pool->idle, record);
+}
+
+/* ---- Finding a thread ---- */
+
+/* Whether more are queued than fit, as when a worker that was counted on has retired. */
+static bool is_overfull(struct chime_pool *pool)
+{
+	struct backlog backlog;
+
+	if (!pool->is_bounded)
+		return false;
+	backlog = records_backlog(pool, worker_set_reliable(&pool->workers),
+				  atomic_load(&pool->admission.taken));
+	return backlog.unserved > 0 && backlog.places > pool->config.queue_capacity;
 }
 
 /* Nobody waits for the manual clock: chime_advance() wakes a worker when it has moved. */
@@ -127,26 +140,25 @@ bool wake_is_unwatched(struct chime_pool *pool, int64_t deadline)
 static void grow(struct chime_pool *pool, bool queued, bool timers)
 {
 	struct worker_set *set = &pool->workers;
-	_Atomic uint32_t *limit = &set->max;
+	_Atomic uint32_t *most = &set->max;
 
 	/* With no worker there is no task, whatever the hints say: see submit_count_in(). */
 	if (!atomic_load(&set->count))
 		return;
-	/* Pairs with runner_become_busy(): a free worker has yet to take its last look. */
-	if (!worker_set_is_below(set, limit) || worker_slots_count_free(&pool->idle.slots, 1))
+	/* Pairs with runner_become_busy(): a free worker has yet to recheck. */
+	if (!worker_set_is_below(set, most) || records_count_free(&pool->records, 1))
 		return;
 	if (!timers || !scan_has_pending(&pool->store, KIND_TIMER)) {
 		if (!queued)
 			return;
-		if (pool->config.flags & CHIME_QUEUE_FIRST && !admission_is_overfull(pool))
-			limit = &set->floor;
+		if (pool->config.flags & CHIME_QUEUE_FIRST && !is_overfull(pool))
+			most = &set->floor;
 	}
 	/* If it fails, the workers that exist carry on. */
-	if (!worker_set_is_below(set, limit) || worker_set_start(set, limit, true) <= 0)
+	if (!worker_set_is_below(set, most) || worker_set_start(set, most, true) <= 0)
 		return;
 	if (!queued)
 		atomic_store_explicit(&pool->keeps_spare, true, memory_order_relaxed);
-	eventcount_signal(&pool->admission.room);
 }
 
 static void find_a_thread(struct chime_pool *pool, bool queued, int64_t deadline)
@@ -154,8 +166,7 @@ static void find_a_thread(struct chime_pool *pool, bool queued, int64_t deadline
 	bool timers = deadline != CHIME_FOREVER && wake_is_unwatched(pool, deadline);
 
 	racy_point();
-	if ((queued || timers) && !idle_is_searching(&pool->idle) &&
-	    !idle_unpark_one(&pool->idle, !queued))
+	if ((queued || timers) && !idle_is_searching(&pool->idle) && !unpark_one(pool, !queued))
 		grow(pool, queued, timers);
 }
 
@@ -165,6 +176,8 @@ bool wake_is_due(struct chime_pool *pool, bool queued, int64_t deadline)
 
 	return queued || (time != CHIME_FOREVER && time <= pool_now(pool));
 }
+
+/* ---- Event loops ---- */
 
 static void signal_poll_fd(struct chime_pool *pool, struct poll_fd *poll_fd, bool queued,
 			   int64_t deadline)
@@ -191,25 +204,24 @@ static bool loop_needs_waking(struct chime_pool *pool, int64_t until, bool queue
 static void call_wake(struct chime_pool *pool, bool queued, int64_t deadline)
 {
 	int64_t until = atomic_load(&pool->loop.sleeps_until);
-	struct callback callback = { .pool = pool };
 
 	do {
 		if (!loop_needs_waking(pool, until, queued, deadline))
 			return;
 		racy_point();
 	} while (!atomic_compare_exchange_weak(&pool->loop.sleeps_until, &until, TIME_NONE));
-	visitors_enter(&pool->visitors);
-	callback_push(&callback);
-	pool->config.wake(pool->config.context);
-	callback_pop(&callback);
-	visitors_leave(&pool->visitors);
+	in_flight_enter(&pool->in_flight);
+	callback_call_hook(pool, pool->config.wake);
+	in_flight_leave(&pool->in_flight);
 }
+
+/* ---- For producers and runners ---- */
 
 void wake_for_work(struct chime_pool *pool, bool queued, int64_t deadline)
 {
 	struct poll_fd *poll_fd;
 
-	if (pool->has_workers || atomic_load(&pool->idle.slots.extent))
+	if (wake_may_help(pool))
 		find_a_thread(pool, queued, deadline);
 	if (pool->has_workers)
 		return;
@@ -224,7 +236,7 @@ void wake_for_termination(struct chime_pool *pool)
 {
 	struct poll_fd *poll_fd = atomic_load(&pool->poll_fd);
 
-	idle_unpark_all(&pool->idle);
+	unpark_all(pool);
 	/* Even if it is readable already: an edge-triggered loop may have spent that edge. */
 	if (poll_fd)
 		poll_fd_signal(poll_fd);
@@ -242,11 +254,8 @@ void wake_for_all_work(struct chime_pool *pool)
 
 void wake_a_successor(struct chime_pool *pool)
 {
-	struct next_event next;
+	struct next_event next = scan_next_event(&pool->store, SCAN_UNMISSED);
 
-	if (!wake_may_help(pool))
-		return;
-	next = scan_next_event(&pool->store, SCAN_UNMISSED);
 	if (!(pool_mode(pool) & MODE_STOP))
 		find_a_thread(pool, next.queued, next.first);
 }
@@ -276,10 +285,12 @@ void wake_refresh_poll_fd(struct chime_pool *pool, int64_t due_by)
 
 void wake_everyone(struct chime_pool *pool)
 {
-	idle_unpark_all(&pool->idle);
-	eventcount_signal(&pool->admission.room);
-	eventcount_signal(&pool->activity.progress);
+	unpark_all(pool);
+	pool_signal_room(pool);
+	eventcount_signal(&pool->progress);
 }
+
+/* ---- Telling a shard ---- */
 
 void enqueue_drain(struct chime_pool *pool, struct shard *shard)
 {
@@ -294,7 +305,8 @@ void enqueue_drain(struct chime_pool *pool, struct shard *shard)
  */
 void enqueue_plan_refill(struct chime_pool *pool, struct shard *shard)
 {
-	int64_t lead = refill_lead(shard), earliest = lead ? shard_earliest(shard) : CHIME_FOREVER;
+	int64_t lead = refill_look_ahead(shard),
+		earliest = lead ? shard_earliest(shard) : CHIME_FOREVER;
 	int64_t time = earliest - lead;
 
 	if (earliest != CHIME_FOREVER && time < atomic_load(&shard->refill_at) &&

@@ -1,23 +1,75 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Seeing to it that work gets a thread: one that is searching already, a sleeper, a new worker, or
- * the event loop behind chime_fd() or .wake. Each call follows the write that made the work
- * visible, and pairs with the last look that a thread takes before it sleeps, runs a task or
- * retires.
+ * Seeing to it that work gets a thread. Work that is due always has one coming, if a worker is free
+ * or may be started. In order of preference that is a "searching" runner (one that is awake, and
+ * will look before it sleeps), a sleeper, or a new worker; or else the loop behind chime_fd() or
+ * .wake.
+ *
+ * Up to two sleepers are timed waiters. The leader wakes at the earliest deadline and its backup at
+ * the next, so the leader can run its task with no system call to have the other timers watched.
+ * The rest are followers, and sleep until they are woken.
+ *
+ * The handshake, which tests/model/sleep.pml checks: a producer publishes its work, and then reads
+ * who searches and sleeps. A runner writes that it is going to sleep, become busy or retire, and
+ * then reads the work again. So one of the two sees the other.
  */
 #ifndef CHIME_WORKERS_WAKE_H
 #define CHIME_WORKERS_WAKE_H
 
 #include "shards/queue.h"
 #include "shards/timers.h"
-#include "workers/pool.h"
+#include "workers/callback.h"
 
 #pragma GCC visibility push(hidden)
+
+/* ---- Sleepers ---- */
+
+#define FOLLOWER (-1)
+
+/* The values of a record's futex word. */
+enum {
+	SLEEPER_AWAKE,
+	SLEEPER_PARKED,
+	SLEEPER_WAKING,	  /* some waker is about to make the system call, or is stalled */
+	SLEEPER_NOTIFIED, /* one has made it, and counts the runner as searching */
+	SLEEPER_STATES
+};
+
+/* Some sleeper will wake by this time. */
+static inline int64_t idle_next_wake(struct idle *idle)
+{
+	return time_min(atomic_load(&idle->until[0]), atomic_load(&idle->until[1]));
+}
+
+static inline bool idle_is_searching(struct idle *idle)
+{
+	return atomic_load(&idle->searching) > 0;
+}
+
+/* May miss a thread that is about to sleep, which will recheck anyway. */
+static inline bool idle_has_sleepers(struct idle *idle)
+{
+	for (uint64_t i = 0, words = atomic_load(&idle->follower_words); i < words; i++)
+		if (atomic_load(&idle->followers[i]))
+			return true;
+	return atomic_load(&idle->timed[0]) || atomic_load(&idle->timed[1]);
+}
+
+/*
+ * Turns a searcher into a sleeper, who must then recheck the work. Returns when it is to wake: at
+ * @first, or at @second if another wakes by then, or never if it is a follower.
+ */
+int64_t idle_enter(struct idle *idle, struct runner_record *record, int64_t first, int64_t second);
+
+/* Turns it back into a searcher. */
+void idle_exit(struct idle *idle, struct runner_record *record);
+
+/* ---- The producer's side. Each call follows the write that made the work visible. ---- */
 
 /* @deadline is CHIME_FOREVER if there is no timer. */
 void wake_for_work(struct chime_pool *pool, bool queued, int64_t deadline);
 
-/* False if a thread will look for work anyway, or if all are busy and no more may start. */
+/* False if a thread is searching, or if all are busy and no more may start. */
 static inline bool wake_may_help(struct chime_pool *pool)
 {
 	return !idle_is_searching(&pool->idle) &&
@@ -31,7 +83,6 @@ static inline void wake_for_queued(struct chime_pool *pool)
 		wake_for_work(pool, true, CHIME_FOREVER);
 }
 
-/* Costs a few loads when a sleeper will wake by then anyway. */
 static inline void wake_for_timer(struct chime_pool *pool, int64_t due)
 {
 	if (unlikely(pool_wake_time(pool, due) < idle_next_wake(&pool->idle) || !pool->has_workers))
@@ -41,24 +92,21 @@ static inline void wake_for_timer(struct chime_pool *pool, int64_t due)
 /* For whatever the shards hold. */
 void wake_for_all_work(struct chime_pool *pool);
 
-/* The same, but without the descriptor or refills, and quick when there is nobody to wake. */
-void wake_a_successor(struct chime_pool *pool);
-
-/* Releases a shard's lock, and acts for any runner that it kept out. */
+/* Releases a shard's lock, and wakes a runner if it kept one out. */
 static inline void wake_unlock(struct chime_pool *pool, struct shard *shard)
 {
 	if (unlikely(shard_unlock(shard)))
 		wake_for_all_work(pool);
 }
 
-/* Has chime_fd() say anew whether there is work. What is left of @due_by gets no slack. */
-void wake_refresh_poll_fd(struct chime_pool *pool, int64_t due_by);
+/* After a change to the pool's mode or sizes. */
+void wake_everyone(struct chime_pool *pool);
 
 /* For those who run a pool with no workers, once it has terminated. */
 void wake_for_termination(struct chime_pool *pool);
 
-/* After a change to the pool's mode or sizes. */
-void wake_everyone(struct chime_pool *pool);
+/* Has chime_fd() say anew whether there is work. What is left of @due_by gets no slack. */
+void wake_refresh_poll_fd(struct chime_pool *pool, int64_t due_by);
 
 /* Whether a sleeper would have to be awake by now. */
 bool wake_is_due(struct chime_pool *pool, bool queued, int64_t deadline);
@@ -66,12 +114,12 @@ bool wake_is_due(struct chime_pool *pool, bool queued, int64_t deadline);
 /* Whether @deadline needs a sleeper to wake for it, and none will. */
 bool wake_is_unwatched(struct chime_pool *pool, int64_t deadline);
 
-/* What follows a change to a slot: telling its shard, and waking a thread if that is needed. */
+/* ---- Telling a shard of a change to one of its slots ---- */
 
-/* So that the stacks stay short even while every worker sleeps or is stuck. */
+/* Empties a shard's stacks, so that they stay short even while every worker sleeps or is stuck. */
 void enqueue_drain(struct chime_pool *pool, struct shard *shard);
 
-/* For a large shard whose earliest deadline or whose lead has changed. */
+/* For a large shard whose earliest deadline or whose look-ahead has changed. */
 void enqueue_plan_refill(struct chime_pool *pool, struct shard *shard);
 
 /* Follows any transition that may have set TASK_IN_INBOX. */
@@ -97,8 +145,84 @@ ALWAYS_INLINE void enqueue_timer(struct chime_pool *pool, struct shard *shard, s
 		enqueue_plan_refill(pool, shard);
 }
 
-/* Whether more are queued than fit, as when a worker that was counted on has retired. */
-bool admission_is_overfull(struct chime_pool *pool);
+/* ---- The runner's side ---- */
+
+/* Comes before a claim, so whoever sees the claim sees this too. */
+static inline void runner_begin_work(struct runner_record *record)
+{
+	count_alone(&record->sequence, 1);
+}
+
+static inline void runner_end_work(struct runner_record *record)
+{
+	/* Pairs with runners/quiesce.c: it sees us at rest, or we see it waiting. */
+	atomic_fetch_add(&record->sequence, 1);
+	eventcount_signal(&record->pool->progress);
+}
+
+/* Finds a thread for the work that the caller leaves behind. Refills and chime_fd() can wait. */
+void wake_a_successor(struct chime_pool *pool);
+
+/* Before a callback, which may take for ever. A task that @was_queued gives up its place. */
+static inline void runner_become_busy(struct runner_record *record, bool was_queued)
+{
+	struct chime_pool *pool = record->pool;
+	uint64_t status = atomic_load_explicit(&record->status, memory_order_relaxed) | RECORD_BUSY;
+
+	/* Pairs with grow(): it sees no free worker and starts one, or we see its work. */
+	atomic_store(&record->status, status + (was_queued && pool->is_bounded ? RECORD_PLACE : 0));
+	if (pool->is_bounded)
+		pool_signal_room(pool);
+	racy_point();
+	if (wake_may_help(pool))
+		wake_a_successor(pool);
+}
+
+/* This thread's record, if it will go back to looking for work once it has dealt with its task. */
+static inline struct runner_record *runner_between_tasks(struct chime_pool *pool)
+{
+	struct callback *frame = callback_innermost;
+
+	return frame && frame->kind == IN_RUNNER && frame->pool == pool &&
+			       !frame->record->stays_busy
+		       ? frame->record
+		       : NULL;
+}
+
+/*
+ * Follows a task's last callback, and comes before anyone hears that the task has ended, so that
+ * they find the worker free. Does nothing on a thread that has other things to return to.
+ */
+static inline void runner_become_free(struct chime_pool *pool)
+{
+	struct runner_record *record = runner_between_tasks(pool);
+	uint64_t status;
+
+	if (!record)
+		return;
+	status = atomic_load_explicit(&record->status, memory_order_relaxed) & ~RECORD_BUSY;
+	if (likely(!pool->is_bounded)) {
+		atomic_store_explicit(&record->status, status, memory_order_release);
+		return;
+	}
+	atomic_store(&record->status, status);
+	pool_signal_room(pool);
+}
+
+/* Whether this thread is such a runner, and free: it need wake nobody for the work that it adds. */
+static inline bool runner_looks_next(struct chime_pool *pool)
+{
+	struct runner_record *record = runner_between_tasks(pool);
+
+	return record && !(record_status(record) & RECORD_BUSY);
+}
+
+/* For a runner that may have become free, and has found more to call: say, a group's .done. */
+static inline void runner_stay_busy(struct chime_pool *pool)
+{
+	if (unlikely(runner_looks_next(pool)))
+		runner_become_busy(callback_innermost->record, false);
+}
 
 #pragma GCC visibility pop
 

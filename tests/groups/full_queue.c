@@ -192,3 +192,95 @@ Test(full_queue, a_blocked_producer_feeds_a_serial_group)
 		finish_groups(pool);
 	}
 }
+
+/* ---- A group that takes no more members says so before the queue is asked - */
+
+enum cause {
+	CANCELLED,
+	TIMED_OUT,
+	FAILED_FAST,
+	WON,
+	CAUSES
+};
+
+/* One of its members is running, so it cannot end yet. */
+static void stop_group(struct chime_pool *pool, chime_id group, enum cause cause)
+{
+	static int failure = -EIO;
+
+	if (cause == CANCELLED)
+		ASSERT_EQ(chime_cancel(pool, group), -EBUSY);
+	else if (cause == TIMED_OUT)
+		ASSERT_EQ(chime_reset(pool, group, 1), 0);
+	else
+		SCHEDULE(pool, cause == WON ? do_nothing : return_int, &failure, .group = group);
+}
+
+static int outlast_the_stop(struct record *record)
+{
+	sleep_until_stopped(record);
+	gate_pass(record->context);
+	return 0;
+}
+
+/* On another thread, so that a call that blocks fails the test. */
+static void assert_refused(struct chime_pool *pool, chime_id group, int error)
+{
+	struct record refused = { 0 };
+	struct call join =
+		CALL(CALL_SCHEDULE, .pool = pool, .task = { RECORDED(&refused), .group = group });
+
+	start_call(&join);
+	ASSERT_EQ(finish_call(&join), error);
+	ASSERT_EQ(refused.runs + refused.ends, 0);
+}
+
+static void join_a_stopped_group(struct chime_config config, enum cause cause)
+{
+	struct chime_pool *pool = make_pool(&config);
+	struct gate member_gate = { 0 }, gate = { 0 };
+	struct record member = { .action = outlast_the_stop, .context = &member_gate };
+	struct record queued = { 0 };
+	const chime_id outer =
+		GROUP(pool, .flags = cause == WON ? CHIME_FIRST_WINS : CHIME_FAIL_FAST);
+	const chime_id inner = GROUP(pool, .group = outer),
+		       ended = GROUP(pool, .flags = CHIME_KEEP);
+
+	close_group(pool, ended);
+	SCHEDULE(pool, RECORDED(&member), .group = inner);
+	EVENTUALLY(member.runs);
+	stop_group(pool, outer, cause);
+	EVENTUALLY(member_gate.arrived);
+	await_quiet();
+	occupy_workers(pool, &gate, 1);
+	SCHEDULE(pool, RECORDED(&queued));
+
+	assert_refused(pool, outer, -ECANCELED);
+	assert_refused(pool, inner, -ECANCELED);
+	assert_refused(pool, ended, -ENOENT);
+	ASSERT_EQ(stats_of(pool).rejected, 0);
+
+	gate_open(&member_gate);
+	gate_open(&gate);
+	AWAIT_END(&queued, CHIME_COMPLETED, 1);
+	ASSERT_EQ(chime_release(pool, ended), 0);
+	ASSERT_EQ(chime_shutdown(pool, 0), 0);
+	finish_groups(pool);
+}
+
+Test(full_queue, a_group_that_cancels_its_members_refuses_at_once_under_every_policy)
+{
+	for (enum cause cause = 0; cause < CAUSES; cause++)
+		for (unsigned int policy = 0; policy <= CHIME_FULL_DROP_OLDEST; policy++)
+			join_a_stopped_group((struct chime_config){ .max_workers = 2,
+								    .queue_capacity = 1,
+								    .on_full = policy },
+					     cause);
+}
+
+Test(full_queue, and_says_why_in_a_pool_that_is_at_max_tasks)
+{
+	for (enum cause cause = 0; cause < CAUSES; cause++)
+		join_a_stopped_group((struct chime_config){ .max_workers = 2, .max_tasks = 3 },
+				     cause);
+}

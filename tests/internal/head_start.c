@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* What a worker does just before a deadline: waking ahead of it, and warming up for a spin. */
+/* What a worker does just before a deadline: waking ahead of it. */
 #include "behaviour/behaviour.h"
-#include "runners/sleep.h"
+#include "runners/runner.h"
 #include "sys/parker.h"
 
 SUITE(head_start);
@@ -98,53 +98,4 @@ Test(head_start, a_worker_comes_to_ask_for_its_wakeup_ahead_of_the_deadline)
 		AWAIT_END(&timer, CHIME_COMPLETED, 1);
 	}
 	finish_pool(pool);
-}
-
-static struct gate warm_up;
-static atomic_bool holds_warm_up;
-
-struct shard;
-void __real_timers_warm_up(struct shard *shard, int64_t limit);
-
-void __wrap_timers_warm_up(struct shard *shard, int64_t limit)
-{
-	if (holds_warm_up)
-		gate_pass(&warm_up);
-	__real_timers_warm_up(shard, limit);
-}
-
-/* Only a worker that lay down before its spin began warms up, so a slow one gets longer. */
-static struct chime_pool *pool_held_in_warm_up(int workers)
-{
-	holds_warm_up = true;
-	for (int64_t sleep = 10 * CHIME_MS;; sleep *= 2) {
-		struct chime_pool *pool = POOL(.core_workers = workers, .max_workers = workers,
-					       .spin = HOUR, .flags = CHIME_PRESTART);
-
-		ASSERT_THAT(sleep, <, PATIENCE);
-		/* Or two workers might take posts for the one timer, and the other spin on. */
-		await_quiet();
-		warm_up = (struct gate){ 0 };
-		accepted(chime_after(pool, HOUR + sleep, do_nothing, NULL));
-		pause_for(2 * sleep);
-		if (warm_up.arrived)
-			return pool;
-		gate_open(&warm_up);
-		finish_pool(pool);
-	}
-}
-
-Test(head_start, a_worker_that_warms_up_passes_on_the_task_that_it_kept_others_from)
-{
-	for (int workers = 1; workers <= 2; workers++) {
-		struct chime_pool *pool = pool_held_in_warm_up(workers);
-		atomic_int runs = 0;
-
-		accepted(chime_submit(pool, count_run, &runs));
-		await_quiet();
-		ASSERT_EQ(runs, 0);
-		gate_open(&warm_up);
-		EVENTUALLY(runs);
-		finish_pool(pool);
-	}
 }

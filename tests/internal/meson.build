@@ -14,7 +14,7 @@ criterion_tests += executable(
   c_args: [runtime_args, '-DCHIME_CHAOS', '-fno-lto'],
   # It is a build of the runtime for a few seconds of tests.
   override_options: ['optimization=0'],
-  link_args: '-Wl,--wrap=queue_take_arrivals,--wrap=timers_warm_up,--wrap=parker_wait',
+  link_args: '-Wl,--wrap=queue_take_arrivals,--wrap=parker_wait',
   include_directories: runtime_include,
   dependencies: [runtime_deps, fixtures_dep],
 )
@@ -25,6 +25,13 @@ criterion_tests += executable(
   files('affinity.c', 'quotas.c', 'rings.c', '../host/filter.c'),
   link_args: '-Wl,--wrap=sched_getaffinity,--wrap=io_uring_enter',
   dependencies: [chime_static_dep, process_dep, dependency('libseccomp')],
+)
+
+criterion_tests += executable(
+  'back_off',
+  files('back_off.c', 'no_timed_sleep.c'),
+  link_args: '-Wl,--wrap=parker_wait',
+  dependencies: [chime_static_dep, fixtures_dep],
 )
 
 criterion_tests += executable(

@@ -51,7 +51,7 @@ static void open_ring(void)
 
 static bool sleep_for(int64_t duration)
 {
-	return ring_wait(&ring, &word, word, CLOCK_MONOTONIC, limit_after(duration));
+	return ring_wait(&ring, &word, word, CLOCK_MONOTONIC, until_after(duration));
 }
 
 static void assert_sleeps_for(int64_t duration)
@@ -122,7 +122,7 @@ Test(rings, a_late_wake_does_not_cut_the_next_sleep_short)
 
 Test(rings, nor_does_a_timeout_that_was_left)
 {
-	const int64_t far = limit_after(HOUR);
+	const int64_t far = until_after(HOUR);
 
 	open_ring();
 	be_woken_before(far);
@@ -134,7 +134,7 @@ Test(rings, nor_does_a_timeout_that_was_left)
 		const uint32_t seen = word;
 		const pthread_t waker = start_thread(change_and_wake, &enters_before);
 
-		ring_wait(&ring, &word, seen, CLOCK_MONOTONIC, limit_after(5 * CHIME_MS));
+		ring_wait(&ring, &word, seen, CLOCK_MONOTONIC, until_after(5 * CHIME_MS));
 		join_thread(waker);
 		pause_for(expired * 10 * CHIME_MS);
 		assert_sleeps_for(10 * CHIME_MS);
@@ -156,7 +156,7 @@ Test(rings, one_that_refuses_timeouts_is_given_up)
 Test(rings, so_is_one_that_refuses_to_remove_them)
 {
 	open_ring();
-	be_woken_before(limit_after(HOUR));
+	be_woken_before(until_after(HOUR));
 	refused_opcode = IORING_OP_TIMEOUT_REMOVE;
 	ASSERT_EQ(sleep_for(2 * HOUR), false);
 	ring_close(&ring);

@@ -9,9 +9,6 @@
 
 SUITE(stalls);
 
-/* The slot that brings an inbox to this length has its producer take the lock, to drain it. */
-#define INBOX_LIMIT 64
-
 static _Thread_local bool is_exempt;
 static atomic_int points_left;		 /* [any] until a thread is held */
 static atomic_int holds;		 /* [any] */

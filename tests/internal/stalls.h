@@ -5,6 +5,9 @@
 
 #include "behaviour/behaviour.h"
 
+/* The slot that brings an inbox to this length has its producer take the lock, to drain it. */
+#define INBOX_LIMIT 64
+
 /* Holds the other thread that comes to the @point-th racy point from now. */
 void stall_at(int point);
 

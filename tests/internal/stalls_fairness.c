@@ -187,6 +187,65 @@ STALL_TEST(frozen, a_worker_that_is_slow_to_look_still_starts_tasks_in_the_order
 	}
 }
 
+/* A task that queues a backlog, waits at a gate, and then queues one more. */
+struct parent {
+	struct chime_pool *pool;
+	struct gate gate;
+	chime_id victims[INBOX_LIMIT];
+	struct record children[3];
+};
+
+static int queue_children(void *arg)
+{
+	struct parent *parent = arg;
+
+	for (int i = 0; i < INBOX_LIMIT; i++)
+		parent->victims[i] = chime_submit(parent->pool, do_nothing, NULL);
+	for (int i = 0; i < COUNT_OF(parent->children); i++) {
+		if (i == COUNT_OF(parent->children) - 1)
+			gate_pass(&parent->gate);
+		TRY_SCHEDULE(parent->pool, RECORDED(&parent->children[i]));
+	}
+	return 0;
+}
+
+static int queue_parent_in_the_worker_s_shard(void *parent)
+{
+	return chime_submit(((struct parent *)parent)->pool, queue_children, parent) < 0;
+}
+
+/* The last cancel moves the backlog to the queue. Meanwhile the newest task looks like the only
+ * one. */
+static void submit_during_a_splice(struct chime_pool *pool, int point)
+{
+	struct parent parent = { .pool = pool };
+	struct call cancel = CALL(CALL_CANCEL, .pool = pool);
+
+	accepted(chime_submit(pool, queue_parent_in_the_worker_s_shard, &parent));
+	EVENTUALLY(parent.gate.arrived);
+	for (int i = 0; i < INBOX_LIMIT - 1; i++)
+		ASSERT_EQ(chime_cancel(pool, parent.victims[i]), 0);
+	cancel.id = parent.victims[INBOX_LIMIT - 1];
+	start_stalled_alone(&cancel, point);
+	gate_open(&parent.gate);
+	finish_stalled(&cancel);
+	assert_ran_in_order(parent.children, COUNT_OF(parent.children));
+	finish_pool(pool);
+}
+
+STALL_TEST(frozen, the_only_worker_runs_no_successor_ahead_of_older_tasks)
+{
+	for (int made_for = 1; made_for <= 2; made_for++) {
+		for (int capacity = 0; capacity <= 100; capacity += 100) {
+			struct chime_pool *pool = POOL(.core_workers = 1, .max_workers = made_for,
+						       .queue_capacity = capacity);
+
+			ASSERT_EQ(chime_resize(pool, 1, 1), 0);
+			submit_during_a_splice(pool, point);
+		}
+	}
+}
+
 /* ---- Blocked producers --------------------------------------------------- */
 
 STALL_TEST(frozen, a_newcomer_does_not_take_the_place_of_a_blocked_producer_that_is_slow_to_wake)

@@ -246,7 +246,7 @@ inline claim_top() {
 	 min(far, bound(INCOMING)) <= promised[n])
 #define is_kept(n) (due_of(entry[n]) <= promised[n] || is_on_path(n))
 
-/* top_is_due() with and without a refill, timers_remove_void() and timers_publish() */
+/* top_is_due() with and without a refill, timers_remove_stale() and timers_publish() */
 active proctype holder() {
 	byte horizon, collected, seen, before, least = FOREVER;
 	bool is_complete;
@@ -272,7 +272,7 @@ active proctype holder() {
 			:: else
 			fi
 		:: d_step {
-			/* timers_remove_void(), for a top whose timer was reset */
+			/* timers_remove_stale(), for a top whose timer was reset */
 			top_entry != NO_ENTRY && is_far(load(SLOT(top)));
 			seen = top;
 			least = due_of(load(SLOT(seen)));

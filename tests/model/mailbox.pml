@@ -27,7 +27,7 @@ byte mode, pool_visitors;
 bool is_woken, pool_is_freed;
 
 /* struct mailbox. Its two lists are only their lengths. */
-byte stack, ready, collected, references = 1, visitors;
+byte stack, ready, collected, references = 1, in_flight;
 bool is_closed, locked;
 
 byte owed;		 /* calls that have been promised and not made */
@@ -127,7 +127,7 @@ inline chime_destroy() {
 	shut_down(SHUT | STOP);
 	mode & TERMINATED;
 #ifndef BROKEN_VISITORS
-	!visitors;
+	!in_flight;
 #endif
 	!pool_visitors;
 	in_mailbox(references--; pool_is_freed = true)
@@ -172,33 +172,33 @@ end:	has_stopper;
 inline done_on_release() {
 #ifdef BROKEN_RELEASE
 	in_mailbox(yes = is_closed);
-	in_mailbox(visitors++);
+	in_mailbox(in_flight++);
 #else
-	in_mailbox(visitors++);
+	in_mailbox(in_flight++);
 	in_mailbox(yes = is_closed);
 #endif
 	if
-	:: yes -> in_mailbox(visitors--); mailbox_put()
+	:: yes -> in_mailbox(in_flight--); mailbox_put()
 	:: else ->
 		mailbox_put();
 #ifndef BROKEN_LAST_RELEASE
 		terminate_if_empty();
 #endif
-		in_mailbox(visitors--)
+		in_mailbox(in_flight--)
 	fi
 }
 
 inline done_on_hand_over() {
 #ifndef BROKEN_ENTER_LATE
-	in_mailbox(visitors++);
+	in_mailbox(in_flight++);
 #endif
 	in_mailbox(yes = !is_closed; stack = stack + yes);
 #ifdef BROKEN_ENTER_LATE
-	in_mailbox(visitors++);
+	in_mailbox(in_flight++);
 #endif
 	if
-	:: yes -> in_pool(is_woken = true); in_mailbox(visitors--)
-	:: else -> in_mailbox(visitors--); call(true); mailbox_put()
+	:: yes -> in_pool(is_woken = true); in_mailbox(in_flight--)
+	:: else -> in_mailbox(in_flight--); call(true); mailbox_put()
 	fi
 }
 

@@ -252,7 +252,7 @@ inline refill_step() {
 }
 
 /* @seen has no IN_HEAP. The thread that reset the timer may not have lowered its path yet. */
-inline timers_remove_void() {
+inline timers_remove_stale() {
 	entry = FOREVER;
 #ifndef BROKEN_VOID
 	if
@@ -287,7 +287,7 @@ inline inbox_drain() {
 	do
 	:: seen = state;
 		if
-		:: !(seen & IN_HEAP) && entry != FOREVER -> timers_remove_void()
+		:: !(seen & IN_HEAP) && entry != FOREVER -> timers_remove_stale()
 		:: else
 		fi;
 		if
@@ -319,7 +319,7 @@ end:	do
 		claim(IN_HEAP)
 	   }
 	:: d_step { entry != FOREVER && !(state & IN_HEAP); seen = state };
-		timers_remove_void();
+		timers_remove_stale();
 		seen = 0
 	:: d_step { arrivals; arrivals = false; queue = true }
 	:: d_step { queue && stage_of(state) == WAITING; queue = false; claim(IN_QUEUE) }

@@ -1,0 +1,247 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Stopping a group, and its outcome. A group stops for a reason: a winner, a failure, a cancel or
+ * its timeout. From then on no member joins or starts, in it or in the groups inside it. It is then
+ * "swept": each member is cancelled, with no lock held. A run that sees the timeout pass only stops
+ * the group, and leaves the sweep to whoever claims the timeout.
+ */
+#include "groups/group.h"
+#include "tasks/end.h"
+
+/* ---- With the lock ---- */
+
+static void stop(struct chime_pool *pool, struct slot *group, uint32_t flags)
+{
+	group_set_flags(group, flags);
+	if (pool->is_bounded) /* A blocked caller may be waiting to join. */
+		pool_signal_room(pool);
+}
+
+static bool is_failure(uint64_t state, struct outcome outcome)
+{
+	return outcome.end == CHIME_FAILED ||
+	       (state & TASK_GROUP && outcome.end == CHIME_CANCELLED && outcome.result);
+}
+
+bool group_note_outcome(struct chime_pool *pool, struct slot *group, uint64_t state,
+			struct outcome outcome)
+{
+	uint32_t flags = group_flags(group), set = 0;
+
+	if (flags & GROUP_WON)
+		return false;
+	if (outcome.end == CHIME_COMPLETED && flags & GROUP_FIRST_WINS) {
+		as_group(group)->result = outcome.result;
+		set = GROUP_WON | GROUP_SWEEPING;
+	} else if (is_failure(state, outcome) && !as_group(group)->result) {
+		as_group(group)->result = outcome.result;
+		set = flags & GROUP_FAILS_FAST ? GROUP_FAILED | GROUP_SWEEPING : 0;
+	} else if (outcome.end == CHIME_DROPPED) {
+		set = GROUP_DROPPED;
+	}
+	if (set)
+		stop(pool, group, set);
+	return set & ~flags & GROUP_SWEEPING;
+}
+
+/* An outer group's sweep may have yet to come here. */
+struct outcome group_outcome(struct chime_pool *pool, struct slot *group)
+{
+	uint32_t flags = group_flags(group);
+	int32_t result = as_group(group)->result;
+
+	if (flags & GROUP_WON)
+		return (struct outcome){ result, CHIME_COMPLETED, false };
+	if (flags & (GROUP_CANCELLED | GROUP_TIMED_OUT) || member_is_stopped(group))
+		return (struct outcome){ flags & GROUP_TIMED_OUT ? -ETIMEDOUT : 0, CHIME_CANCELLED,
+					 false };
+	if (result)
+		return (struct outcome){ result, CHIME_FAILED, false };
+	if (flags & GROUP_DROPPED || pool_mode(pool) & MODE_STOP)
+		return (struct outcome){ 0, CHIME_DROPPED, false };
+	if (flags & GROUP_FIRST_WINS)
+		return (struct outcome){ -ENOENT, CHIME_FAILED, false };
+	return (struct outcome){ 0, CHIME_COMPLETED, false };
+}
+
+/* Stops and closes it, unless its timeout is later than @due_by. No reset moves that afterwards. */
+static bool stop_and_close(struct chime_pool *pool, struct slot *group, uint32_t reason,
+			   int64_t due_by)
+{
+	struct snapshot seen;
+
+	do {
+		seen = task_read(group);
+		if (seen.state & TASK_STOP)
+			return true;
+		if (seen.deadline > due_by)
+			return false;
+	} while (!task_stop_group(group, seen));
+	racy_point();
+	stop(pool, group, reason | GROUP_CLOSED);
+	return true;
+}
+
+/* ---- Sweeping ---- */
+
+/* How many members a sweep takes in one hold of the lock. */
+#define SWEEP_STEP 8
+
+struct sweep {
+	uint32_t count;
+	bool has_more;
+	struct slot *slots[SWEEP_STEP];
+	chime_id ids[SWEEP_STEP];
+};
+
+/* With the lock. A far timer with no .done needs no callback, and so ends here. */
+static bool end_quietly(struct chime_pool *pool, struct slot *group, struct slot *member,
+			uint64_t state)
+{
+	const uint64_t needs_more = TASK_LINKS | TASK_DONE | TASK_KEEP | TASK_GROUP | TASK_TURN;
+	struct held_task task = held_task(member, with_stage(state & ~needs_more, STAGE_PENDING));
+
+	if ((state & (TASK_STAGE | needs_more)) != STAGE_PENDING || sanitizer_finds_leaks() ||
+	    !end_cancel_quietly(pool, &task))
+		return false;
+	list_remove(pool, &as_group(group)->members, member);
+	set_group_of(member, NULL);
+	end_return_slot(pool, &task, NULL);
+	return true;
+}
+
+/*
+ * With the lock. Each member goes to the back of the list as it is taken, and nothing else moves
+ * one any more. One that is not yet published will see the stop for itself.
+ */
+static void take_some(struct chime_pool *pool, struct slot *group, struct sweep *sweep)
+{
+	slot_ref *first = &as_group(group)->members;
+
+	sweep->count = 0;
+	for (uint32_t steps = 0; (sweep->has_more = *first); steps++) {
+		struct slot *member = slot_at(pool, *first);
+		struct node *node = node_of(member);
+		uint64_t state = task_state(member);
+
+		sweep->has_more = !(node->marks & MARK_SWEPT);
+		if (!sweep->has_more || steps == SWEEP_STEP)
+			return;
+		if (end_quietly(pool, group, member, state))
+			continue;
+		node->marks |= MARK_SWEPT;
+		*first = node->next;
+		sweep->slots[sweep->count] = member;
+		sweep->ids[sweep->count] = slot_id(member, state);
+		sweep->count += stage_of(state) >= STAGE_PREPARING;
+	}
+}
+
+/* NULL if it has ended. */
+static struct node *lock_if_alive(struct slot *group, chime_id id)
+{
+	struct node *lock = group_lock(group, id);
+
+	if (!lock || !(group_flags(group) & GROUP_ENDED))
+		return lock;
+	group_unlock(lock);
+	return NULL;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): as deep as groups nest */
+
+static void sweep_locked(struct chime_pool *pool, struct slot *group, chime_id id,
+			 struct node *lock)
+{
+	struct sweep sweep;
+
+	while (lock) {
+		take_some(pool, group, &sweep);
+		group_unlock_and_end(pool, group, lock);
+		for (uint32_t i = 0; i < sweep.count && !pool_is_inherited(pool); i++)
+			cancel_task_or_group(pool, sweep.slots[i], sweep.ids[i]);
+		lock = sweep.has_more && !pool_is_inherited(pool) ? lock_if_alive(group, id) : NULL;
+	}
+}
+
+void group_sweep(struct chime_pool *pool, struct slot *group, chime_id id)
+{
+	sweep_locked(pool, group, id, lock_if_alive(group, id));
+}
+
+/* Returns false if it had ended. */
+static bool cancel_group(struct chime_pool *pool, struct slot *group, chime_id id, uint32_t reason)
+{
+	struct node *lock = lock_if_alive(group, id);
+
+	if (!lock)
+		return false;
+	stop_and_close(pool, group, reason, CHIME_FOREVER);
+	/* If each member's .done cancelled the group and joined its sweep, they would all nest. */
+	if (group_flags(group) & GROUP_SWEEPING && is_in_member_of(pool, group, id)) {
+		group_unlock(lock);
+		return true;
+	}
+	group_change_flags(group, GROUP_SWEEPING, 0);
+	sweep_locked(pool, group, id, lock);
+	return true;
+}
+
+int cancel_task_or_group(struct chime_pool *pool, struct slot *slot, chime_id id)
+{
+	uint64_t state = task_state(slot);
+	bool was_alive;
+
+	if (!state_holds(state, id))
+		return -ENOENT;
+	if (!(state & TASK_GROUP))
+		return cancel_task(pool, slot, id, true);
+	was_alive = cancel_group(pool, slot, id, GROUP_CANCELLED);
+	racy_point();
+	state = task_state(slot);
+	if (state_holds(state, id) && stage_of(state) != STAGE_ENDED)
+		return -EBUSY;
+	return was_alive ? 0 : -ENOENT;
+}
+
+/* NOLINTEND(misc-no-recursion) */
+
+void group_expire(struct chime_pool *pool, struct slot *group, chime_id id)
+{
+	cancel_group(pool, group, id, GROUP_TIMED_OUT);
+}
+
+/* ---- For a member ---- */
+
+bool member_is_stopped(struct slot *member)
+{
+	return is_in_group_with(member, GROUP_STOPPED);
+}
+
+/* So that a later reset cannot take back what the member has been told. */
+static bool time_out(struct chime_pool *pool, struct slot *group, int64_t now)
+{
+	struct node *lock = group_lock_any(group);
+	bool has_passed = stop_and_close(pool, group, GROUP_TIMED_OUT, now);
+
+	group_unlock(lock);
+	return has_passed;
+}
+
+bool member_should_stop(struct chime_pool *pool, struct slot *member, int64_t *timeout)
+{
+	int64_t now = TIME_NONE;
+
+	if (member_is_stopped(member))
+		return true;
+	for (struct slot *group = group_of(member); group; group = group_of(group)) {
+		int64_t deadline = task_read(group).deadline;
+
+		if (deadline != CHIME_FOREVER && now == TIME_NONE)
+			now = pool_now(pool);
+		if (time_has_come(deadline, now) && time_out(pool, group, now))
+			return true;
+		*timeout = time_min(*timeout, deadline);
+	}
+	return false;
+}

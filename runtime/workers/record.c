@@ -1,0 +1,92 @@
+/* SPDX-License-Identifier: MIT */
+#include "workers/record.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "workers/callback.h"
+#include "workers/pool.h"
+
+THREAD_LOCAL struct callback *callback_innermost;
+THREAD_LOCAL struct callback_worker callback_worker;
+
+static void give_back(struct runner_records *records, uint32_t number)
+{
+	atomic_fetch_and(&records->taken[number / 64], ~BIT(number % 64));
+}
+
+int records_take(struct chime_pool *pool, struct runner_record **record)
+{
+	struct runner_records *records = &pool->records;
+	int number = bitmap_take_lowest(records->taken, RECORD_WORDS);
+
+	if (number < 0)
+		return -EAGAIN;
+	*record = atomic_load(&records->all[number]);
+	if (*record)
+		return 0;
+
+	*record =
+		number ? aligned_alloc(alignof(struct runner_record), sizeof(struct runner_record))
+		       : &records->first;
+	if (!*record) {
+		give_back(records, (uint32_t)number);
+		return -ENOMEM;
+	}
+	**record = (struct runner_record){ .parker.alarms = &records->alarms,
+					   .pool = pool,
+					   .number = (uint32_t)number };
+	atomic_store(&records->all[number], *record);
+	raise_to(&records->extent, (uint64_t)number + 1);
+	return 0;
+}
+
+void records_vacate(struct runner_record *record)
+{
+	/* The next write is a full barrier. */
+	atomic_store_explicit(&record->status,
+			      record_status(record) & ~(RECORD_WORKER | RECORD_BUSY),
+			      memory_order_release);
+	record->stays_busy = false;
+	give_back(&record->pool->records, record->number);
+}
+
+void records_destroy(struct runner_records *records)
+{
+	struct runner_record *record;
+
+	for (uint32_t i = 0; (record = records_next(records, &i));)
+		if (record != &records->first)
+			free(record);
+	parker_alarms_close(&records->alarms);
+}
+
+uint32_t records_count_free(struct runner_records *records, uint32_t enough)
+{
+	struct runner_record *record;
+	uint32_t count = 0;
+
+	for (uint32_t i = 0; count < enough && (record = records_next(records, &i));)
+		count += record_status(record) % RECORD_PLACE == RECORD_WORKER;
+	return count;
+}
+
+struct backlog records_backlog(struct chime_pool *pool, int64_t workers, uint64_t taken)
+{
+	struct backlog backlog = { atomic_load(&pool->admission.freed), .free = workers };
+	int64_t queued, lacking;
+	struct runner_record *record;
+
+	for (uint32_t i = 0; (record = records_next(&pool->records, &i));) {
+		uint64_t status = record_status(record);
+
+		backlog.freed += status / RECORD_PLACE;
+		backlog.free -=
+			backlog.free && status % RECORD_PLACE == (RECORD_WORKER | RECORD_BUSY);
+	}
+	queued = time_max((int64_t)(taken - backlog.freed), 0);
+	lacking = time_min(atomic_load(&pool->admission.lacking_turn), queued);
+	backlog.unserved = queued - lacking - backlog.free;
+	backlog.places = lacking + time_max(backlog.unserved, 0);
+	return backlog;
+}

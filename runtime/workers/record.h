@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A runner is a thread that runs a pool's tasks: a worker, or a caller of chime_run(), of
+ * chime_advance() or under CHIME_FULL_RUN_HERE. Each has one record, which is all that other
+ * threads know of it: whether it is at work, whether it is busy, and the futex that it sleeps on.
+ *
+ * A runner is "at work" from before it claims a task until it finds no more, so a task that has
+ * left its shard is always accounted for. It is "busy" from a claim until that task's last callback
+ * has returned. A worker that is not busy is "free": it will look for work before it calls
+ * anything.
+ *
+ * Records are reused, and freed only with the pool, so a slow reader or waker touches nothing that
+ * is gone. [occupant]: the thread that has taken the record.
+ */
+#ifndef CHIME_WORKERS_RECORD_H
+#define CHIME_WORKERS_RECORD_H
+
+#include "shards/stats.h"
+#include "sys/parker.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Callers that run tasks must not use up the workers' share. */
+#define RECORDS_MAX (CHIME_WORKERS_MAX + 1024)
+#define RECORD_WORDS (RECORDS_MAX / 64)
+
+#define RECORD_WORKER UINT64_C(1) /* the occupant is one of the workers that the pool counts */
+#define RECORD_BUSY UINT64_C(2)
+/*
+ * From this bit up, a count of the places in a bounded queue that the occupants have freed. It
+ * shares the word so that a claim gives up the task's place and the worker's freedom in one step.
+ */
+#define RECORD_PLACE UINT64_C(4)
+
+struct runner_record {
+	alignas(CACHE_LINE) struct parker parker;
+	struct chime_pool *pool;  /* [fixed] */
+	uint32_t number;	  /* [fixed] */
+	_Atomic uint32_t wakings; /* [any] numbers each SLEEPER_WAKING */
+	int timed_waiter; /* [occupant] which one it is while it sleeps: see workers/wake.h */
+
+	/* [any] reads; [occupant] writes, and for a new worker its starter */
+	alignas(CACHE_LINE) _Atomic uint64_t status;
+	_Atomic uint64_t sequence; /* odd while it is at work */
+	bool stays_busy; /* [occupant] it will not look for work when its present task has ended */
+
+	struct stats stats; /* of all its occupants */
+	struct histogram timings[TIMINGS];
+};
+
+struct runner_records {
+	_Atomic uint64_t extent;			  /* [any] no record from here on exists */
+	_Atomic uint64_t taken[RECORD_WORDS];		  /* [any] */
+	_Atomic(struct runner_record *) all[RECORDS_MAX]; /* [any] reads; the first occupant sets */
+	struct parker_alarms alarms;
+	struct runner_record first; /* built in, so that a lone event loop never allocates */
+};
+
+/* The lowest vacant one. -ENOMEM, or -EAGAIN if all are taken. */
+int records_take(struct chime_pool *pool, struct runner_record **record);
+void records_vacate(struct runner_record *record);
+void records_destroy(struct runner_records *records);
+
+/* For a walk over all records: the first from *@at on, or NULL. */
+static inline struct runner_record *records_next(struct runner_records *records, uint32_t *at)
+{
+	struct runner_record *record = NULL;
+
+	while (!record && *at < atomic_load(&records->extent))
+		record = atomic_load(&records->all[(*at)++]);
+	return record;
+}
+
+static inline uint64_t record_status(struct runner_record *record)
+{
+	return atomic_load(&record->status);
+}
+
+static inline bool record_is_at_work(struct runner_record *record)
+{
+	return atomic_load(&record->sequence) % 2;
+}
+
+/* How many workers are free, counting no further than @enough. */
+uint32_t records_count_free(struct runner_records *records, uint32_t enough);
+
+/* What a bounded queue holds, given how many places have ever been taken in it. */
+struct backlog {
+	uint64_t freed;	  /* places, ever */
+	int64_t free;	  /* workers */
+	int64_t unserved; /* queued tasks that lack only a worker; below zero, spare workers */
+	int64_t places;	  /* in use: by those, and by the members that lack their turn */
+};
+
+struct backlog records_backlog(struct chime_pool *pool, int64_t workers, uint64_t taken);
+
+#pragma GCC visibility pop
+
+#endif /* CHIME_WORKERS_RECORD_H */
