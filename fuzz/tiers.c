@@ -7,9 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "workers/wake.h"
 #include "fuzz.h"
 #include "shards/timers.h"
+#include "workers/wake.h"
 
 /* From four chunks on, a shard is refilled ahead of time. */
 #define CAPACITY (5 * CHUNK_SLOTS)

@@ -61,7 +61,7 @@ figures() {
 
 # strict_build COMPILER: the library alone, with warnings as errors.
 strict_build() {
-	CC=$1 configure "strict-$1" -Dwerror=true -Ddefault_library=shared -Dc_args="$STRICT"
+	CC=$1 configure "strict-$1" -Dwerror=true -Ddebug=false -Ddefault_library=shared -Dc_args="$STRICT"
 	compile "strict-$1"
 }
 

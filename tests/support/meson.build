@@ -2,6 +2,8 @@ support_deps = [dependency('criterion'), dependency('threads')]
 
 # For libraries of test code. They link no chime: each executable picks chime_dep or chime_static_dep.
 support_headers = declare_dependency(
+  # Optimising a test takes longer than it saves. The library under test is still optimised.
+  compile_args: '-O0',
   include_directories: [public_include, include_directories('..')],
   dependencies: support_deps,
 )

@@ -14,6 +14,8 @@ small_pass_dep = declare_dependency(
     c_args: [runtime_args, small_pass_args, generation_knob_args],
     include_directories: runtime_include,
     dependencies: runtime_deps,
+    # The suite runs this build for less time than optimising it would take.
+    override_options: get_option('fuzz') ? [] : ['optimization=0'],
     build_by_default: false,
   ),
   compile_args: [runtime_args, small_pass_args, generation_knob_args],
