@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What the public calls share. Each checks its arguments here, so the layers below trust theirs. */
-#ifndef CHIME_API_API_H
-#define CHIME_API_API_H
+#pragma once
 
 #include <chime.h>
 #include <errno.h>
@@ -94,5 +93,3 @@ void config_unresolve(struct chime_config *config);
 struct chime_task describe_task(struct slot *slot, struct snapshot seen);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_API_API_H */

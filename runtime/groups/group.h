@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* What the files of this layer call in each other, and what api/ calls. See also tasks/members.h.
  */
-#ifndef CHIME_GROUPS_GROUP_H
-#define CHIME_GROUPS_GROUP_H
+#pragma once
 
 #include "groups/node.h"
 #include "tasks/members.h"
@@ -131,5 +130,3 @@ ALWAYS_INLINE void help_list_new(struct chime_pool *pool, struct slot *group, st
 }
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_GROUPS_GROUP_H */

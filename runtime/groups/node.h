@@ -8,8 +8,7 @@
  *
  * [outer]: the lock of the group that this is a member of. [own]: this group's.
  */
-#ifndef CHIME_GROUPS_NODE_H
-#define CHIME_GROUPS_NODE_H
+#pragma once
 
 #include "workers/pool.h"
 
@@ -288,5 +287,3 @@ static inline struct node *group_lock(struct slot *group, chime_id id)
 struct node *member_lock(struct slot *member, chime_id id);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_GROUPS_NODE_H */

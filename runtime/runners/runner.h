@@ -8,8 +8,7 @@
  * the lock, and then claims each by its state word alone. Until then they stay in the shard, where
  * a cancel or another worker can win them.
  */
-#ifndef CHIME_RUNNERS_RUNNER_H
-#define CHIME_RUNNERS_RUNNER_H
+#pragma once
 
 #include "shards/search.h"
 #include "workers/wake.h"
@@ -151,5 +150,3 @@ static inline int64_t head_start_after(int64_t head_start, int64_t delay)
 void worker_main(struct runner_record *record);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_RUNNERS_RUNNER_H */

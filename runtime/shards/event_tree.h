@@ -8,8 +8,7 @@
  * then stores in .settled what it finds beneath. Readers read .incoming first, so they find a time
  * that is being moved in one word or the other.
  */
-#ifndef CHIME_SHARDS_EVENT_TREE_H
-#define CHIME_SHARDS_EVENT_TREE_H
+#pragma once
 
 #include "sys/clock.h"
 
@@ -96,5 +95,3 @@ static inline void event_node_end_raise(struct event_node *node, int64_t time)
 }
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SHARDS_EVENT_TREE_H */

@@ -10,8 +10,7 @@
  * a pass: it clears the node, has a barrier, and lowers the node again to what it finds beneath. A
  * refill is such a pass, which also promotes the timers that are nearly due to the heap.
  */
-#ifndef CHIME_SHARDS_FAR_H
-#define CHIME_SHARDS_FAR_H
+#pragma once
 
 #include "slots/chunk.h"
 
@@ -102,5 +101,3 @@ uint32_t refill_step(struct shard *shard, int64_t now);
 int64_t refill_wanted_at(struct shard *shard);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SHARDS_FAR_H */

@@ -6,8 +6,7 @@
  *
  * All but heap_reserve() and heap_bytes() is for the holder of the shard's lock.
  */
-#ifndef CHIME_SHARDS_HEAP_H
-#define CHIME_SHARDS_HEAP_H
+#pragma once
 
 #include "slots/chunk.h"
 
@@ -68,5 +67,3 @@ void heap_remove(struct heap *heap, struct slot *slot);
 void heap_pop(struct heap *heap);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SHARDS_HEAP_H */

@@ -4,8 +4,7 @@
  * completion from when it is accepted, which holds a reference. So the mailbox outlives its pool,
  * and a task that ends later finds it closed.
  */
-#ifndef CHIME_SHARDS_MAILBOX_H
-#define CHIME_SHARDS_MAILBOX_H
+#pragma once
 
 #include <pthread.h>
 
@@ -91,5 +90,3 @@ static inline void mailbox_finish(struct mailbox *mailbox)
 void mailbox_discard(struct completion *completion);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SHARDS_MAILBOX_H */

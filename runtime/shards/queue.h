@@ -8,8 +8,7 @@
  * Where the order across shards matters, a queued task's deadline is its number of arrival in the
  * pool.
  */
-#ifndef CHIME_SHARDS_QUEUE_H
-#define CHIME_SHARDS_QUEUE_H
+#pragma once
 
 #include "shards/shard.h"
 #include "slots/chunk.h"
@@ -129,5 +128,3 @@ static inline void inbox_drain_if_any(struct shard *shard)
 bool inbox_try_drain(struct shard *shard);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SHARDS_QUEUE_H */

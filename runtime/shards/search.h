@@ -4,8 +4,7 @@
  * the shards publish, and takes no shard's lock. With many shards it goes through the event trees,
  * and raises the nodes under which it found nothing, so that the next search skips them.
  */
-#ifndef CHIME_SHARDS_SEARCH_H
-#define CHIME_SHARDS_SEARCH_H
+#pragma once
 
 #include "shards/store.h"
 
@@ -187,5 +186,3 @@ struct choice choose_work(struct store *store, const struct chooser *chooser);
 void choose_charge(struct round_robin *round_robin, const struct choice *choice, int64_t time);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SHARDS_SEARCH_H */

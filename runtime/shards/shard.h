@@ -8,8 +8,7 @@
  *
  * [lock]: the holder of the shard's lock. [owner]: the thread whose number is .owner.
  */
-#ifndef CHIME_SHARDS_SHARD_H
-#define CHIME_SHARDS_SHARD_H
+#pragma once
 
 #include "shards/event_tree.h"
 #include "shards/far.h"
@@ -220,5 +219,3 @@ struct claim {
 };
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SHARDS_SHARD_H */

@@ -9,8 +9,7 @@
  *
  * [slab]: any thread, through the functions here.
  */
-#ifndef CHIME_SHARDS_SLAB_H
-#define CHIME_SHARDS_SLAB_H
+#pragma once
 
 #include "slots/index.h"
 
@@ -137,5 +136,3 @@ static inline struct slot *slot_cache_take(struct slot_cache *cache)
 }
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SHARDS_SLAB_H */

@@ -3,8 +3,7 @@
  * The counters behind chime_get_stats(), which nothing else reads. Each runner and each shard's
  * owner has a set of its own, and needs no locked instruction; all other threads share a shard's.
  */
-#ifndef CHIME_SHARDS_STATS_H
-#define CHIME_SHARDS_STATS_H
+#pragma once
 
 #include "sys/clock.h"
 
@@ -79,5 +78,3 @@ static inline void histogram_add(struct histogram *histogram, int64_t time)
 }
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SHARDS_STATS_H */

@@ -4,8 +4,7 @@
  * a thread first schedules into it, and lasts as long as the pool. The tables only grow, so any
  * thread reads them without a lock.
  */
-#ifndef CHIME_SHARDS_STORE_H
-#define CHIME_SHARDS_STORE_H
+#pragma once
 
 #include "shards/mailbox.h"
 #include "shards/shard.h"
@@ -132,5 +131,3 @@ bool store_is_empty(struct store *store, uint32_t *from);
 bool store_revoke_caches(struct store *store);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SHARDS_STORE_H */

@@ -8,8 +8,7 @@
  * needs that bit, so only one of them wins. The entry that a cancel or reset leaves is stale. The
  * lock's holder removes it when it drains the inbox (queue.h), or finds it on top.
  */
-#ifndef CHIME_SHARDS_TIMERS_H
-#define CHIME_SHARDS_TIMERS_H
+#pragma once
 
 #include "shards/shard.h"
 
@@ -67,5 +66,3 @@ struct slot *timers_peek(struct shard *shard, int64_t due_by);
 void timers_refill(struct shard *shard, int64_t now);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SHARDS_TIMERS_H */

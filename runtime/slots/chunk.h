@@ -5,8 +5,7 @@
  * slot has an array of its own in the chunk, so a task pays only for the pages of the fields that
  * it uses. A chunk is aligned to its size, so a slot's address leads to all the rest.
  */
-#ifndef CHIME_SLOTS_CHUNK_H
-#define CHIME_SLOTS_CHUNK_H
+#pragma once
 
 #include "slots/state.h"
 #include "sys/clock.h"
@@ -264,5 +263,3 @@ static inline uint32_t stack_take(_Atomic uint64_t *stack)
 }
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SLOTS_CHUNK_H */

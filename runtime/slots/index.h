@@ -3,8 +3,7 @@
  * The index leads from an id, or a slot's number, to the slot. It is a directory of chunks that is
  * read under RCU, and replaced by a larger copy when it fills up. A chunk never moves or leaves it.
  */
-#ifndef CHIME_SLOTS_INDEX_H
-#define CHIME_SLOTS_INDEX_H
+#pragma once
 
 #include <pthread.h>
 
@@ -74,5 +73,3 @@ static inline struct slot *index_slot(struct index *index, uint32_t number)
 }
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SLOTS_INDEX_H */

@@ -13,8 +13,7 @@
  * its turn, it is PENDING once more. slots/transitions.h has the word's layout and the table of
  * changes, and tests/model/task.pml is the model.
  */
-#ifndef CHIME_SLOTS_STATE_H
-#define CHIME_SLOTS_STATE_H
+#pragma once
 
 #include "slots/transitions.h"
 
@@ -386,5 +385,3 @@ static inline bool task_unlink(struct slot *slot, uint64_t *seen, uint64_t links
 }
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SLOTS_STATE_H */

@@ -3,8 +3,7 @@
  * The layout of a task's state word, and the table of its legal changes. Only slots/state.h makes
  * them, and test builds check each against the table.
  */
-#ifndef CHIME_SLOTS_TRANSITIONS_H
-#define CHIME_SLOTS_TRANSITIONS_H
+#pragma once
 
 #include "sys/clock.h"
 #include "sys/trylock.h"
@@ -226,5 +225,3 @@ static inline bool transition_is_allowed(enum transition transition, uint64_t fr
 }
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SLOTS_TRANSITIONS_H */

@@ -8,8 +8,7 @@
  * An atomic operation that names no order is sequentially consistent, and needs to be: it is half
  * of a "write, then read the other side's word" handshake, whose other half a comment names.
  */
-#ifndef CHIME_SYS_BASE_H
-#define CHIME_SYS_BASE_H
+#pragma once
 
 #include <stdalign.h>
 #include <stdatomic.h>
@@ -146,5 +145,3 @@ void chime_chaos(void);
 #endif
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SYS_BASE_H */

@@ -3,8 +3,7 @@
  * Times and clocks. A time is in nanoseconds and is never negative, and sums stop at CHIME_FOREVER.
  * The time at which a wait gives up, its @until, is on the monotonic clock.
  */
-#ifndef CHIME_SYS_CLOCK_H
-#define CHIME_SYS_CLOCK_H
+#pragma once
 
 #include <chime.h>
 #include <time.h>
@@ -150,5 +149,3 @@ static inline int64_t cheap_clock_at_most(void)
 }
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SYS_CLOCK_H */

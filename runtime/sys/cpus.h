@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* How many CPUs this process can keep busy: by its affinity mask, its cpuset and its CPU quota. */
-#ifndef CHIME_SYS_CPUS_H
-#define CHIME_SYS_CPUS_H
+#pragma once
 
 #include <limits.h>
 #include <sched.h>
@@ -56,5 +55,3 @@ unsigned int cpus_parse_quota(const char *text);
 unsigned int cpus_parse_list(const char *text);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SYS_CPUS_H */

@@ -4,8 +4,7 @@
  * A wake reads nothing at its address, so it is safe after the word has been freed. Hence
  * every sleeper must expect wakes that were not meant for it.
  */
-#ifndef CHIME_SYS_FUTEX_H
-#define CHIME_SYS_FUTEX_H
+#pragma once
 
 #include <limits.h>
 #include <pthread.h>
@@ -89,5 +88,3 @@ static inline void in_flight_await(struct in_flight *in_flight)
 }
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SYS_FUTEX_H */

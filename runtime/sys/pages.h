@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Memory straight from the kernel: zeroed, and costing nothing until it is touched. */
-#ifndef CHIME_SYS_PAGES_H
-#define CHIME_SYS_PAGES_H
+#pragma once
 
 #include "sys/base.h"
 
@@ -23,5 +22,3 @@ void pages_populate(void *start, size_t size);
 bool pages_release(void *start, size_t size);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SYS_PAGES_H */

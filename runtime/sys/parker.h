@@ -5,8 +5,7 @@
  * otherwise on the futex. A waker need not know which: it changes the word, and calls
  * parker_wake().
  */
-#ifndef CHIME_SYS_PARKER_H
-#define CHIME_SYS_PARKER_H
+#pragma once
 
 #include "sys/clock.h"
 
@@ -74,5 +73,3 @@ void parker_wake(struct parker *parker);
 void parker_alarms_close(struct parker_alarms *alarms);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SYS_PARKER_H */

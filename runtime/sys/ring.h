@@ -3,8 +3,7 @@
  * The io_uring back end: a futex wait and a timeout, in one io_uring_enter(). Whichever did not end
  * a sleep stays in the ring for the next. tests/model/ring.pml checks that no wake is lost.
  */
-#ifndef CHIME_SYS_RING_H
-#define CHIME_SYS_RING_H
+#pragma once
 
 #include <liburing.h>
 
@@ -50,5 +49,3 @@ bool ring_wait(struct ring *ring, _Atomic uint32_t *word, uint32_t seen, clockid
 	       int64_t deadline);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SYS_RING_H */

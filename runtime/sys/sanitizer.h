@@ -3,8 +3,7 @@
  * What a program's sanitizers cannot see in a library that was built without them: which calls are
  * ordered, and where pointers are kept. Their functions are weak, and null in any other program.
  */
-#ifndef CHIME_SYS_SANITIZER_H
-#define CHIME_SYS_SANITIZER_H
+#pragma once
 
 #include "sys/base.h"
 
@@ -61,5 +60,3 @@ static inline void sanitizer_remove_root(void *start, size_t size)
 	if (sanitizer_finds_leaks())
 		__lsan_unregister_root_region(start, size);
 }
-
-#endif /* CHIME_SYS_SANITIZER_H */

@@ -4,8 +4,7 @@
  * nothing for good on a thread of the program's. A worker is made to resemble the thread that
  * created its pool, whichever thread starts it.
  */
-#ifndef CHIME_SYS_THREAD_H
-#define CHIME_SYS_THREAD_H
+#pragma once
 
 #include <pthread.h>
 #include <sys/select.h> /* sigset_t, without all the names that <signal.h> brings */
@@ -106,5 +105,3 @@ extern unsigned int fork_depth;
 int fork_watch(void);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SYS_THREAD_H */

@@ -3,8 +3,7 @@
  * A shard's lock. Its holder does a bounded amount of work, and runs no callback. A hot path never
  * waits for it: it sets a mark in the word, and the holder acts on the mark when it lets go.
  */
-#ifndef CHIME_SYS_TRYLOCK_H
-#define CHIME_SYS_TRYLOCK_H
+#pragma once
 
 #include "sys/futex.h"
 
@@ -104,5 +103,3 @@ static inline uint32_t trylock_release(struct trylock *lock)
 }
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_SYS_TRYLOCK_H */

@@ -12,8 +12,7 @@
  * sum allowed. So while there is room, the two share no cache line. tests/model/admission.pml is
  * the model.
  */
-#ifndef CHIME_TASKS_ADMISSION_H
-#define CHIME_TASKS_ADMISSION_H
+#pragma once
 
 #include "workers/pool.h"
 
@@ -101,5 +100,3 @@ int admission_evict(struct chime_pool *pool, struct admission_request *request,
 		    struct held_task *victim);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_TASKS_ADMISSION_H */

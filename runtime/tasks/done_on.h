@@ -2,8 +2,7 @@
 /*
  * A task's .done on another pool, the target: from taking room in its mailbox to making the call.
  */
-#ifndef CHIME_TASKS_DONE_ON_H
-#define CHIME_TASKS_DONE_ON_H
+#pragma once
 
 #include "workers/pool.h"
 
@@ -35,5 +34,3 @@ void done_on_close(struct chime_pool *pool);
 void done_on_await_visitors(struct chime_pool *pool);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_TASKS_DONE_ON_H */

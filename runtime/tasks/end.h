@@ -11,8 +11,7 @@
  *
  * The steps are inline, so that each hot path loses what it does not need.
  */
-#ifndef CHIME_TASKS_END_H
-#define CHIME_TASKS_END_H
+#pragma once
 
 #include <errno.h>
 
@@ -277,5 +276,3 @@ struct awaited {
 bool awaited_is_ready(void *awaited);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_TASKS_END_H */

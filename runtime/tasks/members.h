@@ -3,8 +3,7 @@
  * The calls from the core up to groups/, which defines them. The core makes one only for a task
  * whose state word says that it is a member or a group, so a pool without groups makes none.
  */
-#ifndef CHIME_TASKS_MEMBERS_H
-#define CHIME_TASKS_MEMBERS_H
+#pragma once
 
 #include "shards/shard.h"
 #include "workers/pool.h"
@@ -93,5 +92,3 @@ void group_expire(struct chime_pool *pool, struct slot *group, chime_id id);
 void group_close(struct chime_pool *pool, struct slot *group, chime_id id);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_TASKS_MEMBERS_H */

@@ -5,8 +5,7 @@
  * can only set flags in its state word, to stop it, reset it or wait for it, and those are read
  * afterwards.
  */
-#ifndef CHIME_TASKS_RUN_H
-#define CHIME_TASKS_RUN_H
+#pragma once
 
 #include "tasks/end.h"
 #include "tasks/stop.h"
@@ -107,5 +106,3 @@ bool run_claimed_slowly(struct runner_record *record, struct slot *slot, uint64_
 			int64_t lateness);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_TASKS_RUN_H */

@@ -8,8 +8,7 @@
  * every task has been counted out closes the pool. The workers leave, and the last one calls
  * .terminated.
  */
-#ifndef CHIME_TASKS_SHUTDOWN_H
-#define CHIME_TASKS_SHUTDOWN_H
+#pragma once
 
 #include "workers/pool.h"
 
@@ -74,5 +73,3 @@ static inline void shutdown_apply_if_shut(struct chime_pool *pool, struct slot *
 }
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_TASKS_SHUTDOWN_H */

@@ -3,8 +3,7 @@
  * chime_on_stop(). A hook is on its run's stack, and on the pool's list until it is called. The run
  * lists it and then checks for a request; whoever asks then looks in the list.
  */
-#ifndef CHIME_TASKS_STOP_H
-#define CHIME_TASKS_STOP_H
+#pragma once
 
 #include "workers/callback.h"
 #include "workers/pool.h"
@@ -34,5 +33,3 @@ void stop_hook_remove(struct run_context *context);
 void stop_hook_call(struct chime_pool *pool, chime_id id);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_TASKS_STOP_H */

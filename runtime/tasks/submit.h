@@ -12,8 +12,7 @@
  * A failure before it is published undoes the earlier steps, and calls nothing. The pipeline is
  * inline, so that the short forms of chime_schedule() lose the steps that they do not use.
  */
-#ifndef CHIME_TASKS_SUBMIT_H
-#define CHIME_TASKS_SUBMIT_H
+#pragma once
 
 #include "tasks/end.h"
 
@@ -321,5 +320,3 @@ chime_id submit(struct chime_pool *pool, const struct chime_task *task, struct s
 		const struct chime_group *opens);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_TASKS_SUBMIT_H */

@@ -5,8 +5,7 @@
  * from the frames inside it, which is how a wait finds that it would deadlock. No lock is held in a
  * callback.
  */
-#ifndef CHIME_WORKERS_CALLBACK_H
-#define CHIME_WORKERS_CALLBACK_H
+#pragma once
 
 #include "workers/pool.h"
 
@@ -131,5 +130,3 @@ static inline struct callback *callback_of_run(void)
 }
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_WORKERS_CALLBACK_H */

@@ -3,8 +3,7 @@
  * chime_fd(): an event loop's stand-in for a sleeping worker. Any thread may call any of these. A
  * thread relies only on system calls that have been made, so one that is stalled holds up no other.
  */
-#ifndef CHIME_WORKERS_POLL_FD_H
-#define CHIME_WORKERS_POLL_FD_H
+#pragma once
 
 #include "sys/parker.h"
 
@@ -79,5 +78,3 @@ bool poll_fd_clear(struct poll_fd *poll_fd, int64_t now);
 void poll_fd_silence_timer(struct poll_fd *poll_fd);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_WORKERS_POLL_FD_H */

@@ -3,8 +3,7 @@
  * What a pool is made of, and its clock. The fields that every call reads share the first cache
  * lines, and are all but never written. Each group of fields that is written has lines of its own.
  */
-#ifndef CHIME_WORKERS_POOL_H
-#define CHIME_WORKERS_POOL_H
+#pragma once
 
 #include <errno.h>
 
@@ -207,5 +206,3 @@ static inline void pool_signal_room(struct chime_pool *pool)
 }
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_WORKERS_POOL_H */

@@ -12,8 +12,7 @@
  * Records are reused, and freed only with the pool, so a slow reader or waker touches nothing that
  * is gone. [occupant]: the thread that has taken the record.
  */
-#ifndef CHIME_WORKERS_RECORD_H
-#define CHIME_WORKERS_RECORD_H
+#pragma once
 
 #include "shards/stats.h"
 #include "sys/parker.h"
@@ -95,5 +94,3 @@ struct backlog {
 struct backlog records_backlog(struct chime_pool *pool, int64_t workers, uint64_t taken);
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_WORKERS_RECORD_H */

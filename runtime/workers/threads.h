@@ -4,8 +4,7 @@
  * that exists is counted, so nobody relies on one that fails to start. Each thread is joined by the
  * next to exit, and the last by chime_destroy().
  */
-#ifndef CHIME_WORKERS_THREADS_H
-#define CHIME_WORKERS_THREADS_H
+#pragma once
 
 #include <pthread.h>
 
@@ -113,5 +112,3 @@ static inline int64_t worker_set_reliable(struct worker_set *set)
 }
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_WORKERS_THREADS_H */

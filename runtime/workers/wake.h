@@ -13,8 +13,7 @@
  * who searches and sleeps. A runner writes that it is going to sleep, become busy or retire, and
  * then reads the work again. So one of the two sees the other.
  */
-#ifndef CHIME_WORKERS_WAKE_H
-#define CHIME_WORKERS_WAKE_H
+#pragma once
 
 #include "shards/queue.h"
 #include "shards/timers.h"
@@ -225,5 +224,3 @@ static inline void runner_stay_busy(struct chime_pool *pool)
 }
 
 #pragma GCC visibility pop
-
-#endif /* CHIME_WORKERS_WAKE_H */
