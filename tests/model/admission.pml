@@ -9,8 +9,8 @@
  *
  *   ON_FULL    REJECT, BLOCK or EVICT
  *   CAPACITY   .queue_capacity
- *   WORKERS    .max_workers
- *   PRODUCERS  how many
+ *   WORKERS    .max_workers, 1 or 2
+ *   PRODUCERS  2 or 3
  *   TASKS      how many the first producer submits; the others submit one
  *   WAITS      before each, it waits until all tasks have ended; none gets stuck
  *   RETIRES    one worker has yet to start, and an idle one may consider retiring
@@ -72,7 +72,7 @@
 /* struct admission */
 byte taken, ceiling = CAPACITY, freed, lacking;
 byte waiters, signalled; /* .room, with a bit for each producer */
-bool locked;
+byte served = NOBODY;
 
 /* The line, and each struct blocked */
 #define WAITING 0
@@ -137,6 +137,9 @@ end:	do
 	od
 }
 
+/* records_backlog() */
+#define read_record(n) \
+	d_step { sum = sum + status(n) / PLACE; spare = max(spare - (status(n) & BUSY), 0) }
 #define unserved (max(seen - sum, 0) - min(lacking, max(seen - sum, 0)) - spare)
 #define places (min(lacking, max(seen - sum, 0)) + max(unserved, 0))
 
@@ -157,9 +160,9 @@ inline take_place(capacity, may_start) {
 	do
 	:: seen = taken;
 		d_step { sum = freed; spare = counted };
-		d_step { sum = sum + status(0) / PLACE; spare = max(spare - (status(0) & BUSY), 0) };
+		read_record(0);
 #if WORKERS == 2
-		d_step { sum = sum + status(1) / PLACE; spare = max(spare - (status(1) & BUSY), 0) };
+		read_record(1);
 #endif
 		d_step {
 			ceiling = max(ceiling, sum + CAPACITY);
@@ -188,7 +191,7 @@ inline take_place_or_grow(room) {
 	od
 }
 
-/* With every worker started, its three questions come to one. */
+/* Unless workers come and go, its three questions are one. */
 inline try_queue(who) {
 	if
 	:: lacks_turn(who) -> counted = workers; take_place(CAPACITY, false)
@@ -227,33 +230,55 @@ inline admission_try() {
 	od
 }
 
-/* One that lacks only its turn is passed over. */
-inline serve_line() {
-	d_step { !locked; locked = true; assert(line[0] == me) };
-	do
-	:: line[at] == NOBODY || state[me] == ANSWERED -> break
-	:: line[at] != NOBODY && state[me] != ANSWERED && state[line[at]] == ANSWERED -> at++
-	:: else ->
+#define next_of(who) (line[0] == who -> line[1] : (line[1] == who -> line[2] : NOBODY))
+
+/* Each hold of the line's lock is one step. A caller that has left meanwhile needs no place. */
+inline ask_for() {
+	if
+	:: is_shut -> is_refused = true
+	:: else -> try_queue(blocked)
+	fi;
+	atomic {
 		if
-		:: is_shut -> state[line[at]] = ANSWERED
-		:: else ->
-			try_queue(line[at]);
+		:: served == NOBODY ->
+			blocked = next_of(me);
+#ifndef BROKEN_SERVED
 			if
-			:: d_step { yes; yes = false; has_place[line[at]] = true; state[line[at]] = ANSWERED }
-#ifndef BROKEN_PASS_OVER
-			:: !yes && lacks_turn(line[at])
-#endif
-			:: else -> break
+			:: yes -> admission_free_place()
+			:: else
 			fi
+#endif
+		:: served != NOBODY && (yes || is_refused) ->
+			has_place[blocked] = yes;
+			state[blocked] = ANSWERED;
+			blocked = next_of(blocked)
+#ifndef BROKEN_PASS_OVER
+		:: served != NOBODY && !yes && !is_refused && lacks_turn(blocked) ->
+			blocked = next_of(blocked)
+#endif
+		:: else -> blocked = NOBODY
 		fi;
-		at++
-	od;
-	atomic { at = 0; locked = false }
+		do
+		:: blocked != NOBODY && state[blocked] == ANSWERED -> blocked = next_of(blocked)
+		:: else -> break
+		od;
+		served = (state[me] == ANSWERED -> NOBODY : blocked);
+		blocked = served;
+		yes = false;
+		is_refused = false
+	}
+}
+
+inline serve_line() {
+	d_step { assert(line[0] == me); blocked = me; served = me };
+	do
+	:: blocked != NOBODY -> ask_for()
+	:: else -> break
+	od
 }
 
 inline join_line() {
 	d_step {
-		!locked;
 		do
 		:: line[at] != NOBODY -> at++
 		:: else -> break
@@ -266,10 +291,13 @@ inline join_line() {
 
 inline leave_line() {
 	d_step {
-		!locked;
+		served = (served == me -> NOBODY : served);
 #ifndef BROKEN_NEXT
-		state[line[1]] = (line[0] == me && state[line[1]] == WAITING -> LOOKS : state[line[1]]);
-		state[NOBODY] = WAITING;
+		if
+		:: line[0] == me && line[1] != NOBODY && state[line[1]] == WAITING ->
+			state[line[1]] = LOOKS
+		:: else
+		fi;
 #endif
 		do
 		:: at < PRODUCERS -> yes = yes || line[at] == me; line[at] = line[at + yes]; at++
@@ -359,8 +387,8 @@ inline admission_decide() {
 
 /* submit() */
 active [PRODUCERS] proctype producer() {
-	byte left = (me -> 1 : TASKS), seen, sum, spare, counted, at;
-	bool yes, gives_up;
+	byte left = (me -> 1 : TASKS), seen, sum, spare, counted, at, blocked = NOBODY;
+	bool yes, is_refused, gives_up;
 
 	do
 	:: d_step { left && !is_shut && (me || !unfinished); left-- };

@@ -1,6 +1,6 @@
 /*
  * Far timers: one shard's tree of lower bounds, its refill, and its earliest time.
- * store/{bounds,refill,timers}.c, and the two words of shards/event_tree.h.
+ * shards/{far,timers}.c, and the two words of shards/event_tree.h.
  *
  * Producers arm and reset two timers, while the lock's holder refills, claims and unlocks in any
  * order, with any horizon. No timer may be lost from the tree. A reader of the shard's earliest

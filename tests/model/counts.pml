@@ -1,16 +1,16 @@
 /*
- * The counts of tasks in and out, and cached slots that stay counted in: store/{counts.h,shard.c},
- * core/{submit.h,end.h,terminate.h,terminate.c,keep_alive.c} and api/shutdown.c.
+ * The counts of tasks in and out, and cached slots that stay counted in: shards/{shard.h,store.c},
+ * tasks/{submit.h,end.h,shutdown.h,shutdown.c}, runners/worker.c and api/shutdown.c.
  *
  * Each owner arms timers that are never due, and may cancel them. The pool must not close, nor its
  * last worker retire, on a timer that is accepted. Once none is left, it must do so. Each owner has
  * a shard with one slot, and a cache for it.
  *
- *   OWNERS  1 or 2
- *   ROUNDS  how many timers the first owner arms, one after another; the second arms one
- *   SHUTS   1: a thread shuts the pool down; 0: it has one worker, which may retire
- *   DROPS   1: the shutdown drops timers; 0: it leaves them to run
- *   GUESTS  1: another thread is refused in the first shard
+ *   OWNERS      1 or 2
+ *   ROUNDS      how many timers the first owner arms, one after another; the second arms one
+ *   SHUTS       1: a thread shuts the pool down; 0: it has one worker, which may retire
+ *   DROPS       1: the shutdown drops timers; 0: it leaves them to run
+ *   NON_OWNERS  1: another thread is refused in the first shard
  */
 #ifndef OWNERS
 #define OWNERS 1
@@ -24,8 +24,8 @@
 #ifndef DROPS
 #define DROPS 0
 #endif
-#ifndef GUESTS
-#define GUESTS 0
+#ifndef NON_OWNERS
+#define NON_OWNERS 0
 #endif
 
 #define IN_CACHE(shard) (1 + (shard))
@@ -151,7 +151,7 @@ inline submit_count_in() {
 #endif
 }
 
-/* submit_plain(). A revoked slot stays in its owner's hands. */
+/* submit_filled(). A revoked slot stays in its owner's hands. */
 inline arm() {
 	if
 	:: mode & SHUT -> goto done
@@ -214,7 +214,7 @@ done:	rounds = 0
 }
 
 #if SHUTS
-active [GUESTS] proctype guest() {
+active [NON_OWNERS] proctype non_owner() {
 	CHECKERS_VARIABLES;
 
 	d_step { mode & SHUT; tasks_in[0]++ };
@@ -245,7 +245,7 @@ inline ask_to_be_woken() {
 	fi
 }
 
-/* keep_alive_limit(), for the last worker. One that starts after it has left is not followed. */
+/* keep_alive_until(), for the last worker. One that starts after it has left is not followed. */
 active proctype worker() {
 	CHECKERS_VARIABLES;
 

@@ -1,5 +1,5 @@
 /*
- * An event tree over the shards, and a shard's .has_queued: store/{event_tree.h,level.c,queue.c}.
+ * An event tree over the shards, and a shard's .has_queued: shards/{event_tree.h,search.c,queue.c}.
  *
  * Producers add work to two shards and lower the nodes above them, scanners raise those nodes, and
  * runners take the work. A reader must find that no level of the tree is late for work whose call

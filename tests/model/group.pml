@@ -1,5 +1,5 @@
 /*
- * A group's life: groups/{lock,join,cancel,end}.c.
+ * A group's life: groups/{group,stop,end}.c, and the lock in groups/node.h.
  *
  * A group has one member, which is running. Other threads join it, close or cancel it, fire its
  * timeout or take that away, and once it has ended, open a second group in its slot. Its .done is
@@ -9,7 +9,7 @@
  *
  *   CANCELS   whether the group is cancelled; if not, it is closed
  *   TIMEOUT   whether its timeout is due, and a thread resets it to never
- *   JOINS     1: by member_submit(); 2: by member_join() and prepare()
+ *   JOINS     1: published with the lock held; 2: after it is released, by prepare()
  *   REUSES    whether the second group is opened
  *   FUTEX     whether the lock's sleeps and wake-ups are steps of their own
  */
@@ -34,7 +34,7 @@
 #define bit(n) (1 << (n))
 
 #define CLOSED 1
-#define CANCELLED 2 /* and GROUP_CANCELLING */
+#define CANCELLED 2 /* and GROUP_SWEEPING */
 #define ENDED 4
 #define TIMED_OUT 8
 

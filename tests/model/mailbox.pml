@@ -1,6 +1,6 @@
 /*
- * .done_on, to the target's destruction: shards/mailbox.c, core/{done_on,terminate}.c, and
- * api/{shutdown,create}.c.
+ * .done_on, to the target's destruction: shards/mailbox.c, tasks/{done_on,shutdown}.c, and
+ * api/{shutdown,pool}.c.
  *
  * Tasks of another pool take room in a loop's mailbox, and later hand their .done over or give the
  * room back. The mailbox knows nothing of that pool, whose own shutdown is only one way for a task
@@ -23,7 +23,7 @@
 #define TERMINATED 8
 
 /* struct chime_pool */
-byte mode, pool_visitors;
+byte mode, pool_in_flight;
 bool is_woken, pool_is_freed;
 
 /* struct mailbox. Its two lists are only their lengths. */
@@ -51,10 +51,10 @@ inline call(was_refused) {
 }
 
 inline finish() {
-	in_pool(pool_visitors++);
+	in_pool(pool_in_flight++);
 	in_pool(assert(mode & STOP || !owed); mode = mode | TERMINATED);
 	in_pool(is_woken = true);
-	in_pool(pool_visitors--)
+	in_pool(pool_in_flight--)
 }
 
 /* With terminate_note_leaving()'s look at the mode, and mailbox_is_empty(). */
@@ -110,7 +110,7 @@ inline mailbox_close() {
 
 inline shut_down(bits) {
 #ifndef BROKEN_SHUTDOWN
-	in_pool(pool_visitors++);
+	in_pool(pool_in_flight++);
 #endif
 	in_pool(mode = mode | bits);
 	if
@@ -119,7 +119,7 @@ inline shut_down(bits) {
 	fi;
 	terminate_if_empty();
 #ifndef BROKEN_SHUTDOWN
-	in_pool(pool_visitors--)
+	in_pool(pool_in_flight--)
 #endif
 }
 
@@ -129,7 +129,7 @@ inline chime_destroy() {
 #ifndef BROKEN_VISITORS
 	!in_flight;
 #endif
-	!pool_visitors;
+	!pool_in_flight;
 	in_mailbox(references--; pool_is_freed = true)
 }
 

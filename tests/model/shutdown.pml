@@ -1,6 +1,6 @@
 /*
- * Shutdown against scheduling: api/{schedule,shutdown}.c, core/{submit.h,shutdown_policy.c,run.c,
- * terminate.c} and the worker set's references.
+ * Shutdown against scheduling: api/{schedule,shutdown}.c, tasks/{submit.h,shutdown.c,run.c} and the
+ * worker set's references.
  *
  * Each producer schedules one task while another thread shuts the pool down. Every task must be
  * refused, or end once. A periodic task that was accepted before a shutdown must start no run after
@@ -125,7 +125,7 @@ inline submit_start_worker() {
 #define push_barrier barrier
 #endif
 
-/* schedule() and submit_plain() */
+/* schedule() and submit_filled() */
 active [PRODUCERS] proctype producer() {
 	if
 	:: mode & SHUT -> goto refuse
@@ -165,7 +165,7 @@ inline arm_again() {
 }
 
 /* Its next run may be due at once, or far off. */
-inline run_again_or_end() {
+inline run_again() {
 	if
 	:: shutdown_drops(mode, 0) -> stage(0) = ENDING; end_task(0)
 	:: else -> arm_again()
@@ -195,7 +195,7 @@ end:	workers > _pid - THREADS - PRODUCERS;
 				d_step { is_too_late = false; stage(0) = ENDING };
 				end_task(0)
 #endif
-			:: else -> assert(!is_too_late); run_again_or_end()
+			:: else -> assert(!is_too_late); run_again()
 			fi
 		:: d_step { can_claim(1); stage(1 % PRODUCERS) = RUNNING }; end_task(1 % PRODUCERS)
 		:: else

@@ -1,5 +1,5 @@
 /*
- * Sleeping, waking and handing over: workers/{idle,worker_set}.c and core/{wake,park,worker}.c.
+ * Sleeping, waking and handing over: workers/{wake,threads}.c and runners/{sleep,worker}.c.
  *
  * Producers add timers and queued tasks. Any task may get stuck for good, and the clock may stop at
  * any time. Once nothing more can happen, no task that is due may be waiting, unless the pool has
@@ -10,7 +10,9 @@
  *   TIMERS       up to 2, due at the times 1 and 2
  *   QUEUED       0 or 1
  *   RETIREMENTS  how many keep-alives may run out
- *   FINE         idle_next_wake(), scan_next_event() and idle_unpark_one() are not single steps
+ *   BACKOFFS     how often a worker may back off
+ *   FOLLOWS      whether a task's end may queue another, and then call a .done or a hook
+ *   FINE         idle_next_wake(), scan_next_event() and unpark_one() are not single steps
  *   STALLS       if it is set, nor is unpark(), and so many producers may stop in it for good.
  *                Their own tasks may then wait, but no others.
  */
@@ -28,6 +30,12 @@
 #endif
 #ifndef RETIREMENTS
 #define RETIREMENTS 0
+#endif
+#ifndef BACKOFFS
+#define BACKOFFS 0
+#endif
+#ifndef FOLLOWS
+#define FOLLOWS 0
 #endif
 
 #ifdef FINE
@@ -59,7 +67,8 @@
 #define bit_of(n) (1 << (n))
 #define lowest_bit(bits) ((bits) & 1 -> 0 : ((bits) & 2 -> 1 : 2))
 
-byte now, stuck, keep_alives = RETIREMENTS;
+byte now, stuck, keep_alives = RETIREMENTS, backoffs = BACKOFFS;
+bool follows = FOLLOWS;
 byte timers;	/* a bit for each one that is pending */
 byte unsettled; /* tasks that are counted in and not out */
 
@@ -67,7 +76,7 @@ byte unsettled; /* tasks that are counted in and not out */
 byte until[2] = FOREVER, timed[2] = NOBODY, followers, word[WORKERS + 1];
 short searching;
 
-/* struct worker_set and struct worker_slots, with a bit for each worker slot */
+/* struct worker_set and struct runner_records, with a bit for each record */
 byte workers = STARTED, taken = bit_of(STARTED) - 1, is_free = bit_of(STARTED) - 1;
 bool locked;
 
@@ -200,7 +209,7 @@ inline grow() {
 	fi
 }
 
-inline idle_unpark_one() {
+inline unpark_one() {
 	if
 	:: queued -> unpark_follower()
 	:: else
@@ -219,7 +228,7 @@ inline find_a_thread() {
 	wake_is_unwatched();
 	if
 	:: (queued || unwatched) && searching <= 0 ->
-		unparking { due = 0; unwatched = 0; idle_unpark_one() };
+		unparking { due = 0; unwatched = 0; unpark_one() };
 		if
 		:: atomic { notified; count_searcher; forget() }
 		:: else -> grow(); forget()
@@ -296,8 +305,8 @@ inline wake_a_successor() {
 }
 
 inline runner_become_busy() {
-	is_free = is_free & ~bit_of(me);
 	runner_stop_searching();
+	is_free = is_free & ~bit_of(me);
 #ifndef BROKEN_HAND_OVER
 	wake_a_successor()
 #endif
@@ -382,7 +391,7 @@ inline retire() {
 	fi
 }
 
-/* work(). One process stands for all the threads that take this slot, one after another. */
+/* work(). One process stands for all the threads that take this record, one after another. */
 active [WORKERS] proctype worker() {
 	WAKERS_VARIABLES;
 	byte me = _pid - FIRST_WORKER, timed_waiter = FOLLOWER, alarm;
@@ -397,14 +406,26 @@ claimed:	runner_become_busy();
 		if
 		:: stuck++ -> break
 		:: d_step { is_free = is_free | bit_of(me); unsettled-- }
+		:: d_step { follows; follows = false; is_free = is_free | bit_of(me) };
+			memory[HAS_QUEUED] = true; /* runner_looks_next(), so it wakes nobody */
+			if
+			:: skip
+			:: skip; /* runner_stay_busy() */
+#ifndef BROKEN_STAY_BUSY
+				runner_become_busy();
+#endif
+				stuck++;
+				break
+			fi
 		fi
-	:: else ->
+	:: d_step { backoffs; backoffs-- }; runner_stop_searching() /* and it is soon back */
+	:: earliest > now && !memory[HAS_QUEUED] ->
 		runner_start_searching();
 		if
 		:: expired -> expired = false; retire()
 		:: else ->
 			idle_enter();
-#ifndef BROKEN_LAST_LOOK
+#ifndef BROKEN_RECHECK
 			may_sleep();
 #endif
 #ifdef STALLS

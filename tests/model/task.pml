@@ -1,5 +1,5 @@
 /*
- * One slot's state word: store/{task.h,refill.c,timers.c,inbox.c,queue.c} and api/{cancel,reset}.c.
+ * One slot's state word: slots/state.h, shards/{far,timers,queue}.c, tasks/end.h and api/reset.c.
  *
  * An owner schedules a task, and a second once the slot is free. Other threads cancel and reset the
  * first by its id, at any time, while the lock's holder promotes, claims and drains. No run may be

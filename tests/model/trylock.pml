@@ -1,5 +1,5 @@
 /*
- * A shard's trylock and its "missed" mark: sys/trylock.h and core/{runner,park,wake}.c.
+ * A shard's trylock and its "missed" mark: sys/trylock.h and runners/{runner,sleep}.c.
  *
  * Two producers queue a task each, and two other threads try the lock to drain the inbox. A worker
  * that finds the lock held marks it, and parks without regard to that shard. One thread may hold

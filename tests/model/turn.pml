@@ -1,11 +1,11 @@
 /*
- * .max_running: groups/{turn,start,end}.c, and reset_due_member() in api/reset.c.
+ * .max_running: groups/{limit,end}.c, and reset_due_member() in api/reset.c.
  *
  * Member 0 is a timer that is due, and the others are queued by a producer. Two runners claim them,
  * while other threads cancel any of them or reset the timer. A run may cancel another member. No
- * limit is exceeded, no two threads are in a serial group's callbacks, no change to the turns lets
- * two members go, each .done is called once, and no member or turn is left behind. A hold of the
- * lock is one step, but for the swaps that others can see before it is over: see group.pml.
+ * limit is exceeded, no two threads are in a serial group's callbacks, each .done is called once,
+ * and no member or turn is left behind. A hold of the lock is one step, but for the swaps that
+ * others can see before it is over: see group.pml. Runners notice work by themselves.
  *
  *   MEMBERS  how many; the lowest has the lowest rank
  *   OUTER    the limit of the group that all are in
@@ -58,7 +58,7 @@ mtype = { PENDING, WAITING, RUNNING, ENDING, ENDED };
 
 mtype stage[MEMBERS];
 bool is_announced[MEMBERS]; /* in a queue, or under a bound */
-bool was_resumed;	    /* TASK_TURN */
+bool was_let_go;	    /* TASK_TURN */
 byte waits_in[MEMBERS];
 
 bool locked;
@@ -71,8 +71,8 @@ bool is_in_callback;
 #define has_holder(m) (is_serial(m) && holder)
 #define has_room(g) (running[g] < limit(g) && !((g) == SERIAL && holder))
 
-/* struct handoff, and the scratch of the steps below, which leave that zero. */
-#define LOCALS byte m, other, to, next_holder, g, h, next, lacking; bool resumes, yes
+/* The steps below leave these zero. .next_holder is a wake list's .deferred. */
+#define LOCALS byte m, other, next_holder, g, h, next, lacking; bool yes
 
 inline occupy(group, member) {
 	running[group] = (limit(group) == 1 -> ref(member) : running[group] + 1)
@@ -91,12 +91,12 @@ inline take_turns(member, from) {
 	h = 0
 }
 
-inline turn_resume(member) {
-	assert(!to);
-	to = ref(member);
-	resumes = stage[member] == WAITING;
+inline turn_let_go(member) {
 	if
-	:: resumes -> stage[member] = PENDING; was_resumed = was_resumed || member == TIMER
+	:: stage[member] == WAITING ->
+		stage[member] = PENDING;
+		is_announced[member] = true;
+		was_let_go = was_let_go || member == TIMER
 	:: else
 	fi
 }
@@ -109,7 +109,7 @@ inline pass_turn(group) {
 		occupy(group, next);
 		take_turns(next, group + 1);
 		if
-		:: waits_in[next] == HAS_TURN -> turn_resume(next)
+		:: waits_in[next] == HAS_TURN -> turn_let_go(next)
 		:: else
 		fi;
 		next = 0
@@ -144,11 +144,11 @@ inline stop_holding() {
 	next_holder = (deferred -> ref(lowest(deferred)) : 0);
 	deferred = deferred & (deferred - 1);
 	holder = next_holder;
-#ifndef BROKEN_RESUME
+#ifndef BROKEN_LET_GO
 	if
 	:: yes && !holder && running[SERIAL] && waits_in[running[SERIAL] - 1] == HAS_TURN ->
 		next = running[SERIAL] - 1;
-		turn_resume(next);
+		turn_let_go(next);
 		next = 0
 	:: else
 	fi
@@ -170,17 +170,6 @@ inline turn_leave(member) {
 	yes = false
 }
 
-inline turn_hand_off() {
-	d_step {
-		if
-		:: resumes -> is_announced[to - 1] = true
-		:: else
-		fi;
-		to = 0;
-		resumes = false
-	}
-}
-
 inline enter(member) {
 	assert(!is_serial(member) || !is_in_callback);
 	is_in_callback = is_in_callback || is_serial(member)
@@ -189,11 +178,10 @@ inline enter(member) {
 #define exit(member) is_in_callback = is_in_callback && !is_serial(member)
 
 inline leave(member) {
-	d_step { !locked; turn_leave(member); dones[member]++; stage[member] = ENDED };
-	turn_hand_off()
+	d_step { !locked; turn_leave(member); dones[member]++; stage[member] = ENDED }
 }
 
-/* conclude() for @m, and end_deferred() */
+/* conclude() for @m, and member_end_deferred() */
 inline conclude() {
 	do
 	:: d_step { enter(m) };
@@ -218,7 +206,7 @@ inline seize_any(member) {
 	}
 }
 
-inline try_start() {
+inline start_waiting() {
 	if
 	:: stage[m] == WAITING && !waits_in[m] -> take_turns(m, innermost(m))
 	:: else
@@ -230,7 +218,7 @@ inline try_start() {
 	if
 	:: yes ->
 		stage[m] = RUNNING;
-		was_resumed = was_resumed && m != TIMER;
+		was_let_go = was_let_go && m != TIMER;
 		holder = (is_serial(m) -> ref(m) : holder)
 	:: else -> m = 0
 	fi
@@ -258,6 +246,13 @@ inline run_member() {
 #define may_claim(member) \
 	(member < MEMBERS && stage[member % MEMBERS] == PENDING && is_announced[member % MEMBERS])
 
+#ifdef BROKEN_BATCH
+#define may_start_queued (m != TIMER && !locked)
+#else
+#define may_start_queued (m != TIMER && !locked && !has_holder(m))
+#endif
+
+/* turn_claim(). A batch takes a queued member straight from its shard, with the lock held. */
 active [2] proctype runner() {
 	LOCALS;
 
@@ -268,10 +263,20 @@ end:	atomic {
 		:: may_claim(2) -> m = 2
 		:: may_claim(3) -> m = 3
 		fi;
-		stage[m] = WAITING;
-		is_announced[m] = false
+		is_announced[m] = false;
+		if
+		:: may_start_queued ->
+			assert(waits_in[m] == HAS_TURN);
+			stage[m] = RUNNING;
+			holder = (is_serial(m) -> ref(m) : holder);
+			yes = true
+		:: stage[m] = WAITING
+		fi
 	};
-	d_step { !locked; try_start() };
+	if
+	:: yes
+	:: d_step { !yes && !locked; start_waiting() }
+	fi;
 	if
 	:: yes -> run_member()
 	:: else -> goto end
@@ -279,7 +284,6 @@ end:	atomic {
 	if
 	:: d_step { m == TIMER && repeats && !locked; repeats--; locked = true; stage[m] = PENDING };
 		d_step { turn_leave(m); locked = false }; /* turn_rearm() */
-		turn_hand_off();
 		is_announced[TIMER] = true;
 		if
 		:: d_step { next_holder; m = next_holder - 1; next_holder = 0 }
@@ -311,7 +315,6 @@ active [CANCELS] proctype canceller() {
 		:: else -> holder = (is_serial(m) -> ref(m) : holder)
 		fi
 	};
-	turn_hand_off();
 #endif
 	if
 	:: d_step { yes; yes = false }
@@ -324,15 +327,14 @@ over:	skip
 active [RESETS] proctype resetter() {
 	LOCALS;
 
-#ifdef BROKEN_RESET_RESUMED
+#ifdef BROKEN_RESET_LET_GO
 #define is_due (stage[TIMER] == WAITING)
 #else
-#define is_due (stage[TIMER] == WAITING || (stage[TIMER] == PENDING && was_resumed))
+#define is_due (stage[TIMER] == WAITING || (stage[TIMER] == PENDING && was_let_go))
 #endif
 end:	if
-	:: d_step { is_due && !locked; locked = true; stage[TIMER] = PENDING; was_resumed = false };
+	:: d_step { is_due && !locked; locked = true; stage[TIMER] = PENDING; was_let_go = false };
 		d_step { turn_give_up(TIMER); locked = false };
-		turn_hand_off();
 		is_announced[TIMER] = true
 	:: d_step { !is_due && stage[TIMER] == PENDING && !locked; assert(!waits_in[TIMER]) }
 	fi
@@ -343,15 +345,13 @@ active proctype producer() {
 
 	d_step { stage[TIMER] = PENDING; is_announced[TIMER] = true; m = 1 };
 	do
-	:: d_step { /* member_submit() */
+	:: d_step { /* member_link() and task_publish() */
 			m < MEMBERS && !locked;
 			take_turns(m, innermost(m));
-			resumes = waits_in[m] == HAS_TURN;
-			stage[m] = (resumes -> PENDING : WAITING);
-			to = ref(m);
-			m++
+			yes = waits_in[m] == HAS_TURN;
+			stage[m] = (yes -> PENDING : WAITING)
 		};
-		turn_hand_off()
+		d_step { is_announced[m] = is_announced[m] || yes; yes = false; m++ }
 	:: m == MEMBERS -> break
 	od;
 	timeout;
