@@ -108,15 +108,20 @@ void mailbox_collect(struct mailbox *mailbox)
 }
 
 /* .collected is one too high meanwhile, or the closed mailbox could seem empty too soon. */
-void mailbox_close(struct mailbox *mailbox)
+bool mailbox_close(struct mailbox *mailbox)
 {
+	bool was_open;
+
 	lock(mailbox);
-	if (!mailbox_is_closed(mailbox)) {
+	was_open = !mailbox_is_closed(mailbox);
+	if (was_open) {
+		mailbox->has_caller = true;
 		atomic_fetch_add(&mailbox->collected, 1);
 		atomic_fetch_add(&mailbox->collected,
 				 append(mailbox, atomic_exchange(&mailbox->stack, mailbox)) - 1);
 	}
 	pthread_mutex_unlock(&mailbox->lock);
+	return was_open;
 }
 
 struct completion *mailbox_take(struct mailbox *mailbox, bool may_collect)
@@ -131,6 +136,34 @@ struct completion *mailbox_take(struct mailbox *mailbox, bool may_collect)
 		sanitizer_acquire(completion);
 		atomic_store_explicit(&mailbox->first, completion->next, memory_order_release);
 	}
+	pthread_mutex_unlock(&mailbox->lock);
+	return completion;
+}
+
+bool mailbox_add_late(struct completion *completion)
+{
+	struct mailbox *mailbox = completion->mailbox;
+	bool had_caller;
+
+	completion->next = NULL;
+	lock(mailbox);
+	*(mailbox->late ? &mailbox->last_late->next : &mailbox->late) = completion;
+	mailbox->last_late = completion;
+	had_caller = mailbox->has_caller;
+	mailbox->has_caller = true;
+	pthread_mutex_unlock(&mailbox->lock);
+	return !had_caller;
+}
+
+struct completion *mailbox_take_late(struct mailbox *mailbox, bool ends)
+{
+	struct completion *completion;
+
+	lock(mailbox);
+	completion = mailbox->late;
+	if (completion)
+		mailbox->late = completion->next;
+	mailbox->has_caller = completion || !ends;
 	pthread_mutex_unlock(&mailbox->lock);
 	return completion;
 }

@@ -2,7 +2,8 @@
 /*
  * Where other pools hand a pool the .done calls of their tasks with .done_on. Each such task has a
  * completion from when it is accepted, which holds a reference. So the mailbox outlives its pool,
- * and a task that ends later finds it closed.
+ * and a task that ends later finds it closed. Such late calls are made by one thread at a time, the
+ * caller, which is whoever closed the mailbox or brought a call when there was no caller.
  */
 #pragma once
 
@@ -17,7 +18,8 @@
 struct completion {
 	struct completion *next;
 	struct mailbox *mailbox;
-	chime_done_fn done; /* may be NULL */
+	struct chime_pool *source; /* its task's pool; set only for a late call */
+	chime_done_fn done;	   /* may be NULL */
 	void *arg;
 	chime_id id;
 	struct outcome outcome;
@@ -36,8 +38,10 @@ struct mailbox {
 
 	alignas(CACHE_LINE) _Atomic uint64_t references; /* [any] the pool's and completions' */
 	_Atomic uint64_t collected;			 /* [any] off the stack, and not yet done */
-	_Atomic(struct completion *) first; /* [any] reads; [lock] writes. Oldest first. */
-	struct completion *last;	    /* [lock] */
+	_Atomic(struct completion *) first;  /* [any] reads; [lock] writes. Oldest first. */
+	struct completion *last;	     /* [lock] */
+	struct completion *late, *last_late; /* [lock] oldest first */
+	bool has_caller;		     /* [lock] */
 	pthread_mutex_t lock;
 };
 
@@ -75,8 +79,8 @@ bool mailbox_push(struct completion *completion);
 /* Makes those that have been pushed ready to be taken. */
 void mailbox_collect(struct mailbox *mailbox);
 
-/* The same, and no more can be pushed. */
-void mailbox_close(struct mailbox *mailbox);
+/* The same, and no more can be pushed. If it was open, returns true: this thread is the caller. */
+bool mailbox_close(struct mailbox *mailbox);
 
 /* The oldest that is ready, or NULL. mailbox_finish() must follow its call. */
 struct completion *mailbox_take(struct mailbox *mailbox, bool may_collect);
@@ -85,6 +89,13 @@ static inline void mailbox_finish(struct mailbox *mailbox)
 {
 	atomic_fetch_sub(&mailbox->collected, 1);
 }
+
+/* For a completion that could not be pushed. Returns whether this thread has become the caller. */
+bool mailbox_add_late(struct completion *completion);
+
+/* For the caller: the oldest late call, or NULL. With NULL it stops being the caller, if it @ends.
+ */
+struct completion *mailbox_take_late(struct mailbox *mailbox, bool ends);
 
 /* Frees it, and drops its reference. */
 void mailbox_discard(struct completion *completion);

@@ -3,6 +3,15 @@
 
 #include "tasks/submit.h"
 
+/* A closed mailbox whose calls this thread is making. On its stack. */
+struct caller {
+	struct caller *outer;
+	struct mailbox *mailbox;
+	unsigned int fork_depth;
+};
+
+static THREAD_LOCAL struct caller *innermost_caller;
+
 static struct mailbox *mailbox_of(struct chime_pool *pool)
 {
 	struct mailbox *mailbox = atomic_load(&pool->store.mailbox), *made;
@@ -82,6 +91,55 @@ static void call(struct completion *completion)
 	}
 }
 
+static bool is_caller(struct mailbox *mailbox)
+{
+	struct caller *caller = innermost_caller;
+
+	while (caller && caller->mailbox != mailbox)
+		caller = caller->outer;
+	return caller;
+}
+
+/* Those that were handed over to @pool before it closed its mailbox. */
+static void make_last_calls(struct chime_pool *pool, struct mailbox *mailbox)
+{
+	struct completion *completion;
+
+	while (!pool_is_inherited(pool) && (completion = mailbox_take(mailbox, false)))
+		done_on_call(pool, completion);
+}
+
+/* A call that forks and returns in the child is the last there. */
+static void make_late_calls(struct caller *caller, bool ends)
+{
+	struct completion *completion;
+
+	while (caller->fork_depth == fork_depth &&
+	       (completion = mailbox_take_late(caller->mailbox, ends))) {
+		struct callback callback = { .pool = completion->source, .kind = IN_DONE };
+
+		callback_push(&callback);
+		call(completion);
+		callback_pop(&callback);
+		in_flight_leave(&callback.pool->in_flight);
+	}
+}
+
+/* For the mailbox's caller. If it has just @closed the mailbox, that pool's own calls come first.
+ */
+static void act_as_caller(struct mailbox *mailbox, struct chime_pool *closed)
+{
+	struct caller caller = { innermost_caller, mailbox, fork_depth };
+
+	atomic_fetch_add(&mailbox->references, 1);
+	innermost_caller = &caller;
+	if (closed)
+		make_last_calls(closed, mailbox);
+	make_late_calls(&caller, true);
+	innermost_caller = caller.outer;
+	mailbox_put(mailbox);
+}
+
 void done_on_precede(struct completion *member, struct completion *group)
 {
 	member->group = group;
@@ -105,7 +163,15 @@ void done_on_hand_over(struct completion *completion, void *arg, chime_id id,
 		return;
 	}
 	in_flight_leave(&mailbox->in_flight);
-	call(completion);
+	/* Inside another call, as when a .done cancels a task. */
+	if (is_caller(mailbox)) {
+		call(completion);
+		return;
+	}
+	completion->source = callback_innermost->pool;
+	in_flight_enter(&completion->source->in_flight);
+	if (mailbox_add_late(completion))
+		act_as_caller(mailbox, NULL);
 }
 
 void done_on_call(struct chime_pool *pool, struct completion *completion)
@@ -126,19 +192,20 @@ void done_on_call(struct chime_pool *pool, struct completion *completion)
 void done_on_close(struct chime_pool *pool)
 {
 	struct mailbox *mailbox = atomic_load(&pool->store.mailbox);
-	struct completion *completion;
 
-	if (!mailbox)
-		return;
-	mailbox_close(mailbox);
-	while (!pool_is_inherited(pool) && (completion = mailbox_take(mailbox, false)))
-		done_on_call(pool, completion);
+	if (mailbox && mailbox_close(mailbox))
+		act_as_caller(mailbox, pool);
+	else if (is_caller(mailbox))
+		make_last_calls(pool, mailbox);
 }
 
 void done_on_await_visitors(struct chime_pool *pool)
 {
 	struct mailbox *mailbox = atomic_load(&pool->store.mailbox);
 
+	/* The pool's late calls may be queued behind the very call that is destroying it. */
+	for (struct caller *caller = innermost_caller; caller; caller = caller->outer)
+		make_late_calls(caller, false);
 	if (mailbox)
 		in_flight_await(&mailbox->in_flight);
 }

@@ -1,6 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A task's .done on another pool, the target: from taking room in its mailbox to making the call.
+ *
+ * Once the target has stopped, the calls still share its data, so they must not overlap. A thread
+ * that ends a task cannot wait for the call in progress, which may be waiting for that task. It
+ * leaves its call to the thread that is making them, and its pool is not freed until that is done.
  */
 #pragma once
 
@@ -19,7 +23,7 @@ void done_on_release(struct completion *completion);
 /* Before either is handed over: the @group's call is to come after the @member's has returned. */
 void done_on_precede(struct completion *member, struct completion *group);
 
-/* In the context of the task's .done, which it calls itself if the target has stopped. */
+/* In the context of the task's .done. If the target has stopped, it may make calls itself. */
 void done_on_hand_over(struct completion *completion, void *arg, chime_id id,
 		       struct outcome outcome);
 

@@ -118,6 +118,93 @@ Test(done_on_shutdown, a_target_does_not_terminate_during_a_call)
 	ASSERT_ENDED(&record, CHIME_DROPPED, 0);
 }
 
+/* ---- After the loop has gone --------------------------------------------- */
+
+static atomic_int inside, overlaps, replies;
+
+static void reply(void *unused, chime_id id, enum chime_state end, int result)
+{
+	(void)unused, (void)id, (void)end, (void)result;
+	overlaps += inside++ > 0;
+	pause_for(20 * CHIME_US);
+	inside--;
+	replies++;
+}
+
+Test(done_on_shutdown, calls_for_a_loop_that_is_destroyed_do_not_overlap)
+{
+	struct chime_pool *target = MANUAL_POOL();
+	struct chime_pool *pools[] = { POOL(.core_workers = 2), POOL(.core_workers = 2) };
+
+	for (int i = 0; i < 400; i++)
+		SCHEDULE(pools[i % 2], do_nothing, NULL, reply, .delay = i * 50 * CHIME_US,
+			 .done_on = target);
+	ASSERT_EQ(chime_destroy(target), 0);
+	EVENTUALLY(replies >= 200);
+	finish_pool(pools[0]);
+	finish_pool(pools[1]);
+	ASSERT_EQ(replies, 400);
+	ASSERT_EQ(overlaps, 0);
+}
+
+static atomic_bool work_is_destroyed;
+
+static void *destroy_work(void *unused)
+{
+	work_is_destroyed = !chime_destroy(work);
+	return unused;
+}
+
+Test(done_on_shutdown, a_call_that_waits_behind_another_holds_up_only_its_pool_s_destruction)
+{
+	struct chime_pool *target = MANUAL_POOL(), *other = POOL(.max_workers = 1);
+	struct gate gate = { 0 };
+	struct record first = { .done_gate = &gate }, second = { 0 };
+	chime_id ids[2];
+	pthread_t destroyer;
+
+	work = MANUAL_POOL(0);
+	ids[0] = SCHEDULE(other, RECORDED(&first), .delay = HOUR, .done_on = target);
+	ids[1] = SCHEDULE(work, RECORDED(&second), .delay = HOUR, .done_on = target);
+	finish_pool(target);
+	ASSERT_EQ(chime_reset(other, ids[0], 0), 0);
+	EVENTUALLY(gate.arrived);
+	ASSERT_EQ(chime_cancel_sync(work, ids[1]), 0);
+	destroyer = start_thread(destroy_work, NULL);
+	linger();
+	ASSERT_EQ(second.ends + work_is_destroyed, 0);
+	gate_open(&gate);
+	join_thread(destroyer);
+	ASSERT_ENDED(&second, CHIME_CANCELLED, 0);
+	finish_pool(other);
+}
+
+static int run_until_stopped(struct record *unused)
+{
+	(void)unused;
+	return chime_sleep(CHIME_FOREVER);
+}
+
+static void destroy_work_from_done(struct record *unused)
+{
+	destroy_work(unused);
+}
+
+Test(done_on_shutdown, a_call_that_the_loop_s_destruction_makes_may_destroy_the_other_pool)
+{
+	struct chime_pool *target = MANUAL_POOL();
+	struct record handed_over = { .on_end = destroy_work_from_done },
+		      late = { .action = run_until_stopped };
+
+	work = POOL(.max_workers = 1);
+	SCHEDULE(work, RECORDED(&handed_over), .done_on = target);
+	SCHEDULE(work, RECORDED(&late), .done_on = target);
+	EVENTUALLY(late.runs);
+	finish_pool(target);
+	ASSERT_EQ(work_is_destroyed, true);
+	ASSERT_ENDED(&late, CHIME_FAILED, 1);
+}
+
 /* ---- Every order --------------------------------------------------------- */
 
 /* A pool goes through some of these, in this order, and always through the last. */
@@ -136,12 +223,6 @@ static void take_step(struct chime_pool *pool, enum step step)
 		ASSERT_THAT(chime_shutdown_now(pool, NULL, NULL), >=, 0);
 	else
 		ASSERT_EQ(chime_destroy(pool), 0);
-}
-
-static int run_until_stopped(struct record *unused)
-{
-	(void)unused;
-	return chime_sleep(CHIME_FOREVER);
 }
 
 /* One that has been handed over, one that is running, and the four kinds that are pending. */

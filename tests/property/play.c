@@ -152,6 +152,11 @@ static void call_elsewhere(void)
 
 	if (frame_find(IN_DESTROY))
 		return;
+	/* The model does not have the calls that wait for another of a stopped loop's to return. */
+	for_each_frame(frame)
+		if (frame->kind == IN_HOOK && frame->task && frame->task->given_done_on &&
+		    !frame->task->spec.done_on)
+			return;
 	require_equal(pthread_create(&thread, NULL, play_elsewhere, NULL), 0);
 	require_equal(pthread_join(thread, NULL), 0);
 }
