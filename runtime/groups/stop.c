@@ -153,8 +153,13 @@ static struct node *lock_if_alive(struct slot *group, chime_id id)
 static void sweep_locked(struct chime_pool *pool, struct slot *group, chime_id id,
 			 struct node *lock)
 {
+	struct runner_record *record = runner_between_tasks(pool);
 	struct sweep sweep;
 
+	/* Or the first member's end would free the runner, with stop hooks and the rest still to
+	 * come. */
+	if (record)
+		record->stays_busy = true;
 	while (lock) {
 		take_some(pool, group, &sweep);
 		group_unlock_and_end(pool, group, lock);
@@ -162,6 +167,8 @@ static void sweep_locked(struct chime_pool *pool, struct slot *group, chime_id i
 			cancel_task_or_group(pool, sweep.slots[i], sweep.ids[i]);
 		lock = sweep.has_more && !pool_is_inherited(pool) ? lock_if_alive(group, id) : NULL;
 	}
+	if (record)
+		record->stays_busy = false;
 }
 
 void group_sweep(struct chime_pool *pool, struct slot *group, chime_id id)

@@ -251,6 +251,7 @@ static OUT_OF_LINE void batch_run(struct runner *runner, struct shard *shard)
 	struct chime_pool *pool = runner->pool;
 	struct runner_record *record = runner->record;
 	const uint32_t level = level_of(shard->priority);
+	const bool as_owner = shard_is_mine(shard);
 	struct noted_task task;
 	uint64_t ended = 0;
 	uint32_t ran;
@@ -262,10 +263,10 @@ static OUT_OF_LINE void batch_run(struct runner *runner, struct shard *shard)
 		if (!record->stays_busy)
 			become_busy(runner, true);
 		record->stays_busy = !pool->is_bounded;
+		split_count_add(&shard->counts.removed[KIND_QUEUED], as_owner, 1);
 		count_alone(&record->stats.totals[STAT_DEQUEUED], 1);
 		run_claimed(record, task.slot, task.state, NOT_A_TIMER, &ended);
 	}
-	split_count_add(&shard->counts.removed[KIND_QUEUED], shard_is_mine(shard), ran);
 	batch_adapt(runner->batch, ran);
 	record->stays_busy = false;
 	if (pool_is_inherited(pool))

@@ -10,21 +10,28 @@
 
 /* ---- Taking a place ---- */
 
+/* The records are read one by one, so a refusal stands only once two sums in a row agree on it. */
 static bool take_place(struct chime_pool *pool, int64_t workers, int64_t capacity, bool may_start)
 {
 	struct admission *admission = &pool->admission;
-	uint64_t taken = atomic_load(&admission->taken);
+	uint64_t refused_at = UINT64_MAX;
 
-	do {
+	for (;;) {
+		uint64_t taken = atomic_load(&admission->taken);
 		struct backlog backlog = records_backlog(pool, workers, taken);
 
 		raise_to(&admission->ceiling,
 			 backlog.freed + (uint64_t)pool->config.queue_capacity);
-		if (backlog.places >= capacity && !(may_start && backlog.unserved < 0))
-			return false;
 		racy_point();
-	} while (!atomic_compare_exchange_weak(&admission->taken, &taken, taken + 1));
-	return true;
+		if (backlog.places < capacity || (may_start && backlog.unserved < 0)) {
+			if (atomic_compare_exchange_weak(&admission->taken, &taken, taken + 1))
+				return true;
+		} else if (refused_at == taken + backlog.freed) {
+			return false;
+		} else {
+			refused_at = taken + backlog.freed;
+		}
+	}
 }
 
 /*
@@ -71,7 +78,7 @@ static int try_queue(struct chime_pool *pool, struct admission_request *request)
 	else
 		has_place = take_place(pool, worker_set_reliable(set), capacity, true) ||
 			    take_place_or_grow(pool, 0, &set->max, request) ||
-			    take_place(pool, worker_set_reliable(set), capacity, true);
+			    take_place_or_grow(pool, capacity, &set->max, request);
 	if (has_place)
 		request->decision = DECISION_QUEUE;
 	return has_place;
@@ -145,8 +152,10 @@ static bool serve_line(void *arg)
 	for (; blocked && !first->answer; blocked = blocked->next) {
 		if (blocked->answer || (is_full && !is_refused(blocked->request)))
 			continue;
+		/* A member that is let in may take the next one's turn. It signals when it has. */
 		if (ask_for(pool, blocked))
-			is_full |= !blocked->answer && !blocked->request->lacks_turn;
+			is_full |= blocked->answer ? blocked->answer > 0 && blocked->request->group
+						   : !blocked->request->lacks_turn;
 		else
 			blocked = first;
 	}

@@ -170,7 +170,9 @@ static inline void runner_become_busy(struct runner_record *record, bool was_que
 
 	/* Pairs with grow(): it sees no free worker and starts one, or we see its work. */
 	atomic_store(&record->status, status + (was_queued && pool->is_bounded ? RECORD_PLACE : 0));
-	if (pool->is_bounded)
+	/* A worker that was counted on as free has made no room. */
+	if (was_queued && pool->is_bounded &&
+	    (!(status & RECORD_WORKER) || worker_set_has_surplus(&pool->workers)))
 		pool_signal_room(pool);
 	racy_point();
 	if (wake_may_help(pool))
