@@ -27,6 +27,7 @@ runtime_deps = [
   dependency('liburing', version: '>= 2.3'),
   dependency('liburcu-bp', version: '>= 0.13'),
   dependency('threads'),
+  dependency('dl'),
 ]
 runtime_args = [
   '-DCHIME_VERSION="@0@"'.format(meson.project_version()),

@@ -1,11 +1,13 @@
 # From the top layer down. None includes a header of one above it.
 unversioned_sources = files(
   'api/config.c',
+  'api/dump.c',
   'api/group.c',
   'api/inspect.c',
   'api/pool.c',
   'api/reset.c',
   'api/schedule.c',
+  'api/self.c',
   'api/task.c',
   'groups/end.c',
   'groups/group.c',
@@ -13,6 +15,7 @@ unversioned_sources = files(
   'groups/stop.c',
   'groups/wait.c',
   'runners/loop.c',
+  'runners/monitor.c',
   'runners/quiesce.c',
   'runners/runner.c',
   'runners/sleep.c',

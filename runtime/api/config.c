@@ -8,8 +8,12 @@
 
 #define POOL_FLAGS                                                                                 \
 	(CHIME_PRESTART | CHIME_CORE_TIMEOUT | CHIME_QUEUE_FIRST | CHIME_KEEP_SIGMASK |            \
-	 CHIME_MEASURE)
+	 CHIME_MEASURE | CHIME_GROW_ON_BLOCK)
 #define DEFAULT_KEEP_ALIVE (60 * CHIME_SEC)
+#define DEFAULT_STALL_AFTER CHIME_SEC
+
+/* How many blocked workers a pool with no maximum stands in for. */
+#define STAND_INS 256
 
 /* A shard costs nothing until a thread uses it, and a thread with one of its own is faster. */
 #define SHARDS_A_CPU 4
@@ -55,7 +59,8 @@ static bool is_in_range(const struct chime_config *config)
 	const int64_t numbers[] = { config->core_workers, config->max_workers,
 				    config->keep_alive,	  config->queue_capacity,
 				    config->max_tasks,	  config->block_timeout,
-				    config->spin,	  config->slack };
+				    config->spin,	  config->slack,
+				    config->stall_after };
 
 	for (size_t i = 0; i < sizeof(numbers) / sizeof(numbers[0]); i++)
 		if (numbers[i] < CHIME_ZERO)
@@ -83,15 +88,19 @@ static int64_t clamp(int64_t value, int64_t low, int64_t high)
 
 static void write_out_defaults(struct chime_config *config, unsigned int cpus)
 {
-	int64_t most = or_default(config->max_workers, CHIME_WORKERS_MAX);
+	int64_t most = or_default(config->max_workers, CHIME_WORKERS_MAX), more;
 
+	if (!config->core_workers && !config->max_workers && !(config->flags & CHIME_QUEUE_FIRST))
+		config->flags |= CHIME_GROW_ON_BLOCK;
+	more = config->flags & CHIME_GROW_ON_BLOCK ? STAND_INS : 0;
 	config->core_workers = (int32_t)or_default(config->core_workers, clamp(cpus, 2, most));
-	config->max_workers =
-		(int32_t)or_default(config->max_workers, clamp(config->core_workers, 1, most));
+	config->max_workers = (int32_t)or_default(config->max_workers,
+						  clamp(config->core_workers + more, 1, most));
 	config->keep_alive = or_default(config->keep_alive, DEFAULT_KEEP_ALIVE);
 	config->queue_capacity = or_default(config->queue_capacity, CONFIG_NO_LIMIT);
 	config->max_tasks = or_default(config->max_tasks, CONFIG_NO_LIMIT);
 	config->block_timeout = or_default(config->block_timeout, CHIME_FOREVER);
+	config->stall_after = or_default(config->stall_after, DEFAULT_STALL_AFTER);
 	config->spin = or_default(config->spin, 0);
 	config->slack = or_default(config->slack, 0);
 	config->shards =
@@ -111,6 +120,7 @@ void config_unresolve(struct chime_config *config)
 	config->queue_capacity = or_zero(config->queue_capacity);
 	config->max_tasks = or_zero(config->max_tasks);
 	config->keep_alive = config->keep_alive ? config->keep_alive : CHIME_ZERO;
+	config->stall_after = config->stall_after ? config->stall_after : CHIME_ZERO;
 	config->block_timeout = config->block_timeout ? config->block_timeout : CHIME_ZERO;
 }
 
@@ -136,6 +146,9 @@ int config_resolve(struct chime_config *config, unsigned int cpus)
 		return -EINVAL;
 	write_out_defaults(config, cpus);
 	if (config->core_workers > config->max_workers || (config->slack && config->spin))
+		return -EINVAL;
+	if (config->flags & CHIME_GROW_ON_BLOCK &&
+	    (!config->max_workers || config->flags & CHIME_QUEUE_FIRST))
 		return -EINVAL;
 	if (config->max_workers && config->wake)
 		return -EINVAL;

@@ -18,16 +18,18 @@ static int check(struct chime_pool *pool, const struct chime_group *group)
 	return !err && pool_mode(pool) & MODE_SHUT ? -ESHUTDOWN : err;
 }
 
-/* To the core, a group is a timer that is due at its timeout. */
+/* To the core, a group is a timer that is due at its timeout, and that no task holds off. */
 static chime_id open_group(struct chime_pool *pool, const struct chime_group *group)
 {
 	const struct chime_task timeout = {
 		.arg = group->arg,
 		.done = group->done,
 		.delay = group->timeout ? group->timeout : CHIME_FOREVER,
+		.priority = CHIME_PRIORITY_MAX,
 		.flags = (group->flags & CHIME_KEEP) | (group->timeout ? 0 : CHIME_ABSOLUTE),
 		.group = group->group,
 		.done_on = group->done_on,
+		.name = group->name,
 	};
 	struct slot *outer = NULL;
 	int err = check(pool, group);
@@ -86,6 +88,11 @@ chime_id chime_group_next(struct chime_pool *pool, chime_id group, int64_t timeo
 		return err ? err : -EINVAL;
 	if (has_answer(&next))
 		return next.member;
-	err = wait_for(pool, next.slot, group, timeout, has_answer, &next);
+	err = wait_for(&(struct wait){ { pool, "chime_group_next", group },
+				       next.slot,
+				       has_answer,
+				       &next,
+				       .wants_first = true },
+		       timeout);
 	return err ? err : next.member;
 }

@@ -14,6 +14,7 @@ struct chime_task describe_task(struct slot *slot, struct snapshot seen)
 	struct chime_task task = {
 		.run = task_get(slot->run),
 		.arg = task_get(slot->arg),
+		.name = slot_name(slot, seen.state),
 		.priority = atomic_load(&chunk_of(slot)->shard)->priority,
 	};
 
@@ -34,7 +35,22 @@ struct chime_task describe_task(struct slot *slot, struct snapshot seen)
 	return task;
 }
 
-static struct chime_status status_of(struct slot *slot, struct snapshot seen)
+static void find_thread(struct chime_pool *pool, chime_id id, struct chime_status *status)
+{
+	struct runner_record *record;
+	struct frame_copy frame;
+
+	for (uint32_t i = 0; (record = records_next(&pool->records, &i));)
+		for (uint32_t depth = 0; record_read_frame(record, depth, &frame); depth++)
+			if (frame.id == id) {
+				status->elapsed = frame.elapsed;
+				status->thread = thread_id_of(atomic_load(&record->thread));
+				return;
+			}
+}
+
+static struct chime_status status_of(struct chime_pool *pool, struct slot *slot,
+				     struct snapshot seen)
 {
 	struct chime_status status = { .state = CHIME_PENDING };
 	enum stage stage = stage_of(seen.state);
@@ -55,6 +71,8 @@ static struct chime_status status_of(struct slot *slot, struct snapshot seen)
 		status.runs = extra_get(slot_extra(slot), runs);
 		status.result = extra_get(slot_extra(slot), result);
 	}
+	if (stage == STAGE_RUNNING || stage == STAGE_ENDING)
+		find_thread(pool, slot_id(slot, seen.state), &status);
 	return status;
 }
 
@@ -74,7 +92,7 @@ int chime_query_sized(struct chime_pool *pool, chime_id id, struct chime_status 
 			sanitizer_acquire(task_sync_key(slot, id));
 			return -ENOENT;
 		}
-		found = status_of(slot, seen);
+		found = status_of(pool, slot, seen);
 	} while (task_state(slot) != seen.state);
 	if (found.state >= CHIME_COMPLETED)
 		sanitizer_acquire(task_sync_key(slot, id));
@@ -117,7 +135,7 @@ static int visit_slot(struct slot *slot, void *arg)
 		    (!state_is_pending(seen.state) && stage_of(seen.state) != STAGE_RUNNING))
 			return 0;
 		visitor->padded.task = describe_task(slot, seen);
-		visitor->status = status_of(slot, seen);
+		visitor->status = status_of(visitor->pool, slot, seen);
 	} while (task_state(slot) != seen.state);
 	if (seen.state & TASK_MEMBER &&
 	    !describe_membership(slot, seen.state, &visitor->padded.task))
@@ -187,6 +205,7 @@ static void count_tasks(struct chime_pool *pool, struct chime_stats *stats)
 	stats->rejected = sums[STAT_REJECTED] + atomic_load(&pool->rejected);
 	stats->running = minus(sums[STAT_STARTED], sums[STAT_RUNS]);
 	stats->pending = minus(stats->accepted, ended + stats->running);
+	stats->running += minus(sums[STAT_DONES_BEGUN], sums[STAT_DONES_ENDED]);
 	stats->queued = minus(sums[STAT_ENQUEUED], sums[STAT_DEQUEUED]);
 	stats->completed = sums[STAT_COMPLETED];
 	stats->failed = sums[STAT_FAILED];
@@ -205,8 +224,14 @@ static void add_histogram(struct histogram *histogram, uint64_t *sum, uint64_t *
 	*sum = saturating_add(*sum, atomic_load(&histogram->sum));
 }
 
-static void add_timings(struct histogram *timings, struct chime_stats *stats)
+static void add_record(struct runner_record *record, struct chime_stats *stats)
 {
+	struct histogram *timings = record->timings;
+	struct frame_copy frame;
+
+	if (record_read_frame(record, 0, &frame) &&
+	    (uint64_t)frame.elapsed > stats->longest_elapsed)
+		stats->longest_elapsed = (uint64_t)frame.elapsed;
 	add_histogram(&timings[TIMING_LATENESS], &stats->lateness_sum, stats->lateness);
 	add_histogram(&timings[TIMING_WAITED], &stats->waited_sum, stats->waited);
 	add_histogram(&timings[TIMING_RAN], &stats->ran_sum, stats->ran);
@@ -227,7 +252,7 @@ int chime_get_stats_sized(struct chime_pool *pool, struct chime_stats *stats, si
 	worker_set_count(&pool->workers, &counted);
 	count_tasks(pool, &counted);
 	for (uint32_t i = 0; (record = records_next(&pool->records, &i));)
-		add_timings(record->timings, &counted);
+		add_record(record, &counted);
 	for (uint32_t i = 0; (shard = store_shard(&pool->store, i)); i++)
 		counted.bytes += atomic_load(&shard->slab.bytes) + heap_bytes(&shard->timers.heap);
 	sized_write(stats, size, &counted, sizeof(counted));

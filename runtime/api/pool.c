@@ -71,7 +71,9 @@ static void configure(struct chime_pool *pool, const struct chime_config *config
 	atomic_init(&pool->loop.sleeps_until, TIME_NONE);
 	for (int i = 0; i < TIMED_WAITERS; i++)
 		atomic_init(&pool->idle.until[i], CHIME_FOREVER);
-	worker_set_init(&pool->workers, worker_main, config);
+	worker_set_init(&pool->workers, (struct thread_bodies){ worker_main, monitor_main },
+			config);
+	atomic_init(&pool->idle.watchers, pool_monitor_watches(pool));
 	worker_set_change_sizes(&pool->workers, (uint32_t)config->core_workers,
 				(uint32_t)config->max_workers);
 	worker_set_change_keep_alive(&pool->workers, config->keep_alive,
@@ -151,7 +153,7 @@ int chime_destroy(struct chime_pool *pool)
 	cancellation_hold();
 	chime_shutdown_now(pool, NULL, NULL);
 	chime_await_termination(pool, CHIME_FOREVER);
-	done_on_await_visitors(pool);
+	done_on_await_in_flight(pool);
 	in_flight_await(&pool->in_flight);
 	worker_set_destroy(&pool->workers);
 	poll_fd = atomic_load(&pool->poll_fd);

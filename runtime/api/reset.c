@@ -133,8 +133,11 @@ static int reset_and_notify(const struct reset *reset, struct snapshot seen)
 	    (is_due || seen.state & TASK_SPREAD || reset->deadline < seen.deadline))
 		help_notify(reset->pool, reset->slot, reset->id);
 	if (seen.state & TASK_GROUP && seen.state & TASK_SLEPT_IN &&
-	    reset->deadline < seen.deadline)
+	    reset->deadline < seen.deadline) {
 		pool_signal_task_events(reset->pool, CHANNEL_OF_TIMEOUTS);
+		if (atomic_load(&reset->pool->stop_hooks.has_members))
+			monitor_wake(reset->pool, WATCH_TIMEOUTS);
+	}
 	return 0;
 }
 

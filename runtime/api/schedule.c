@@ -119,16 +119,17 @@ static OUT_OF_LINE chime_id schedule_checked(struct chime_pool *pool, const stru
 	return is_valid(task) ? schedule(pool, *task) : -EINVAL;
 }
 
-static OUT_OF_LINE chime_id schedule_plain_member(struct chime_pool *pool,
-						  const struct chime_task *given, size_t size)
+static OUT_OF_LINE chime_id schedule_with_group_or_name(struct chime_pool *pool,
+							const struct chime_task *given, size_t size)
 {
 	const struct chime_task task = { given->run,
 					 given->arg,
 					 given->done,
 					 given->delay,
 					 .flags = given->flags & PLAIN_FLAGS,
-					 .group = given->group,
-					 .rank = sized_field(given, size, rank) };
+					 .group = sized_field(given, size, group),
+					 .rank = sized_field(given, size, rank),
+					 .name = sized_field(given, size, name) };
 	chime_id id = try_plain(pool, &task);
 
 	return likely(id) ? id : schedule_checked(pool, given, size);
@@ -146,8 +147,8 @@ chime_id chime_schedule_sized(struct chime_pool *pool, const struct chime_task *
 {
 	if (unlikely(!task || !is_plain(task, size)))
 		return schedule_checked(pool, task, size);
-	if (sized_field(task, size, group))
-		return schedule_plain_member(pool, task, size);
+	if (sized_field(task, size, group) || sized_field(task, size, name))
+		return schedule_with_group_or_name(pool, task, size);
 	return schedule_plain(pool, task->delay, task->run, task->arg, task->done,
 			      task->flags & PLAIN_FLAGS);
 }

@@ -31,11 +31,11 @@ static void hand_back(struct purge *purge, const struct held_task *held, struct 
 	}
 	if (held->state & TASK_LIMITED)
 		padded.task.rank = as_task(held->slot)->rank;
-	callback_push(&callback);
+	callback_begin(&callback, (uintptr_t)purge->take_back);
 	purge->take_back(purge->context, &padded.task);
 	if (completion)
 		done_on_release(completion);
-	callback_pop(&callback);
+	callback_end(&callback);
 }
 
 /* Returns whether it has dropped the slot's task. */
@@ -181,7 +181,9 @@ int chime_await_termination(struct chime_pool *pool, int64_t timeout)
 		return err;
 	if (callback_of_pool(pool))
 		return -EDEADLK;
-	if (!eventcount_wait(&pool->terminated, has_terminated, pool, until_after(timeout)))
+	if (!blocking_wait((struct blocking){ pool, "chime_await_termination", 0 },
+			   whole_channel(&pool->terminated), has_terminated, pool,
+			   until_after(timeout)))
 		return -ETIMEDOUT;
 	sanitizer_acquire(pool);
 	return 0;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The calls on one task: cancelling it, waiting for it, and what it can ask about itself. */
+/* The calls on one task: cancelling it, and waiting for it. */
 #include "api/api.h"
 #include "groups/group.h"
 #include "tasks/end.h"
@@ -88,7 +88,8 @@ int chime_cancel_sync(struct chime_pool *pool, chime_id id)
 	awaited.slot = index_find(&pool->store.index, id);
 	if (wait_would_deadlock(pool, awaited.slot, id))
 		return -EDEADLK;
-	channel_wait(pool_task_channel(pool, id), awaited_is_ready, &awaited, CHIME_FOREVER);
+	blocking_wait((struct blocking){ pool, "chime_cancel_sync", id },
+		      pool_task_channel(pool, id), awaited_is_ready, &awaited, CHIME_FOREVER);
 	note_ended(pool, id);
 	return 1;
 }
@@ -113,7 +114,11 @@ int chime_wait(struct chime_pool *pool, chime_id id, int64_t timeout, int *resul
 	int err = find_task(pool, id, &awaited.slot, &seen.state);
 
 	if (!err && !has_ended_or_is_released(seen.state))
-		err = wait_for(pool, awaited.slot, id, timeout, awaited_is_ready, &awaited);
+		err = wait_for(&(struct wait){ { pool, "chime_wait", id },
+					       awaited.slot,
+					       awaited_is_ready,
+					       .arg = &awaited },
+			       timeout);
 	if (err)
 		return err;
 	seen = task_read_steadily(awaited.slot);
@@ -143,103 +148,5 @@ int chime_release(struct chime_pool *pool, chime_id id)
 		channel_signal(pool_task_channel(pool, id));
 	if (state_is_free(state))
 		slab_free(slot, state);
-	return 0;
-}
-
-/* ---- Inside a run ---- */
-
-/* Leaves in *@timeout the earliest of its groups', on the pool's clock. */
-static bool should_stop(const struct callback *run, int64_t *timeout)
-{
-	uint64_t state = task_state(run->slot);
-
-	*timeout = CHIME_FOREVER;
-	if (!(state & TASK_STOP) && !(pool_mode(run->pool) & MODE_STOP))
-		return state & TASK_MEMBER && !pool_is_inherited(run->pool) &&
-		       member_should_stop(run->pool, run->slot, timeout);
-	/* It sees what the asker wrote before. */
-	sanitizer_acquire(task_sync_key(run->slot, run->id));
-	sanitizer_acquire(&run->pool->mode);
-	return true;
-}
-
-chime_id chime_self(void)
-{
-	struct callback *run = callback_of_run();
-
-	return run ? run->id : 0;
-}
-
-bool chime_stop_requested(void)
-{
-	struct callback *run = callback_of_run();
-	int64_t timeout;
-
-	return run && should_stop(run, &timeout);
-}
-
-struct sleeper {
-	const struct callback *run;
-	int64_t timeout; /* that it sleeps by */
-	bool is_stopped;
-};
-
-static bool has_news(void *arg)
-{
-	struct sleeper *sleeper = arg;
-	int64_t before = sleeper->timeout;
-
-	sleeper->is_stopped = should_stop(sleeper->run, &sleeper->timeout);
-	return sleeper->is_stopped || sleeper->timeout != before;
-}
-
-static int sleep_in_run(const struct callback *run, int64_t limit)
-{
-	struct sleeper sleeper = { run, CHIME_FOREVER, false };
-	struct channel channel = pool_task_channel(run->pool, run->id);
-
-	/* These pair with those who stop the task, or move a timeout: they signal, or we see it. */
-	task_mark_held(run->slot, TASK_WAITED);
-	if (task_state(run->slot) & TASK_MEMBER) {
-		channel.bits |= CHANNEL_OF_TIMEOUTS;
-		for (struct slot *group = group_of(run->slot); group; group = group_of(group))
-			task_mark_held(group, TASK_SLEPT_IN);
-	}
-	do
-		channel_wait(channel, has_news, &sleeper,
-			     time_min(limit, pool_as_until(run->pool, sleeper.timeout)));
-	while (!sleeper.is_stopped && !until_passed(limit));
-	return sleeper.is_stopped ? -ECANCELED : 0;
-}
-
-int chime_sleep(int64_t duration)
-{
-	struct callback *run = callback_of_run();
-	int64_t limit = until_after(duration);
-	_Atomic uint32_t never = 0;
-
-	if (run)
-		return sleep_in_run(run, limit);
-	while (!until_passed(limit))
-		futex_wait(&never, 0, limit);
-	return 0;
-}
-
-int chime_on_stop(void (*stop)(void *arg), void *arg)
-{
-	struct callback *run = callback_of_run();
-	struct run_context *context = (struct run_context *)run;
-	int err = run ? pool_check(run->pool) : -EINVAL;
-
-	if (err)
-		return err;
-	if (!stop) {
-		stop_hook_remove(context);
-		return 0;
-	}
-	stop_hook_set(context, stop, arg);
-	racy_point();
-	if (chime_stop_requested())
-		stop_hook_call(run->pool, run->id);
 	return 0;
 }

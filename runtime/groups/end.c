@@ -7,7 +7,7 @@
 #include "tasks/end.h"
 #include "groups/group.h"
 
-/* A group that has been seized, under its lock, from the state in its .task. */
+/* A group that has been seized or posted, under its lock, from the state in its .task. */
 struct seized_group {
 	struct held_task task; /* .slot is NULL if there is none */
 	struct snapshot seen;
@@ -52,6 +52,39 @@ static void seize_group(struct chime_pool *pool, struct slot *group, struct seiz
 		pool_signal_room(pool);
 }
 
+/*
+ * A task that waits must not be made to call the .done of a group that it does not wait for. So it
+ * only "posts" that group: its timer becomes due, and whoever claims that finds it over.
+ */
+static void post_group(struct chime_pool *pool, struct slot *group, struct seized_group *posted)
+{
+	group_change_flags(group, GROUP_POSTED, 0);
+	do {
+		posted->seen = task_read(group);
+		posted->task = held_task(group, posted->seen.state);
+		if (stage_of(posted->seen.state) == STAGE_RUNNING)
+			split_count_add(&posted->task.shard->counts.added[KIND_TIMER], false, 1);
+		if (task_post_group(group, &posted->seen, time_min(pool_now(pool), TIME_LAST)))
+			return;
+		if (stage_of(posted->seen.state) == STAGE_RUNNING)
+			split_count_add(&posted->task.shard->counts.removed[KIND_TIMER], false, 1);
+	} while (true);
+}
+
+/* If it is closed and empty. A shutdown that stops the runners closes each group afterwards. */
+static void take_if_over(struct chime_pool *pool, struct slot *group, struct seized_group *taken)
+{
+	taken->task.slot = NULL;
+	if (!is_over(group))
+		return;
+	group_check_timeout(pool, group);
+	if ((task_state(group) & (TASK_DONE | TASK_DONE_ON)) == TASK_DONE &&
+	    wait_excludes(pool, group) && !(pool_mode(pool) & MODE_STOP))
+		post_group(pool, group, taken);
+	else
+		seize_group(pool, group, taken);
+}
+
 static void unlink_member(struct chime_pool *pool, struct held_task *task, struct departure *after)
 {
 	struct group_node *node = as_group(after->group);
@@ -72,7 +105,6 @@ static void leave(struct chime_pool *pool, struct held_task *task, struct outcom
 	struct node *lock = group_lock_any(group);
 
 	after->list = WAKE_LIST_EMPTY;
-	after->ended.task.slot = NULL;
 	after->sweeps = group_note_outcome(pool, group, task->state, outcome);
 	if (group_flags(group) & GROUP_LIMITED)
 		turn_leave(pool, task->slot, task->state, &after->list);
@@ -81,8 +113,7 @@ static void leave(struct chime_pool *pool, struct held_task *task, struct outcom
 	end_finish(pool, task, outcome);
 	racy_point();
 	after->group_state = task_state(group);
-	if (is_over(group))
-		seize_group(pool, group, &after->ended);
+	take_if_over(pool, group, &after->ended);
 	group_unlock(lock);
 }
 
@@ -94,6 +125,13 @@ static void end_group(struct chime_pool *pool, struct seized_group *seized)
 {
 	struct held_task *task = &seized->task;
 
+	if (stage_of(seized->seen.state) == STAGE_PENDING) {
+		enqueue_removal(pool, task->shard, task->slot, task->state, seized->seen.state);
+		enqueue_timer(pool, task->shard, task->slot, seized->seen.deadline);
+		wake_for_timer(pool, seized->seen.deadline);
+		help_notify(pool, task->slot, task->id);
+		return;
+	}
 	if (stage_of(task->state) == STAGE_PENDING)
 		end_note_taken(pool, task, seized->seen.state, false);
 	task->state = seized->seen.state;
@@ -136,6 +174,8 @@ static struct slot *conclude(struct chime_pool *pool, struct held_task *task,
 	}
 	if (pool_is_inherited(pool))
 		return NULL;
+	/* A timeout that has passed comes before this member's win or failure. */
+	member_should_stop(pool, task->slot, &(int64_t){ CHIME_FOREVER });
 	racy_point();
 	leave(pool, task, ending->outcome, &after);
 	/* Left to our caller's loop, as there may be any number of them. */
@@ -243,14 +283,12 @@ int member_try_cancel(struct chime_pool *pool, struct slot *member, chime_id id)
 
 void group_unlock_and_end(struct chime_pool *pool, struct slot *group, struct node *lock)
 {
-	struct seized_group seized;
-	bool ends = is_over(group);
+	struct seized_group taken;
 
-	if (ends)
-		seize_group(pool, group, &seized);
+	take_if_over(pool, group, &taken);
 	group_unlock(lock);
-	if (ends)
-		end_group(pool, &seized);
+	if (taken.task.slot)
+		end_group(pool, &taken);
 }
 
 void group_close(struct chime_pool *pool, struct slot *group, chime_id id)

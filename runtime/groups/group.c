@@ -53,8 +53,8 @@ ALWAYS_INLINE int refusal(struct node *group)
 	uint32_t flags = atomic_load(&group->flags);
 	struct slot *outer = atomic_load(&group->group);
 
-	if (unlikely(flags & (GROUP_ENDED | GROUP_STOPPED)))
-		return flags & GROUP_ENDED ? -ENOENT : -ECANCELED;
+	if (unlikely(flags & (GROUP_ENDED | GROUP_POSTED | GROUP_STOPPED)))
+		return flags & (GROUP_ENDED | GROUP_POSTED) ? -ENOENT : -ECANCELED;
 	return outer && (group_flags(outer) & GROUP_STOPPED || member_is_stopped(outer))
 		       ? -ECANCELED
 		       : 0;
@@ -167,7 +167,7 @@ int member_link(struct chime_pool *pool, struct link *link)
 	struct node *node;
 	int err;
 
-	if (!slab_note_nodes(link->slot))
+	if (!slab_note_side(link->slot, SIDE_NODES))
 		return -ENOMEM;
 	if (!group) {
 		open_group(pool, link, NULL);

@@ -5,7 +5,7 @@
 
 #include "groups/node.h"
 #include "tasks/members.h"
-#include "workers/callback.h"
+#include "workers/wake.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -45,7 +45,26 @@ bool turn_try_hold(struct chime_pool *pool, struct slot *serial, struct slot *me
 /* After that has failed: leaves its .done to the holder's thread. */
 void turn_defer(struct chime_pool *pool, struct slot *serial, struct slot *member);
 
-/* Without the lock. The member that is first in the line that this one waits in; or else this one.
+/* ---- For a task that waits for the @awaited task or group. These take the lock themselves. ----
+ */
+
+/* A member that has its turn and no runner, under a limit that holds @awaited back; or NULL. */
+struct slot *turn_find_ahead(struct chime_pool *pool, struct slot *awaited, chime_id id,
+			     chime_id *found);
+
+enum loan {
+	LOAN_NONE,
+	LOAN_STARTED, /* the *@borrower is RUNNING, as *@seen, and the lender must run it */
+	LOAN_LET_GO,  /* @awaited has the turn, and will get a runner */
+	LOAN_REFUSED, /* one needs the turn, and the lender cannot run it */
+};
+
+/* Lends the turn of the running member @lender to a member that @awaited needs. */
+enum loan turn_lend(struct chime_pool *pool, struct slot *lender, bool can_run,
+		    struct slot *awaited, chime_id id, struct slot **borrower,
+		    struct snapshot *seen);
+
+/* The member that is first in the line that this one waits in; or else this one.
  */
 struct slot *turn_first_waiter(struct chime_pool *pool, struct slot *member, chime_id id);
 
@@ -82,23 +101,31 @@ int cancel_task_or_group(struct chime_pool *pool, struct slot *slot, chime_id id
 bool group_note_outcome(struct chime_pool *pool, struct slot *group, uint64_t state,
 			struct outcome outcome);
 
+/* With the lock. Stops the group if its own timeout has passed. */
+void group_check_timeout(struct chime_pool *pool, struct slot *group);
+
 /* With the lock, as the group ends. */
 struct outcome group_outcome(struct chime_pool *pool, struct slot *group);
 
 /* For whoever has set GROUP_SWEEPING. Several threads may share a sweep. */
 void group_sweep(struct chime_pool *pool, struct slot *group, chime_id id);
 
-/* member_is_stopped(), but it also reads the clock. If not, it lowers *@timeout to the earliest. */
-bool member_should_stop(struct chime_pool *pool, struct slot *member, int64_t *timeout);
-
 /* ---- groups/wait.c ---- */
 
-/*
- * Waits until @is_over, which is asked after each signal on the channel of that task or group.
- * Returns zero, -ETIMEDOUT, -EDEADLK or -ECHILD.
- */
-int wait_for(struct chime_pool *pool, struct slot *slot, chime_id id, int64_t timeout,
-	     bool (*is_over)(void *arg), void *arg);
+struct wait {
+	struct blocking blocking; /* the pool, the call, and the id of the task or group */
+	struct slot *slot;
+	bool (*is_over)(void *arg); /* asked after each signal on its channel */
+	void *arg;
+	bool wants_first; /* member of a group, and so must not be inside a slow one when that ends
+			   */
+};
+
+/* Returns zero, -ETIMEDOUT, -EDEADLK or -ECHILD. */
+int wait_for(const struct wait *wait, int64_t timeout);
+
+/* Whether this thread is helping in a wait, for something that does not include this @group. */
+bool wait_excludes(struct chime_pool *pool, struct slot *group);
 
 /* Whether it cannot end before this thread has returned from the callbacks that it is in. */
 bool wait_would_deadlock(struct chime_pool *pool, struct slot *slot, chime_id id);

@@ -190,6 +190,7 @@ static bool take_turns(struct chime_pool *pool, struct slot *member, struct slot
 		if (node->waiters || !has_room(node)) {
 			as_task(member)->waits_in = ref_of(group);
 			waiters_add(pool, &node->waiters, member);
+			helpers_wake(pool, WATCH_LENDERS);
 			if (unlikely(pool->is_bounded) && task_state(member) & TASK_QUEUED &&
 			    stage_of(task_state(member)) == STAGE_WAITING)
 				member_set_lacks_turn(pool, member, true);
@@ -423,6 +424,169 @@ bool turn_rearm(struct chime_pool *pool, struct slot *member, struct snapshot se
 		turn_leave(pool, member, seen.state, list);
 	group_unlock(lock);
 	return rearmed;
+}
+
+/* ---- For a task that waits ---- */
+
+enum match {
+	MATCH_NO,
+	MATCH_YES,
+	MATCH_NONE_LEFT,
+};
+
+struct member_search {
+	enum match (*match)(struct member_search *search, struct slot *task);
+	struct slot *lender;
+	uint32_t turns_left;
+	struct slot *found;
+};
+
+/* With the lock that the @slot's task or group shares. Goes through its tasks, mostly oldest first.
+ */
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as groups nest */
+static enum match find_in(struct chime_pool *pool, struct slot *slot, struct member_search *search,
+			  bool is_root)
+{
+	uint64_t state = task_state(slot);
+	enum match match = MATCH_NO;
+	slot_ref first, ref;
+
+	if (stage_of(state) < STAGE_PENDING || stage_of(state) == STAGE_ENDED)
+		return MATCH_NO;
+	if (!(state & TASK_GROUP))
+		return search->match(search, search->found = slot);
+	if (!is_root && !(group_flags(slot) & GROUP_SHARES_LOCK))
+		return MATCH_NO;
+	first = ref = as_group(slot)->members;
+	while (ref && !(match = find_in(pool, slot_at(pool, ref), search, false)) &&
+	       (ref = node_at(pool, ref)->next) != first)
+		;
+	return match;
+}
+
+static enum match has_turn_and_no_runner(struct member_search *search, struct slot *task)
+{
+	if (as_task(task)->waits_in != HAS_TURN)
+		return MATCH_NO;
+	if (stage_of(task_state(task)) == STAGE_PENDING)
+		return MATCH_YES;
+	return --search->turns_left ? MATCH_NO : MATCH_NONE_LEFT;
+}
+
+/* The innermost limit outside it that can be holding it back. */
+static struct slot *first_limit_of(struct chime_pool *pool, struct slot *awaited)
+{
+	uint64_t state = task_state(awaited);
+	slot_ref waits_in = as_task(awaited)->waits_in;
+
+	if (stage_of(state) >= STAGE_ENDING)
+		return NULL;
+	if (state & TASK_GROUP)
+		return limit_of(awaited);
+	return stage_of(state) == STAGE_WAITING && waits_in && waits_in != HAS_TURN
+		       ? slot_at(pool, waits_in)
+		       : NULL;
+}
+
+struct slot *turn_find_ahead(struct chime_pool *pool, struct slot *awaited, chime_id id,
+			     chime_id *found)
+{
+	struct member_search search = { .match = has_turn_and_no_runner };
+	struct node *lock = member_lock(awaited, id);
+	enum match match = MATCH_NO;
+
+	if (!lock)
+		return NULL;
+	for (struct slot *group = first_limit_of(pool, awaited); group && match != MATCH_YES;
+	     group = limit_of(group)) {
+		const struct group_node *node = as_group(group);
+		bool is_serial = node->max_running == 1;
+
+		search.turns_left = is_serial ? 1 : node->running;
+		if (node->waiters && node->running)
+			match = find_in(pool, is_serial ? slot_at(pool, node->running) : group,
+					&search, true);
+	}
+	if (match == MATCH_YES)
+		*found = slot_id(search.found, task_state(search.found));
+	group_unlock(lock);
+	return match == MATCH_YES ? search.found : NULL;
+}
+
+/* It must lack only turns that the lender has, and none of those may be a serial group's. */
+static enum match can_borrow(struct member_search *search, struct slot *task)
+{
+	slot_ref waits_in = as_task(task)->waits_in;
+	struct slot *serial, *group = limit_of(search->lender);
+
+	if (stage_of(task_state(task)) != STAGE_WAITING || !waits_in || waits_in == HAS_TURN)
+		return MATCH_NO;
+	while (group && ref_of(group) != waits_in)
+		group = limit_of(group);
+	serial = turn_serial_group(task);
+	return group && !(group_flags(group) & GROUP_SERIAL) &&
+			       !(serial && as_group(serial)->holder)
+		       ? MATCH_YES
+		       : MATCH_NO;
+}
+
+/* The awaited work itself; or else the members that have the turns of a limit that the lender is
+ * not in. */
+static struct slot *find_borrower(struct chime_pool *pool, struct slot *lender,
+				  struct slot *awaited)
+{
+	struct member_search search = { .match = can_borrow, .lender = lender };
+	struct slot *other = NULL;
+
+	if (find_in(pool, awaited, &search, false))
+		return search.found;
+	for (struct slot *group = first_limit_of(pool, awaited); group && !is_inside(lender, group);
+	     group = limit_of(group))
+		other = as_group(group)->waiters ? group : other;
+	return other && find_in(pool, other, &search, true) ? search.found : NULL;
+}
+
+/* Each limit counts one turn too many until the borrower is done, but the lender does not run
+ * meanwhile. */
+static void overdraw(struct chime_pool *pool, struct slot *borrower)
+{
+	struct slot *group = slot_at(pool, as_task(borrower)->waits_in);
+
+	waiters_remove(pool, &as_group(group)->waiters, borrower);
+	for (; group; group = limit_of(group))
+		occupy(as_group(group), borrower);
+	as_task(borrower)->waits_in = HAS_TURN;
+	if (pool->is_bounded)
+		member_set_lacks_turn(pool, borrower, false);
+}
+
+enum loan turn_lend(struct chime_pool *pool, struct slot *lender, bool can_run,
+		    struct slot *awaited, chime_id id, struct slot **borrower,
+		    struct snapshot *seen)
+{
+	struct node *lock = member_lock(awaited, id);
+	struct wake_list list = WAKE_LIST_EMPTY;
+	enum loan loan = LOAN_NONE;
+
+	if (!lock)
+		return LOAN_NONE;
+	*borrower = lock == lock_of(group_of(lender)) && as_task(lender)->waits_in == HAS_TURN
+			    ? find_borrower(pool, lender, awaited)
+			    : NULL;
+	if (*borrower && !can_run && *borrower != awaited) {
+		loan = LOAN_REFUSED;
+	} else if (*borrower) {
+		overdraw(pool, *borrower);
+		loan = can_run && start_waiting(pool, *borrower, lock, seen, false) ? LOAN_STARTED
+										    : LOAN_LET_GO;
+	}
+	if (loan == LOAN_STARTED && turn_serial_group(*borrower))
+		as_group(turn_serial_group(*borrower))->holder = ref_of(*borrower);
+	if (loan == LOAN_LET_GO)
+		turn_let_go(pool, *borrower, &list);
+	group_unlock(lock);
+	wake_list_flush(pool, &list);
+	return loan;
 }
 
 struct slot *turn_first_waiter(struct chime_pool *pool, struct slot *member, chime_id id)

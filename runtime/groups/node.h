@@ -33,7 +33,10 @@ enum group_flag {
 	GROUP_ENDED = 1 << 9,
 	GROUP_DROPPED = 1 << 10, /* a member was */
 
-	/* The reasons for which it stops. No member joins or starts after that. */
+	GROUP_POSTED = 1 << 15, /* it is over, and its timer is to end it: see groups/end.c */
+
+	/* Why it has stopped, unless an outer group did first. No member joins or starts after
+	 * that. */
 	GROUP_WON = 1 << 11,
 	GROUP_FAILED = 1 << 12,
 	GROUP_CANCELLED = 1 << 13,
@@ -92,7 +95,8 @@ _Static_assert(sizeof(struct node) == NODE_SIZE, "a node is a cache line");
 /* For a slot that holds a group or a member, or once did. */
 static inline struct node *node_of(struct slot *slot)
 {
-	return atomic_load_explicit(&chunk_of(slot)->nodes, memory_order_acquire) +
+	return (struct node *)atomic_load_explicit(&chunk_of(slot)->sides[SIDE_NODES],
+						   memory_order_acquire) +
 	       slot_offset(slot);
 }
 
@@ -121,7 +125,9 @@ static inline struct node *node_at(struct chime_pool *pool, slot_ref ref)
 {
 	struct chunk *chunk = index_chunk(&pool->store.index, (ref - 1) >> CHUNK_BITS);
 
-	return atomic_load_explicit(&chunk->nodes, memory_order_acquire) + (ref - 1) % CHUNK_SLOTS;
+	return (struct node *)atomic_load_explicit(&chunk->sides[SIDE_NODES],
+						   memory_order_acquire) +
+	       (ref - 1) % CHUNK_SLOTS;
 }
 
 static inline struct slot *group_of(struct slot *member)
@@ -151,6 +157,14 @@ static inline void group_set_flags(struct slot *group, uint32_t flags)
 {
 	sanitizer_release(&node_of(group)->flags);
 	atomic_store(&node_of(group)->flags, (uint16_t)(group_flags(group) | flags));
+}
+
+/* For a member that has not left: whether it is in that group, at any depth. */
+static inline bool is_inside(struct slot *member, struct slot *group)
+{
+	while ((member = group_of(member)) && member != group)
+		;
+	return member;
 }
 
 /* For a member that has not left: whether any group that it is in has one of the @flags. */

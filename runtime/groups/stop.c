@@ -1,20 +1,36 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Stopping a group, and its outcome. A group stops for a reason: a winner, a failure, a cancel or
- * its timeout. From then on no member joins or starts, in it or in the groups inside it. It is then
- * "swept": each member is cancelled, with no lock held. A run that sees the timeout pass only stops
- * the group, and leaves the sweep to whoever claims the timeout.
+ * Stopping a group, and its outcome. A group stops once, for a reason: a winner, a failure, a
+ * cancel or its timeout. From then on no member joins or starts, in it or in the groups inside it.
+ * It is then "swept": each member is cancelled, with no lock held.
+ *
+ * A timeout needs no runner. Whoever starts or ends a member, or asks on its behalf, reads the
+ * clock and stops the group if it is late. Only the sweep is left to the runner that claims the
+ * group's timer.
  */
 #include "groups/group.h"
 #include "tasks/end.h"
 
 /* ---- With the lock ---- */
 
-static void stop(struct chime_pool *pool, struct slot *group, uint32_t flags)
+static bool is_stopped(struct slot *group)
 {
-	group_set_flags(group, flags);
+	return group_flags(group) & GROUP_STOPPED || member_is_stopped(group);
+}
+
+/* Only the first reason counts. */
+static void stop(struct chime_pool *pool, struct slot *group, uint32_t reason, uint32_t flags)
+{
+	group_set_flags(group, is_stopped(group) ? flags : flags | reason);
 	if (pool->is_bounded) /* A blocked caller may be waiting to join. */
 		pool_signal_room(pool);
+}
+
+/* After chime_shutdown_now(), that is the reason. */
+static bool has_passed(struct chime_pool *pool, int64_t timeout)
+{
+	return timeout != CHIME_FOREVER && !(pool_mode(pool) & MODE_STOP) &&
+	       timeout <= pool_now(pool);
 }
 
 static bool is_failure(uint64_t state, struct outcome outcome)
@@ -26,25 +42,24 @@ static bool is_failure(uint64_t state, struct outcome outcome)
 bool group_note_outcome(struct chime_pool *pool, struct slot *group, uint64_t state,
 			struct outcome outcome)
 {
-	uint32_t flags = group_flags(group), set = 0;
+	uint32_t flags = group_flags(group), reason;
 
-	if (flags & GROUP_WON)
+	if (outcome.end == CHIME_DROPPED)
+		group_change_flags(group, GROUP_DROPPED, 0);
+	if (outcome.end == CHIME_COMPLETED && flags & GROUP_FIRST_WINS)
+		reason = GROUP_WON;
+	else if (is_failure(state, outcome) && !as_group(group)->result)
+		reason = flags & GROUP_FAILS_FAST ? GROUP_FAILED : 0;
+	else
 		return false;
-	if (outcome.end == CHIME_COMPLETED && flags & GROUP_FIRST_WINS) {
-		as_group(group)->result = outcome.result;
-		set = GROUP_WON | GROUP_SWEEPING;
-	} else if (is_failure(state, outcome) && !as_group(group)->result) {
-		as_group(group)->result = outcome.result;
-		set = flags & GROUP_FAILS_FAST ? GROUP_FAILED | GROUP_SWEEPING : 0;
-	} else if (outcome.end == CHIME_DROPPED) {
-		set = GROUP_DROPPED;
-	}
-	if (set)
-		stop(pool, group, set);
-	return set & ~flags & GROUP_SWEEPING;
+	if (is_stopped(group))
+		return false;
+	as_group(group)->result = outcome.result;
+	if (reason)
+		stop(pool, group, reason, GROUP_SWEEPING);
+	return reason;
 }
 
-/* An outer group's sweep may have yet to come here. */
 struct outcome group_outcome(struct chime_pool *pool, struct slot *group)
 {
 	uint32_t flags = group_flags(group);
@@ -52,7 +67,7 @@ struct outcome group_outcome(struct chime_pool *pool, struct slot *group)
 
 	if (flags & GROUP_WON)
 		return (struct outcome){ result, CHIME_COMPLETED, false };
-	if (flags & (GROUP_CANCELLED | GROUP_TIMED_OUT) || member_is_stopped(group))
+	if (!(flags & GROUP_FAILED) && is_stopped(group))
 		return (struct outcome){ flags & GROUP_TIMED_OUT ? -ETIMEDOUT : 0, CHIME_CANCELLED,
 					 false };
 	if (result)
@@ -64,7 +79,7 @@ struct outcome group_outcome(struct chime_pool *pool, struct slot *group)
 	return (struct outcome){ 0, CHIME_COMPLETED, false };
 }
 
-/* Stops and closes it, unless its timeout is later than @due_by. No reset moves that afterwards. */
+/* With the lock. No reset moves its timeout afterwards. Fails if that is later than @due_by. */
 static bool stop_and_close(struct chime_pool *pool, struct slot *group, uint32_t reason,
 			   int64_t due_by)
 {
@@ -78,8 +93,16 @@ static bool stop_and_close(struct chime_pool *pool, struct slot *group, uint32_t
 			return false;
 	} while (!task_stop_group(group, seen));
 	racy_point();
-	stop(pool, group, reason | GROUP_CLOSED);
+	stop(pool, group, has_passed(pool, seen.deadline) ? GROUP_TIMED_OUT : reason, GROUP_CLOSED);
 	return true;
+}
+
+void group_check_timeout(struct chime_pool *pool, struct slot *group)
+{
+	int64_t timeout = task_read(group).deadline;
+
+	if (has_passed(pool, timeout))
+		stop_and_close(pool, group, GROUP_TIMED_OUT, timeout);
 }
 
 /* ---- Sweeping ---- */
@@ -225,30 +248,37 @@ bool member_is_stopped(struct slot *member)
 	return is_in_group_with(member, GROUP_STOPPED);
 }
 
-/* So that a later reset cannot take back what the member has been told. */
-static bool time_out(struct chime_pool *pool, struct slot *group, int64_t now)
+/* The innermost reason is the first, as a group inside one that has stopped gets none. */
+static int stop_reason(struct slot *member)
 {
-	struct node *lock = group_lock_any(group);
-	bool has_passed = stop_and_close(pool, group, GROUP_TIMED_OUT, now);
+	struct slot *group = group_of(member);
 
-	group_unlock(lock);
-	return has_passed;
+	while (!(group_flags(group) & GROUP_STOPPED))
+		group = group_of(group);
+	return group_flags(group) & GROUP_TIMED_OUT ? -ETIMEDOUT : -ECANCELED;
 }
 
-bool member_should_stop(struct chime_pool *pool, struct slot *member, int64_t *timeout)
+/* The group is stopped here, so that a later reset cannot take back what the member is told. */
+int member_should_stop(struct chime_pool *pool, struct slot *member, int64_t *timeout)
 {
-	int64_t now = TIME_NONE;
+	while (!member_is_stopped(member)) {
+		int64_t earliest = CHIME_FOREVER;
+		struct slot *first = NULL;
+		struct node *lock;
 
-	if (member_is_stopped(member))
-		return true;
-	for (struct slot *group = group_of(member); group; group = group_of(group)) {
-		int64_t deadline = task_read(group).deadline;
+		for (struct slot *group = group_of(member); group; group = group_of(group)) {
+			int64_t deadline = task_read(group).deadline;
 
-		if (deadline != CHIME_FOREVER && now == TIME_NONE)
-			now = pool_now(pool);
-		if (time_has_come(deadline, now) && time_out(pool, group, now))
-			return true;
-		*timeout = time_min(*timeout, deadline);
+			first = deadline <= earliest ? group : first;
+			earliest = time_min(earliest, deadline);
+		}
+		if (!has_passed(pool, earliest)) {
+			*timeout = time_min(*timeout, earliest);
+			return 0;
+		}
+		lock = group_lock_any(first);
+		stop_and_close(pool, first, GROUP_TIMED_OUT, earliest);
+		group_unlock(lock);
 	}
-	return false;
+	return stop_reason(member);
 }

@@ -1,21 +1,26 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Waiting for a task or a group. A wait that could never end is refused. A worker that waits
- * "helps": it runs the awaited work itself. It sets TASK_WATCHED on what it has looked at and could
- * not run. Whoever makes such a task runnable or due sooner, or adds a member to such a group,
- * calls help_notify(). tests/model/help.pml is the model.
+ * Waiting for a task or a group. A wait that could never end is refused. A task that waits on its
+ * own pool, with no timeout, "helps": it runs what the awaited work needs, and nothing else.
+ *
+ *   - At once: the awaited task, or the awaited group's queued members; and members that need its
+ * turn.
+ *   - As a last resort, when the pool is starving: the members ahead of those under a limit, the
+ *     group's timers, and members for chime_group_next().
+ *
+ * A helper sets TASK_WATCHED on what it has looked at and could not run. Whoever makes such a task
+ * runnable or due sooner, or adds a member to such a group, calls help_notify(). For the rest it
+ * sets WATCH_HELPERS or WATCH_LENDERS before it looks. tests/model/help.pml is the model.
  */
 #include "groups/group.h"
+#include "shards/search.h"
 #include "tasks/run.h"
 
 /* ---- Waits that would deadlock ---- */
 
-static bool is_inside(struct slot *member, struct slot *slot, chime_id id)
+static bool is_member_of(struct slot *member, struct slot *group, chime_id id)
 {
-	for (struct slot *group = group_of(member); group; group = group_of(group))
-		if (group == slot)
-			return state_holds(task_state(group), id);
-	return false;
+	return is_inside(member, group) && state_holds(task_state(group), id);
 }
 
 static bool is_for_member(struct chime_pool *pool, const struct callback *callback)
@@ -27,7 +32,7 @@ bool is_in_member_of(struct chime_pool *pool, struct slot *group, chime_id id)
 {
 	for (struct callback *callback = callback_innermost; callback; callback = callback->outer)
 		if (callback->kind != OWING_DONE && is_for_member(pool, callback) &&
-		    is_inside(callback->slot, group, id))
+		    is_member_of(callback->slot, group, id))
 			return true;
 	return false;
 }
@@ -57,7 +62,7 @@ static bool is_held_up_by(struct chime_pool *pool, const struct callback *callba
 			return true;
 		if (!is_for_member(pool, callback))
 			continue;
-		if (is_inside(callback->slot, slot, id) ||
+		if (is_member_of(callback->slot, slot, id) ||
 		    (group_flags(group_of(callback->slot)) & GROUP_SERIAL &&
 		     needs_turn_of(callback, slot, id)))
 			return true;
@@ -65,33 +70,46 @@ static bool is_held_up_by(struct chime_pool *pool, const struct callback *callba
 	return false;
 }
 
+/* A task that has not started is in no callback, which spares deep waits a walk down the chain. */
 bool wait_would_deadlock(struct chime_pool *pool, struct slot *slot, chime_id id)
 {
+	uint64_t state = task_state(slot);
+
+	if (state_is_pending(state) && !(state & TASK_GROUP) && state_holds(state, id)) {
+		struct slot *group = state & TASK_LIMITED ? group_of(slot) : NULL;
+
+		if (!group || !(group_flags(group) & GROUP_SERIAL))
+			return false;
+	}
 	return is_held_up_by(pool, callback_innermost, slot, id);
 }
 
-/*
- * So that a helper need not go through a group's members for each one that it runs, those that it
- * has seen are at the back of the list, and help_notify() brings one to the front again. A member
- * is seen if its parity is the group's. When the group's .recheck_at comes, which is the earliest
- * deadline among them, the group's parity flips, and none is.
- */
-
-struct search {
+struct helper {
+	struct callback frame; /* IN_WAIT */
+	const struct wait *wait;
 	struct chime_pool *pool;
-	struct slot *slot; /* what is awaited */
-	chime_id id;
-	bool (*is_over)(void *arg);
-	void *arg;
-	bool has_ended;
-	int64_t now;	 /* TIME_NONE until it is needed */
-	int64_t wake_at; /* on the pool's clock */
+	struct slot *lender; /* the innermost member that this thread is running under a limit; or
+				NULL */
+	bool can_run;	     /* it has the stack for that */
+	bool is_blocking;    /* so a worker can be started in its place, if at all */
+	bool takes_timers;   /* of the group's members, in this search */
+	int result;	     /* 1 once the wait is over; or a negative errno */
+	int64_t now;	     /* TIME_NONE until it is needed */
+	int64_t wake_at;     /* on the pool's clock */
 
 	struct held_task stolen; /* with the state that it had; .slot is NULL if there is none */
 	struct snapshot seen;	 /* and the one that it has */
 };
 
-/* ---- The list, under the group's lock ---- */
+/*
+ * ---- The list, under the group's lock ----
+ *
+ * So that a helper need not go through a group's members for each one that it runs, those that it
+ * has seen are at the back of the list, and help_notify() brings one to the front again. A member
+ * is seen if its parity is the group's. The group's .recheck_at is the earliest deadline among
+ * them. A helper that takes timers flips the group's parity when that has come, and then none is
+ * seen.
+ */
 
 static void mark_unseen(struct chime_pool *pool, struct slot *group, struct slot *member)
 {
@@ -102,21 +120,21 @@ static void mark_unseen(struct chime_pool *pool, struct slot *group, struct slot
 	help_list_new(pool, group, member);
 }
 
-static bool has_come(struct search *search, int64_t time)
+static bool has_come(struct helper *helper, int64_t time)
 {
-	if (time != CHIME_FOREVER && search->now == TIME_NONE)
-		search->now = pool_now(search->pool);
-	return time_has_come(time, search->now);
+	if (time != CHIME_FOREVER && helper->now == TIME_NONE)
+		helper->now = pool_now(helper->pool);
+	return time_has_come(time, helper->now);
 }
 
 /* NULL if all are seen. */
-static struct slot *see_next(struct search *search, struct slot *group)
+static struct slot *see_next(struct helper *helper, struct slot *group)
 {
 	slot_ref *first = &as_group(group)->members;
-	struct slot *member = *first ? slot_at(search->pool, *first) : NULL;
+	struct slot *member = *first ? slot_at(helper->pool, *first) : NULL;
 
 	if (!member || help_has_seen(group, member)) {
-		if (!has_come(search, task_get(group->recheck_at)))
+		if (!helper->takes_timers || !has_come(helper, task_get(group->recheck_at)))
 			return NULL;
 		task_set(group->recheck_at, CHIME_FOREVER);
 		group_change_flags(group, ~group_flags(group) & GROUP_PARITY,
@@ -167,34 +185,35 @@ void help_notify(struct chime_pool *pool, struct slot *slot, chime_id id)
 
 /* ---- Looking for work. These return when to look again. ---- */
 
-static bool steal(struct search *search, struct slot *slot, struct snapshot seen)
+static bool steal(struct helper *helper, struct slot *slot, struct snapshot seen)
 {
 	struct held_task task = held_task(slot, seen.state);
 	bool has_turn = seen.state & TASK_LIMITED && seen.state & TASK_QUEUED;
 
-	if (has_turn ? !turn_claim(search->pool, slot, &seen, true) : !task_steal(slot, &seen))
+	if (has_turn ? !turn_claim(helper->pool, slot, &seen, true) : !task_steal(slot, &seen))
 		return false;
-	search->stolen = task;
-	search->seen = seen;
+	helper->stolen = task;
+	helper->seen = seen;
 	return true;
 }
 
 /* A group's timeout counts as its task. */
-static int64_t look_at_task(struct search *search, struct slot *slot, chime_id id)
+static int64_t look_at_task(struct helper *helper, struct slot *slot, chime_id id)
 {
+	const bool takes_timer = helper->takes_timers || slot == helper->wait->slot;
+
 	for (;;) {
 		struct snapshot seen = task_read(slot);
-		bool is_pending = stage_of(seen.state) == STAGE_PENDING;
-		int64_t due = is_pending && !(seen.state & TASK_QUEUED) ? task_due(slot, seen)
-									: CHIME_FOREVER;
+		bool is_timer =
+			stage_of(seen.state) == STAGE_PENDING && !(seen.state & TASK_QUEUED);
+		int64_t due = is_timer ? task_due(slot, seen) : CHIME_FOREVER;
+		bool is_due = takes_timer && has_come(helper, due);
 
 		if (!state_holds(seen.state, id) || stage_of(seen.state) >= STAGE_ENDING)
 			return CHIME_FOREVER;
-		if ((state_is_queued(seen.state) || has_come(search, due)) &&
-		    steal(search, slot, seen))
+		if ((state_is_queued(seen.state) || is_due) && steal(helper, slot, seen))
 			return CHIME_FOREVER;
-		if (seen.state & TASK_WATCHED && task_state(slot) == seen.state &&
-		    !has_come(search, due))
+		if (seen.state & TASK_WATCHED && task_state(slot) == seen.state && !is_due)
 			return due;
 		racy_point();
 		task_mark(slot, seen.state, TASK_WATCHED);
@@ -213,16 +232,16 @@ static void note_recheck(struct chime_pool *pool, struct slot *group, chime_id i
 	help_notify(pool, group, id);
 }
 
-static int64_t look_at(struct search *search, struct slot *slot, chime_id id);
+static int64_t look_at(struct helper *helper, struct slot *slot, chime_id id);
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as groups nest */
-static int64_t look_at_members(struct search *search, struct slot *group, chime_id id)
+static int64_t look_at_members(struct helper *helper, struct slot *group, chime_id id)
 {
 	struct node *lock;
 
-	while (!search->stolen.slot && (lock = group_lock(group, id))) {
+	while (!helper->stolen.slot && (lock = group_lock(group, id))) {
 		bool is_open = !(group_flags(group) & (GROUP_ENDED | GROUP_SWEEPING));
-		struct slot *member = is_open ? see_next(search, group) : NULL;
+		struct slot *member = is_open ? see_next(helper, group) : NULL;
 		int64_t time = is_open ? task_get(group->recheck_at) : CHIME_FOREVER;
 		uint64_t state = member ? task_state(member) : 0;
 
@@ -230,96 +249,268 @@ static int64_t look_at_members(struct search *search, struct slot *group, chime_
 		if (!member)
 			return time;
 		racy_point();
-		time = look_at(search, member, slot_id(member, state));
-		if (search->stolen.slot && state & TASK_GROUP)
-			help_notify(search->pool, member, slot_id(member, state));
+		time = look_at(helper, member, slot_id(member, state));
+		if (helper->stolen.slot && state & TASK_GROUP)
+			help_notify(helper->pool, member, slot_id(member, state));
 		else if (time != CHIME_FOREVER)
-			note_recheck(search->pool, group, id, time);
+			note_recheck(helper->pool, group, id, time);
 	}
 	return CHIME_FOREVER;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): likewise */
-static int64_t look_at(struct search *search, struct slot *slot, chime_id id)
+static int64_t look_at(struct helper *helper, struct slot *slot, chime_id id)
 {
-	int64_t time = look_at_task(search, slot, id);
+	int64_t time = look_at_task(helper, slot, id);
 	uint64_t state = task_state(slot);
 
 	if (state & TASK_GROUP && state_holds(state, id))
-		time = time_min(time, look_at_members(search, slot, id));
+		time = time_min(time, look_at_members(helper, slot, id));
 	return time;
 }
 
-/* ---- Running it ---- */
-
-static void run_stolen(struct search *search)
+/* Of the deadlines, only its own is a reason to wake. */
+static void look_at_awaited(struct helper *helper)
 {
-	struct chime_pool *pool = search->pool;
-	struct held_task task = search->stolen;
-	struct snapshot seen = search->seen;
+	struct slot *slot = helper->wait->slot;
+	const chime_id id = helper->wait->blocking.id;
+	uint64_t state = task_state(slot);
 
-	enqueue_removal(pool, task.shard, task.slot, task.state, seen.state);
-	if (stage_of(seen.state) == STAGE_WAITING && !turn_claim(pool, task.slot, &seen, true))
+	helper->wake_at = look_at_task(helper, slot, id);
+	if (state & TASK_GROUP && state_holds(state, id))
+		look_at_members(helper, slot, id);
+}
+
+/* ---- The last resort ---- */
+
+/*
+ * If the pool's earliest timer is one of the group's, that is found without going through the
+ * members. Returns false if it is another's, which may hide any of them.
+ */
+static bool look_at_pool_timer(struct helper *helper, struct shard *shard)
+{
+	struct slot *slot;
+	uint64_t state;
+
+	trylock_wait(&shard->lock);
+	slot = timers_peek(shard, time_min(helper->now, TIME_LAST));
+	state = slot ? task_state(slot) : 0;
+	wake_unlock(helper->pool, shard);
+	if (slot && !(state & TASK_MEMBER && is_inside(slot, helper->wait->slot)))
+		return false;
+	if (slot)
+		look_at_task(helper, slot, slot_id(slot, state));
+	return true;
+}
+
+static int64_t look_at_timers(struct helper *helper, struct next_event next)
+{
+	const struct wait *wait = helper->wait;
+
+	while (has_come(helper, next.first)) {
+		if (!next.earliest || !next.first || !look_at_pool_timer(helper, next.earliest))
+			return look_at(helper, wait->slot, wait->blocking.id);
+		if (helper->stolen.slot)
+			return CHIME_FOREVER;
+		next = scan_next_event(&helper->pool->store, SCAN_UNMISSED);
+	}
+	return next.first;
+}
+
+static bool is_under_limit(struct slot *slot, uint64_t state)
+{
+	struct slot *group = state & TASK_MEMBER ? group_of(slot) : NULL;
+
+	return group && group_flags(group) & GROUP_LIMITED &&
+	       (state & TASK_GROUP || stage_of(state) < STAGE_RUNNING || state & TASK_EXTRA);
+}
+
+static int64_t look_as_last_resort(struct helper *helper, uint64_t state)
+{
+	const struct wait *wait = helper->wait;
+	struct chime_pool *pool = helper->pool;
+	const chime_id id = wait->blocking.id;
+	bool is_group = state & TASK_GROUP, is_limited = is_under_limit(wait->slot, state);
+	struct next_event next;
+	struct slot *ahead;
+	chime_id ahead_id;
+
+	if (!is_limited &&
+	    !(is_group && (wait->wants_first || task_get(wait->slot->recheck_at) != CHIME_FOREVER)))
+		return CHIME_FOREVER;
+	/* Pairs with find_a_thread(): it wakes us, or we find the pool starving here. */
+	atomic_fetch_or(&pool->idle.watchers, WATCH_HELPERS);
+	next = scan_next_event(&pool->store, SCAN_UNMISSED);
+	if (wake_find_thread(pool, next.queued, next.first))
+		return CHIME_FOREVER;
+	if (wait->wants_first)
+		look_at_awaited(helper);
+	helper->takes_timers = true;
+	if (!helper->stolen.slot && is_limited &&
+	    (ahead = turn_find_ahead(pool, wait->slot, id, &ahead_id)))
+		look_at_task(helper, ahead, ahead_id);
+	return is_group && !helper->stolen.slot ? look_at_timers(helper, next) : CHIME_FOREVER;
+}
+
+/* ---- Helping ---- */
+
+static void lend_turn(struct helper *helper)
+{
+	const struct wait *wait = helper->wait;
+	struct slot *borrower;
+
+	/* Pairs with take_turns(), through the group's lock. */
+	atomic_fetch_or(&helper->pool->idle.watchers, WATCH_LENDERS);
+	switch (turn_lend(helper->pool, helper->lender, helper->can_run, wait->slot,
+			  wait->blocking.id, &borrower, &helper->seen)) {
+	case LOAN_STARTED:
+		helper->stolen = held_task(borrower, helper->seen.state);
+		break;
+	case LOAN_REFUSED:
+		helper->result = -EDEADLK;
+		break;
+	default:
+		break;
+	}
+}
+
+static void look_for_work(struct helper *helper)
+{
+	const struct wait *wait = helper->wait;
+	const chime_id id = wait->blocking.id;
+	uint64_t state;
+	int64_t later;
+
+	helper->takes_timers = false;
+	if (helper->can_run && !wait->wants_first)
+		look_at_awaited(helper);
+	state = task_state(wait->slot);
+	if (helper->stolen.slot || !state_holds(state, id))
 		return;
-	task.state = seen.state;
-	end_count_removal(pool, &task, true);
-	run_claimed_slowly(callback_worker.record, task.slot, seen.state,
-			   seen.state & TASK_QUEUED
-				   ? NOT_A_TIMER
-				   : time_max(search->now - task_due(task.slot, seen), 0));
+	if (helper->lender && is_under_limit(wait->slot, state))
+		lend_turn(helper);
+	if (helper->stolen.slot || !helper->can_run || !helper->is_blocking)
+		return;
+	later = look_as_last_resort(helper, state);
+	helper->wake_at = time_min(helper->wake_at, later);
 }
 
 static bool has_news(void *arg)
 {
-	struct search *search = arg;
-	int64_t before = search->wake_at;
+	struct helper *helper = arg;
+	int64_t before = helper->wake_at;
 
-	search->now = TIME_NONE;
-	search->wake_at = pool_mode(search->pool) & MODE_STOP
-				  ? CHIME_FOREVER
-				  : look_at(search, search->slot, search->id);
-	return search->stolen.slot || search->wake_at != before;
+	helper->now = TIME_NONE;
+	helper->wake_at = CHIME_FOREVER;
+	helper->result = helper->wait->is_over(helper->wait->arg);
+	if (!helper->result && !(pool_mode(helper->pool) & MODE_STOP))
+		look_for_work(helper);
+	return helper->result || helper->stolen.slot || helper->wake_at != before;
 }
 
-static bool is_over_or_has_news(void *arg)
+static void sleep_until_work(struct helper *helper)
 {
-	struct search *search = arg;
+	const struct blocking *blocking = &helper->wait->blocking;
+	struct channel channel = pool_task_channel(helper->pool, blocking->id);
 
-	search->has_ended = search->is_over(search->arg);
-	return search->has_ended || has_news(search);
+	channel.bits |= CHANNEL_OF_HELPERS;
+	blocking_begin(helper->pool, blocking->call, blocking->id);
+	helper->is_blocking = true;
+	do
+		channel_wait(channel, has_news, helper,
+			     pool_as_until(helper->pool, helper->wake_at));
+	while (!helper->result && !helper->stolen.slot);
+	helper->is_blocking = false;
+	blocking_end();
 }
 
-static int help_until(struct chime_pool *pool, struct slot *slot, chime_id id,
-		      bool (*is_over)(void *arg), void *arg)
+static void run_stolen(struct helper *helper)
 {
-	struct search search = { pool, slot, id, is_over, arg, .wake_at = CHIME_FOREVER };
+	struct chime_pool *pool = helper->pool;
+	struct held_task *task = &helper->stolen;
+	struct snapshot *seen = &helper->seen;
 
-	while (!search.has_ended && !pool_is_inherited(pool)) {
-		search.stolen.slot = NULL;
-		if (!is_over_or_has_news(&search))
-			channel_wait(pool_task_channel(pool, id), is_over_or_has_news, &search,
-				     pool_as_until(pool, search.wake_at));
-		if (search.stolen.slot)
-			run_stolen(&search);
+	enqueue_removal(pool, task->shard, task->slot, task->state, seen->state);
+	if (stage_of(seen->state) == STAGE_WAITING && !turn_claim(pool, task->slot, seen, true))
+		return;
+	task->state = seen->state;
+	end_count_removal(pool, task, true);
+	run_claimed_slowly(helper->frame.record, task->slot, seen->state,
+			   seen->state & TASK_QUEUED
+				   ? NOT_A_TIMER
+				   : time_max(pool_now(pool) - task_due(task->slot, *seen), 0));
+}
+
+/* The callbacks outside it cannot go on while this thread waits, so any of them could lend. */
+static struct slot *find_lender(struct chime_pool *pool, struct slot *awaited)
+{
+	struct slot *group = task_state(awaited) & TASK_MEMBER ? group_of(awaited) : NULL;
+
+	if (!group || !(group_flags(group) & GROUP_LIMITED))
+		return NULL;
+	for (struct callback *callback = callback_innermost; callback; callback = callback->outer)
+		if (callback->pool == pool && callback->slot && callback->kind != OWING_DONE &&
+		    task_state(callback->slot) & TASK_LIMITED &&
+		    lock_of(group_of(callback->slot)) == lock_of(group))
+			return callback->slot;
+	return NULL;
+}
+
+static int help(const struct wait *wait, struct runner_record *record)
+{
+	struct chime_pool *pool = wait->blocking.pool;
+	struct helper helper = { .frame = { .pool = pool, .record = record, .kind = IN_WAIT },
+				 .wait = wait,
+				 .pool = pool,
+				 .lender = find_lender(pool, wait->slot),
+				 .can_run = stack_is_half_free(record->stack_base),
+				 .wake_at = CHIME_FOREVER };
+
+	/* A worker with no stack left is replaced. Nobody replaces a loop. */
+	if (!helper.can_run && !pool->has_workers && state_is_pending(task_state(wait->slot)))
+		return wait->is_over(wait->arg) ? 0 : -EDEADLK;
+	callback_push(&helper.frame);
+	while (!helper.result && !pool_is_inherited(pool)) {
+		helper.stolen.slot = NULL;
+		has_news(&helper);
+		if (!helper.result && !helper.stolen.slot)
+			sleep_until_work(&helper);
+		if (helper.stolen.slot)
+			run_stolen(&helper);
 	}
-	return pool_check(pool);
+	callback_pop(&helper.frame);
+	return helper.result < 0 ? helper.result : pool_check(pool);
 }
 
-/* Not in .worker_start or .worker_stop, where the thread counts as free, or no longer counts. */
-static bool may_help(struct chime_pool *pool, int64_t timeout)
+bool wait_excludes(struct chime_pool *pool, struct slot *group)
 {
-	return timeout == CHIME_FOREVER && is_worker_of(pool) && callback_worker.record &&
-	       stack_is_half_free();
+	const struct helper *helper = (const struct helper *)callback_innermost;
+
+	return helper && helper->frame.kind == IN_WAIT && helper->pool == pool &&
+	       group != helper->wait->slot && !is_inside(group, helper->wait->slot);
 }
 
-int wait_for(struct chime_pool *pool, struct slot *slot, chime_id id, int64_t timeout,
-	     bool (*is_over)(void *arg), void *arg)
+/* NULL unless this thread is one of those that run the pool's tasks. */
+static struct runner_record *own_record(struct chime_pool *pool)
 {
-	if (wait_would_deadlock(pool, slot, id))
+	struct callback *callback = pool->has_workers ? NULL : callback_of_pool(pool);
+
+	if (callback && callback->record && record_is_at_work(callback->record))
+		return callback->record;
+	return is_worker_of(pool) ? callback_worker.record : NULL;
+}
+
+int wait_for(const struct wait *wait, int64_t timeout)
+{
+	struct chime_pool *pool = wait->blocking.pool;
+	struct runner_record *record = timeout == CHIME_FOREVER ? own_record(pool) : NULL;
+
+	if (wait_would_deadlock(pool, wait->slot, wait->blocking.id))
 		return -EDEADLK;
-	if (may_help(pool, timeout))
-		return help_until(pool, slot, id, is_over, arg);
-	return channel_wait(pool_task_channel(pool, id), is_over, arg, until_after(timeout))
+	if (record)
+		return help(wait, record);
+	return blocking_wait(wait->blocking, pool_task_channel(pool, wait->blocking.id),
+			     wait->is_over, wait->arg, until_after(timeout))
 		       ? 0
 		       : -ETIMEDOUT;
 }

@@ -89,7 +89,9 @@ static int wait_and_run(struct runner *runner, int64_t now, int64_t timeout, int
 		if (until_passed(until))
 			return 0;
 		runner_start_searching(runner);
+		blocking_begin(pool, "chime_run", 0);
 		runner_park(runner, until, (struct recheck){ is_over, pool });
+		blocking_end();
 		now = pool_renew_time(pool);
 	}
 }

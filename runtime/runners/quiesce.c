@@ -189,7 +189,9 @@ int chime_wait_idle(struct chime_pool *pool, int64_t timeout)
 	 * change.
 	 */
 	atomic_fetch_add(&pool->mode, MODE_WATCHER);
-	has_idled = eventcount_wait(&pool->progress, is_idle, pool, until_after(timeout));
+	has_idled =
+		blocking_wait((struct blocking){ pool, "chime_wait_idle", 0 },
+			      whole_channel(&pool->progress), is_idle, pool, until_after(timeout));
 	atomic_fetch_sub(&pool->mode, MODE_WATCHER);
 	if (!has_idled)
 		return -ETIMEDOUT;

@@ -28,7 +28,8 @@
 /* With one thread to run them, timers must start in order, so it cannot pass over a shard. */
 static bool keeps_order(struct runner *runner)
 {
-	return !runner->batch || atomic_load(&runner->pool->workers.count) == 1;
+	return !runner->batch ||
+	       (atomic_load(&runner->pool->workers.count) == 1 && !runner->timers_only);
 }
 
 /* A time that has passed, or TIME_NONE if there is no timer to read the clock for. */
@@ -45,6 +46,7 @@ static struct choice choose(struct runner *runner, int64_t now)
 	struct store *store = &runner->pool->store;
 	struct chooser chooser = {
 		.now = time_min(now, TIME_LAST),
+		.timers_only = runner->timers_only,
 		.keeps_order = keeps_order(runner),
 		.queue_first = runner->queue_first,
 		.may_refill = true,
@@ -290,6 +292,9 @@ void runner_enter(struct runner *runner)
 					   .record = runner->record,
 					   .kind = IN_RUNNER };
 	callback_push(&runner->frame);
+	runner->record->stack_base = __builtin_frame_address(0);
+	if (!runner->batch)
+		frame_set(runner->record, thread, thread_clock());
 	runner_begin_work(runner->record);
 }
 
@@ -374,7 +379,7 @@ static bool call_a_completion(struct runner *runner)
 	struct mailbox *mailbox = atomic_load(&runner->pool->store.mailbox);
 	struct completion *completion;
 
-	if (likely(!mailbox) || !mailbox_has_work(mailbox) ||
+	if (likely(!mailbox) || runner->timers_only || !mailbox_has_work(mailbox) ||
 	    !(completion = mailbox_take(mailbox, !runner->in_call)))
 		return false;
 	sanitizer_acquire(&runner->pool->manual);

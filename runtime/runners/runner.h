@@ -33,6 +33,7 @@ struct runner {
 	struct ring *ring;     /* NULL on the futex back end */
 	struct round_robin *round_robin;
 	struct batch *batch;	  /* NULL unless it is a worker */
+	bool timers_only;	  /* DUTY_TIMERS */
 	bool is_searching;	  /* and counted as such */
 	bool owes_refill;	  /* it has run a task since its last */
 	bool queue_first;	  /* its last claim said so */
@@ -148,5 +149,9 @@ static inline int64_t head_start_after(int64_t head_start, int64_t delay)
 /* ---- runners/worker.c ---- */
 
 void worker_main(struct runner_record *record);
+
+/* ---- runners/monitor.c ---- */
+
+void monitor_main(struct chime_pool *pool);
 
 #pragma GCC visibility pop

@@ -19,6 +19,7 @@
 struct keep_alive {
 	struct chime_pool *pool;
 	struct runner_record *record;
+	enum duty duty;
 	int64_t idle_since; /* TIME_NONE while it has work */
 	int64_t duration;   /* what it sleeps by; CHIME_FOREVER if it cannot retire */
 	bool stays;	    /* it sleeps with no keep-alive, because it is needed */
@@ -99,11 +100,12 @@ static bool must_stay(struct chime_pool *pool)
 	return is_needed_with(pool, others);
 }
 
-/* Returns whether it has left the set. */
+/* Returns whether it has left the count. */
 static bool keep_alive_leave(struct keep_alive *keep_alive, bool idle_too_long)
 {
-	return worker_set_leave(&keep_alive->pool->workers, keep_alive->record, idle_too_long,
-				is_needed);
+	keep_alive->duty = worker_set_leave(&keep_alive->pool->workers, keep_alive->record,
+					    idle_too_long, is_needed);
+	return keep_alive->duty != DUTY_WORK;
 }
 
 /* For an idle worker: until when it may sleep, or TIME_NONE if it has retired instead. */
@@ -141,16 +143,6 @@ struct worker {
 	struct ring ring;
 	struct keep_alive keep_alive;
 };
-
-/* "PREFIX-N". The kernel keeps 15 bytes, and it is the prefix that gives way. */
-static void name_thread(const char *prefix, uint32_t number)
-{
-	char suffix[NAME_SIZE], name[2 * NAME_SIZE];
-	int room = NAME_SIZE - 1 - snprintf(suffix, sizeof(suffix), "-%u", number);
-
-	snprintf(name, sizeof(name), "%.*s%s", room, prefix, suffix);
-	prctl(PR_SET_NAME, name);
-}
 
 /* Returns false if the worker has retired. */
 static bool sleep_or_retire(struct worker *worker)
@@ -207,6 +199,48 @@ static void work(struct worker *worker)
 	}
 }
 
+/* No producer counts on this worker, so it stays busy, and wakes others for what it leaves. */
+static void run_timers(struct worker *worker)
+{
+	struct runner *runner = &worker->runner;
+
+	runner->timers_only = runner->record->stays_busy = true;
+	runner->queue_first = false;
+	runner_enter(runner);
+	while (!pool_is_inherited(runner->pool) && runner_run_one(runner))
+		;
+	runner_leave(runner);
+	runner->timers_only = runner->record->stays_busy = false;
+}
+
+static void do_duties(struct worker *worker)
+{
+	struct runner *runner = &worker->runner;
+	struct chime_pool *pool = runner->pool;
+	enum duty duty;
+
+	while ((duty = worker_set_await_duty(&pool->workers, runner->record)) != DUTY_EXIT) {
+		worker->keep_alive =
+			(struct keep_alive){ pool, runner->record, .idle_since = TIME_NONE };
+		runner->contention = 0;
+		if (duty == DUTY_TIMERS)
+			run_timers(worker);
+		else
+			work(worker);
+		if (pool_is_inherited(pool))
+			return;
+		if (duty == DUTY_TIMERS)
+			worker_set_end_timers(&pool->workers, runner->record);
+		/* It may have been counted on to search, or to watch the timers. */
+		runner_stop_searching(runner);
+		wake_for_all_work(pool);
+		if (worker->batch.trim_at)
+			batch_trim(runner, true);
+		if (worker->keep_alive.duty == DUTY_EXIT)
+			return;
+	}
+}
+
 static bool wants_ring(struct chime_pool *pool)
 {
 	return pool->config.backend == CHIME_BACKEND_URING &&
@@ -220,10 +254,14 @@ void worker_main(struct runner_record *record)
 		.runner = { pool, record, .round_robin = &worker.round_robin,
 			    .batch = &worker.batch },
 		.batch = { .window = 1 },
-		.keep_alive = { pool, record, .idle_since = TIME_NONE },
 	};
+	char number[12];
 
-	name_thread(pool->name, record->number);
+	snprintf(number, sizeof(number), "%u", record->number);
+	thread_set_name(pool->name, number);
+	atomic_store(&record->thread, thread_clock());
+	if (pool->workers.grows_on_block)
+		atomic_store(&record->proc_id, thread_proc_id());
 	/* The futex back end's timeouts would otherwise be 50 us late. */
 	prctl(PR_SET_TIMERSLACK, 1UL);
 	callback_worker.pool = pool;
@@ -234,16 +272,12 @@ void worker_main(struct runner_record *record)
 	stack_note_top(pool->workers.stack_size);
 	callback_worker.record = record;
 	if (!pool_is_inherited(pool))
-		work(&worker);
+		do_duties(&worker);
 	callback_worker.record = NULL;
 	/* A callback forked, and returned in the child, which has neither the pool nor the ring. */
 	if (pool_is_inherited(pool))
 		return;
 
-	runner_stop_searching(&worker.runner);
-	wake_for_all_work(pool);
-	if (worker.batch.trim_at)
-		batch_trim(&worker.runner, true);
 	if (worker.runner.ring)
 		ring_close(&worker.ring);
 	callback_call_hook(pool, pool->config.worker_stop);

@@ -91,6 +91,8 @@ static struct offer offer_timer(struct store *store, uint32_t level, const struc
 
 static struct offer offer_queued(struct store *store, uint32_t level, const struct chooser *chooser)
 {
+	if (chooser->timers_only)
+		return (struct offer){ 0 };
 	if (store_is_fifo(store))
 		return oldest_queued(store, level, chooser->arrivals);
 	return next_in_round(store, level, KIND_QUEUED, chooser, NULL);

@@ -172,6 +172,7 @@ struct choice {
 struct chooser {
 	int64_t now;	  /* TIME_NONE to ask for queued tasks only */
 	int64_t arrivals; /* in a FIFO pool, only queued tasks that are numbered below this count */
+	bool timers_only;
 	bool keeps_order; /* this is the only runner, or may be */
 	bool queue_first; /* as in struct claim */
 	bool may_refill;  /* ahead of time, if there is nothing else to do */

@@ -67,7 +67,8 @@ static uint64_t bytes_of(uint32_t parts)
 	       (parts & PART_QUEUE ? CHUNK_SLOTS * 2 * sizeof(uint32_t) : 0) +
 	       (parts & PART_DONE ? CHUNK_SLOTS * sizeof(chime_done_fn) : 0) +
 	       (parts & PART_EXTRA ? CHUNK_SLOTS * sizeof(struct extra) : 0) +
-	       (parts & PART_NODES ? CHUNK_NODES_SIZE : 0);
+	       (parts & PART_NODES ? side_size(SIDE_NODES) : 0) +
+	       (parts & PART_NAMES ? side_size(SIDE_NAMES) : 0);
 }
 
 bool slab_count_part(struct chunk *chunk, enum chunk_part part)
@@ -78,18 +79,18 @@ bool slab_count_part(struct chunk *chunk, enum chunk_part part)
 	return true;
 }
 
-bool slab_add_nodes(struct chunk *chunk)
+bool slab_add_side(struct chunk *chunk, enum side side)
 {
-	struct node *none = NULL, *nodes;
+	void *none = NULL, *mapped;
 
-	if (!atomic_load(&chunk->nodes)) {
-		nodes = pages_map(CHUNK_NODES_SIZE);
-		if (!nodes)
+	if (!atomic_load(&chunk->sides[side])) {
+		mapped = pages_map(side_size(side));
+		if (!mapped)
 			return false;
-		if (!atomic_compare_exchange_strong(&chunk->nodes, &none, nodes))
-			pages_unmap(nodes, CHUNK_NODES_SIZE);
+		if (!atomic_compare_exchange_strong(&chunk->sides[side], &none, mapped))
+			pages_unmap(mapped, side_size(side));
 	}
-	slab_count_part(chunk, PART_NODES);
+	slab_count_part(chunk, side_part(side));
 	return true;
 }
 
@@ -147,8 +148,9 @@ static void chunk_release_pages(struct chunk *chunk)
 	chunk->base_generation = highest;
 	if (!pages_release(chunk, offsetof(struct chunk, shard)))
 		return;
-	if (atomic_load(&chunk->parts) & PART_NODES)
-		pages_release(atomic_load(&chunk->nodes), CHUNK_NODES_SIZE);
+	for (enum side side = 0; side < SIDES; side++)
+		if (atomic_load(&chunk->parts) & side_part(side))
+			pages_release(atomic_load(&chunk->sides[side]), side_size(side));
 	atomic_fetch_sub(&slab_of(chunk)->resident, 1);
 	atomic_fetch_sub(&slab_of(chunk)->bytes, bytes_of(atomic_exchange(&chunk->parts, 0)));
 }

@@ -88,13 +88,13 @@ static inline void slab_note_part(struct slot *slot, enum chunk_part part)
 		slab_count_part(chunk_of(slot), part);
 }
 
-bool slab_add_nodes(struct chunk *chunk);
+bool slab_add_side(struct chunk *chunk, enum side side);
 
-/* The same for PART_NODES. Returns false if there is no memory. */
-static inline bool slab_note_nodes(struct slot *slot)
+/* The same for a side mapping. Returns false if there is no memory. */
+static inline bool slab_note_side(struct slot *slot, enum side side)
 {
-	return likely(atomic_load(&chunk_of(slot)->parts) & PART_NODES) ||
-	       slab_add_nodes(chunk_of(slot));
+	return likely(atomic_load(&chunk_of(slot)->parts) & side_part(side)) ||
+	       slab_add_side(chunk_of(slot), side);
 }
 
 /* ---- The owner's cache ---- */

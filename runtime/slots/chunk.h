@@ -78,6 +78,7 @@ enum chunk_part {
 	PART_DONE = 1 << 2,
 	PART_EXTRA = 1 << 3,
 	PART_NODES = 1 << 4,
+	PART_NAMES = 1 << 5,
 };
 
 struct shard;
@@ -86,7 +87,28 @@ struct bundle;
 /* What groups keep for each slot, in a mapping that only the chunks with a need for it have. */
 struct node;
 #define NODE_SIZE ((size_t)64)
-#define CHUNK_NODES_SIZE (CHUNK_SLOTS * NODE_SIZE)
+
+/* Likewise for names. A task with no name writes none, so each says which task it was for. */
+struct name {
+	_Atomic(const char *) text; /* as slot.run */
+	_Atomic uint32_t generation;
+};
+
+enum side {
+	SIDE_NODES,
+	SIDE_NAMES,
+	SIDES
+};
+
+static inline enum chunk_part side_part(enum side side)
+{
+	return side == SIDE_NODES ? PART_NODES : PART_NAMES;
+}
+
+static inline size_t side_size(enum side side)
+{
+	return CHUNK_SLOTS * (side == SIDE_NODES ? NODE_SIZE : sizeof(struct name));
+}
 
 union done {
 	_Atomic(chime_done_fn) call;
@@ -111,7 +133,7 @@ struct chunk {
 	/* From here on, nothing is ever given back to the system. */
 	alignas(PAGES_UNIT) _Atomic(struct shard *) shard; /* [empty] */
 	_Atomic(struct bundle *) bundle;		   /* [empty] */
-	_Atomic(struct node *) nodes;			   /* [any] sets it once */
+	_Atomic(void *) sides[SIDES];			   /* [any] sets each once */
 	uint32_t number;				   /* [fixed] */
 	uint32_t base_generation; /* [slab] the highest generation of the slots that were zeroed */
 	_Atomic uint32_t parts;	  /* [slab] enum chunk_part */
@@ -149,6 +171,16 @@ static inline uint32_t slot_number(struct slot *slot)
 static inline struct extra *slot_extra(struct slot *slot)
 {
 	return &slot_field(slot, extra);
+}
+
+/* The name of the task that is, or was, in this @state. NULL if it has none. */
+static inline const char *slot_name(struct slot *slot, uint64_t state)
+{
+	struct name *name = atomic_load(&chunk_of(slot)->sides[SIDE_NAMES]);
+	const char *text = name ? task_get(name[slot_offset(slot)].text) : NULL;
+
+	return text && task_get(name[slot_offset(slot)].generation) == generation_of(state) ? text
+											    : NULL;
 }
 
 static inline chime_id slot_id(struct slot *slot, uint64_t state)

@@ -76,8 +76,9 @@ void index_destroy(struct index *index)
 	for (uint32_t i = 0; i < atomic_load(&index->count); i++) {
 		struct chunk *chunk = atomic_load(&directory->chunks[i]);
 
-		if (atomic_load(&chunk->nodes))
-			pages_unmap(atomic_load(&chunk->nodes), CHUNK_NODES_SIZE);
+		for (enum side side = 0; side < SIDES; side++)
+			if (atomic_load(&chunk->sides[side]))
+				pages_unmap(atomic_load(&chunk->sides[side]), side_size(side));
 		sanitizer_remove_root(chunk, CHUNK_SIZE);
 		pages_unmap(chunk, CHUNK_SIZE);
 	}

@@ -306,6 +306,16 @@ static inline bool task_stop_group(struct slot *slot, struct snapshot seen)
 			(struct snapshot){ seen.state | TASK_STOP, seen.deadline });
 }
 
+/* Makes a group's timer due at @deadline, even if it has been claimed, and lets no reset move it.
+ */
+static inline bool task_post_group(struct slot *slot, struct snapshot *seen, int64_t deadline)
+{
+	uint64_t state = as_pending(as_detached(seen->state)) | TASK_STOP | TASK_MOVED;
+
+	return update_pair(slot, stage_of(seen->state) == STAGE_RUNNING ? ON_REARM : ON_RESET, seen,
+			   (struct snapshot){ state, deadline });
+}
+
 /* Asks for news of the task: @mark is TASK_WAITED, TASK_WATCHED, TASK_HOOKED or TASK_SLEPT_IN. */
 static inline bool task_mark(struct slot *slot, uint64_t seen, uint64_t mark)
 {

@@ -2,9 +2,13 @@
 /* See thread.h. */
 #include "sys/thread.h"
 
+#include <fcntl.h>
 #include <link.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -122,21 +126,90 @@ void thread_join(pthread_t thread)
 
 static THREAD_LOCAL uintptr_t top, half;
 
-void stack_note_top(size_t size)
+size_t stack_default_size(void)
 {
 	pthread_attr_t attributes;
+	size_t size = 0;
 
-	if (!size && !pthread_attr_init(&attributes)) {
+	if (!pthread_attr_init(&attributes)) {
 		pthread_attr_getstacksize(&attributes, &size);
 		pthread_attr_destroy(&attributes);
 	}
+	return size;
+}
+
+void stack_note_top(size_t size)
+{
 	top = (uintptr_t)__builtin_frame_address(0);
 	half = size / 2;
 }
 
-bool stack_is_half_free(void)
+static void learn_own_stack(void)
 {
-	return top - (uintptr_t)__builtin_frame_address(0) < half;
+	pthread_attr_t attributes;
+	size_t size;
+	void *bottom;
+
+	if (pthread_getattr_np(pthread_self(), &attributes))
+		return;
+	pthread_attr_getstack(&attributes, &bottom, &size);
+	pthread_attr_destroy(&attributes);
+	top = (uintptr_t)bottom + size;
+	half = size / 2;
+}
+
+bool stack_is_half_free(const void *base)
+{
+	const uintptr_t here = (uintptr_t)__builtin_frame_address(0), shallow = 8192;
+
+	if (!top && (uintptr_t)base - here < shallow)
+		return true;
+	if (!top)
+		learn_own_stack();
+	return top - here < half;
+}
+
+/* ---- What another thread is doing ---- */
+
+/* By syscall(), which takes no lock and is no cancellation point. @text is empty after a failure.
+ */
+static void read_start_of(const char *path, char *text, size_t size)
+{
+	long fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC), length = 0;
+
+	if (fd >= 0) {
+		length = syscall(SYS_read, fd, text, size - 1);
+		syscall(SYS_close, fd);
+	}
+	text[length > 0 ? length : 0] = '\0';
+}
+
+int32_t thread_proc_id(void)
+{
+	char text[16];
+
+	read_start_of("/proc/thread-self/stat", text, sizeof(text));
+	return (int32_t)strtol(text, NULL, 10);
+}
+
+/* "ID (NAME) STATE ...", where the name has up to 15 bytes of any kind. */
+bool thread_is_asleep(int32_t proc_id)
+{
+	char path[48], text[48];
+	const char *name_end;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", proc_id);
+	read_start_of(path, text, sizeof(text));
+	name_end = strrchr(text, ')');
+	return name_end && name_end[1] && (name_end[2] == 'S' || name_end[2] == 'D');
+}
+
+void thread_set_name(const char *prefix, const char *suffix)
+{
+	char name[32];
+
+	snprintf(name, sizeof(name), "%.*s-%s", 14 - (int)strlen(suffix), prefix, suffix);
+	prctl(PR_SET_NAME, name);
 }
 
 /* ---- The creator's attributes ---- */

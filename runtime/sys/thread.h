@@ -41,11 +41,43 @@ int thread_start(pthread_t *thread, size_t stack_size, void *(*body)(void *arg),
 /* No cancellation point. */
 void thread_join(pthread_t thread);
 
-/* Called first by a thread that thread_start() was given this stack @size for. */
+/* What a .stack_size of zero stands for. */
+size_t stack_default_size(void);
+
+/* Called first by a thread of ours, whose stack has this @size. */
 void stack_note_top(size_t size);
 
-/* False on a thread that has not called that, and on a stack that the program has switched to. */
-bool stack_is_half_free(void);
+/*
+ * False on a stack that the program has switched to. A thread of the program's own is asked for its
+ * stack's size only once it has gone some way past @base, as the main thread needs system calls for
+ * that.
+ */
+bool stack_is_half_free(const void *base);
+
+/* ---- What another thread is doing. A thread is known by its CPU-time clock. ---- */
+
+static inline clockid_t thread_clock(void)
+{
+	clockid_t clock = 0;
+
+	pthread_getcpuclockid(pthread_self(), &clock);
+	return clock;
+}
+
+/* Its gettid(), which the kernel builds the clock's number from. */
+static inline int32_t thread_id_of(clockid_t clock)
+{
+	return ~(clock >> 3);
+}
+
+/* This thread's id as /proc has it, which may be another pid namespace's. Zero if unknown. */
+int32_t thread_proc_id(void);
+
+/* Whether it sleeps in the kernel, rather than runs or waits for a CPU. False if unknown. */
+bool thread_is_asleep(int32_t proc_id);
+
+/* "PREFIX-SUFFIX". The kernel keeps 15 bytes, and it is the prefix that gives way. */
+void thread_set_name(const char *prefix, const char *suffix);
 
 /* ---- The creator's attributes, for workers to have instead of their starter's ---- */
 

@@ -197,6 +197,7 @@ static int wait_in_line(struct chime_pool *pool, struct admission_request *reque
 	int64_t until = until_after(atomic_load(&pool->admission.block_timeout));
 	struct blocked blocked = { .pool = pool, .request = request };
 
+	blocking_begin(pool, "a full queue", 0);
 	join_line(&pool->admission, &blocked);
 	/* The first may lack only its turn, and must hear that someone is behind it. */
 	pool_signal_room(pool);
@@ -205,6 +206,7 @@ static int wait_in_line(struct chime_pool *pool, struct admission_request *reque
 	if (atomic_load(&blocked.state) == BLOCKED_LOOKS)
 		eventcount_wait(&pool->admission.room, serve_line, &blocked, until);
 	leave_line(&pool->admission, &blocked);
+	blocking_end();
 	return blocked.answer;
 }
 

@@ -53,7 +53,7 @@ void done_on_release(struct completion *completion)
 {
 	struct mailbox *mailbox = completion->mailbox;
 
-	/* Pairs with done_on_await_visitors(): it waits for us, or we find the mailbox closed. */
+	/* Pairs with done_on_await_in_flight(): it waits for us, or we find the mailbox closed. */
 	in_flight_enter(&mailbox->in_flight);
 	racy_point();
 	if (mailbox_is_closed(mailbox)) {
@@ -154,7 +154,7 @@ void done_on_hand_over(struct completion *completion, void *arg, chime_id id,
 	completion->arg = arg;
 	completion->id = id;
 	completion->outcome = outcome;
-	/* Pairs with done_on_await_visitors(): it waits for us, or we find the mailbox closed. */
+	/* Pairs with done_on_await_in_flight(): it waits for us, or we find the mailbox closed. */
 	in_flight_enter(&mailbox->in_flight);
 	if (mailbox_push(completion)) {
 		racy_point();
@@ -178,9 +178,9 @@ void done_on_call(struct chime_pool *pool, struct completion *completion)
 {
 	struct callback callback = { .pool = pool, .kind = IN_DONE };
 
-	callback_push(&callback);
+	callback_begin(&callback, (uintptr_t)completion->done);
 	call(completion);
-	callback_pop(&callback);
+	callback_end(&callback);
 	if (pool_is_inherited(pool))
 		return;
 	runner_become_free(pool);
@@ -199,7 +199,7 @@ void done_on_close(struct chime_pool *pool)
 		make_last_calls(pool, mailbox);
 }
 
-void done_on_await_visitors(struct chime_pool *pool)
+void done_on_await_in_flight(struct chime_pool *pool)
 {
 	struct mailbox *mailbox = atomic_load(&pool->store.mailbox);
 

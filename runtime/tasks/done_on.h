@@ -35,6 +35,6 @@ void done_on_call(struct chime_pool *pool, struct completion *completion);
 void done_on_close(struct chime_pool *pool);
 
 /* Afterwards no other pool's thread touches this one. */
-void done_on_await_visitors(struct chime_pool *pool);
+void done_on_await_in_flight(struct chime_pool *pool);
 
 #pragma GCC visibility pop

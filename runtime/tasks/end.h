@@ -72,14 +72,20 @@ ALWAYS_INLINE void end_call_done(struct chime_pool *pool, const struct held_task
 	};
 	union done *done = &slot_field(task->slot, done);
 	void *arg = task_get(task->slot->arg);
+	bool is_task = !(task->state & TASK_GROUP);
 
 	runner_stay_busy(pool);
-	callback_push(&callback);
-	if (unlikely(task->state & TASK_DONE_ON))
+	if (unlikely(task->state & TASK_DONE_ON)) {
+		callback_push(&callback);
 		done_on_hand_over(task_get(done->completion), arg, task->id, outcome);
-	else
-		task_get(done->call)(arg, task->id, outcome.end, outcome.result);
-	callback_pop(&callback);
+		callback_pop(&callback);
+		return;
+	}
+	stats_add(task->stats, STAT_DONES_BEGUN, is_task);
+	callback_begin(&callback, (uintptr_t)task_get(done->call));
+	task_get(done->call)(arg, task->id, outcome.end, outcome.result);
+	callback_end(&callback);
+	stats_add(task->stats, STAT_DONES_ENDED, is_task);
 }
 
 /* A few cached slots could keep as many emptying chunks in memory. */

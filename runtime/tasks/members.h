@@ -67,6 +67,12 @@ void member_committed(struct chime_pool *pool, struct slot *slot, chime_id id);
 bool member_is_stopped(struct slot *member);
 
 /*
+ * The same, but it also stops a group whose timeout has passed, and returns why: -ETIMEDOUT or
+ * -ECANCELED. Otherwise it returns zero, and lowers *@timeout to the earliest.
+ */
+int member_should_stop(struct chime_pool *pool, struct slot *member, int64_t *timeout);
+
+/*
  * Makes a member under a limit RUNNING, if it has its turn and no other member's callback is in the
  * way. It was @seen WAITING, after a claim in its shard; or queued, by a batch or a helper that
  * @steals.

@@ -40,7 +40,7 @@ bool run_may_start(struct runner_record *record, struct slot *slot, uint64_t sta
 
 	if (state & TASK_GROUP)
 		group_expire(pool, slot, slot_id(slot, state));
-	else if (state & TASK_MEMBER && member_is_stopped(slot))
+	else if (state & TASK_MEMBER && member_should_stop(pool, slot, &(int64_t){ CHIME_FOREVER }))
 		end_unrun(record, slot, CHIME_CANCELLED);
 	else if (is_past_shutdown(pool, slot, state))
 		end_unrun(record, slot, CHIME_DROPPED);

@@ -36,7 +36,8 @@ ALWAYS_INLINE int run_call(struct run_context *context, int64_t lateness)
 	int64_t start = 0;
 	int result;
 
-	callback_push(callback);
+	callback_begin(callback, (uintptr_t)body);
+	callback->kind = IN_HOOK;
 	if (unlikely(pool->watches_runs))
 		start = run_begin_watched(callback, lateness == NOT_A_TIMER);
 
@@ -50,7 +51,7 @@ ALWAYS_INLINE int run_call(struct run_context *context, int64_t lateness)
 		stop_hook_remove(context);
 	if (unlikely(pool->watches_runs))
 		run_end_watched(callback, start, result);
-	callback_pop(callback);
+	callback_end(callback);
 	return result;
 }
 
@@ -82,7 +83,7 @@ ALWAYS_INLINE bool run_claimed(struct runner_record *record, struct slot *slot, 
 					      .record = record,
 					      .slot = slot,
 					      .id = slot_id(slot, state),
-					      .kind = IN_HOOK };
+					      .kind = IN_RUN };
 	result = run_call(&context, lateness);
 	if (pool_is_inherited(pool))
 		return true;

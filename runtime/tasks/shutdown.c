@@ -12,6 +12,7 @@ static void finish(struct chime_pool *pool)
 	sanitizer_acquire(pool);
 	callback_call_hook(pool, pool->config.terminated);
 	atomic_fetch_or(&pool->mode, MODE_TERMINATED);
+	worker_set_bar_monitor(&pool->workers);
 	wake_for_termination(pool);
 	eventcount_signal(&pool->terminated);
 	in_flight_leave(&pool->in_flight);

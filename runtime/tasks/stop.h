@@ -15,7 +15,6 @@ struct stop_hook {
 	struct stop_hook *next, **link; /* [lock] .link is NULL unless it is listed */
 	void (*stop)(void *arg);	/* [fixed] */
 	void *arg;			/* [fixed] */
-	chime_id id;			/* [fixed] */
 	struct in_flight callers;	/* the other threads that are in .stop */
 };
 
@@ -31,5 +30,9 @@ void stop_hook_remove(struct run_context *context);
 
 /* Calls the hook of that task, if it is listed; or with an @id of zero, all of them. */
 void stop_hook_call(struct chime_pool *pool, chime_id id);
+
+/* Calls each hook whose run @is_chosen, which is asked with the list's lock held. */
+void stop_hook_call_if(struct chime_pool *pool,
+		       bool (*is_chosen)(const struct callback *run, void *arg), void *arg);
 
 #pragma GCC visibility pop

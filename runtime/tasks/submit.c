@@ -62,6 +62,21 @@ uint64_t submit_fill_extra(struct chime_pool *pool, struct slot *slot, struct ch
 	return task.slack > 0 || task.jitter ? TASK_EXTRA | TASK_SPREAD : TASK_EXTRA;
 }
 
+/* A task that is then refused leaves its generation to the slot's next, and so must take this back.
+ */
+int submit_fill_name(struct slot *slot, uint64_t state, const char *text)
+{
+	struct name *names;
+
+	if (!slab_note_side(slot, SIDE_NAMES))
+		return -ENOMEM;
+	names = atomic_load(&chunk_of(slot)->sides[SIDE_NAMES]);
+	/* In the reverse of the order in which slot_name() reads them. */
+	task_set(names[slot_offset(slot)].generation, generation_of(state));
+	task_set(names[slot_offset(slot)].text, text);
+	return 0;
+}
+
 void submit_note_arrival(struct slot *slot)
 {
 	slab_note_part(slot, PART_EXTRA);
@@ -82,6 +97,8 @@ void submit_withdraw(struct chime_pool *pool, struct slot *slot, enum kind kind)
 
 	split_count_add(&shard->counts.removed[kind], false, 1);
 	task_set(slot->arg, NULL);
+	if (atomic_load(&chunk_of(slot)->parts) & PART_NAMES)
+		submit_fill_name(slot, 0, NULL);
 	slab_free(slot, task_state(slot));
 	end_count_out(pool, shard, 1);
 }
@@ -95,9 +112,9 @@ static uint64_t decorate(struct chime_pool *pool, struct slot *slot, chime_id id
 	struct callback callback = { .pool = pool, .slot = slot, .id = id, .kind = IN_HOOK };
 	struct padded_task decorated = { .task = *task };
 
-	callback_push(&callback);
+	callback_begin(&callback, (uintptr_t)pool->config.decorate);
 	pool->config.decorate(pool->config.context, id, &decorated.task);
-	callback_pop(&callback);
+	callback_end(&callback);
 	if (!decorated.task.run)
 		decorated.task.run = task->run;
 	return submit_fill_callbacks(slot, &decorated.task, completion) & TASK_DONE;
@@ -200,8 +217,11 @@ chime_id submit_prepare(struct chime_pool *pool, struct submission submission,
 	/* The hook may wait for the victim to end. */
 	if (pool->config.decorate)
 		end_victim(pool, &victim);
-	if (borrowed)
+	if (borrowed) {
+		atomic_store(&borrowed->thread, thread_clock());
+		borrowed->stack_base = __builtin_frame_address(0);
 		runner_begin_work(borrowed);
+	}
 	prepare(pool, &submission, task, borrowed ? borrowed : own);
 	if (borrowed) {
 		runner_end_work(borrowed);

@@ -96,6 +96,9 @@ ALWAYS_INLINE int submit_take_slot(struct chime_pool *pool, struct submission *s
 uint64_t submit_fill_extra(struct chime_pool *pool, struct slot *slot, struct chime_task task,
 			   uint32_t generation, uint64_t sequence);
 
+/* Zero or -ENOMEM. */
+int submit_fill_name(struct slot *slot, uint64_t state, const char *text);
+
 /* For CHIME_MEASURE. */
 void submit_note_arrival(struct slot *slot);
 
@@ -270,8 +273,11 @@ ALWAYS_INLINE chime_id submit_filled(struct chime_pool *pool, struct submission 
 	struct link link;
 	chime_id id;
 
-	if (is_linked && !err && (err = submit_link(pool, submission, task, is_prepared, &link)) &&
-	    is_cached)
+	if (task->name && !err)
+		err = submit_fill_name(submission->slot, submission->fresh.state, task->name);
+	if (is_linked && !err)
+		err = submit_link(pool, submission, task, is_prepared, &link);
+	if (unlikely(err) && is_cached)
 		submit_add_count(submission);
 	if (unlikely(err))
 		return err;

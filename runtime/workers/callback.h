@@ -12,11 +12,15 @@
 #pragma GCC visibility push(hidden)
 
 enum callback_kind {
-	IN_RUNNER,  /* no callback: the frame from which a runner claims its tasks */
-	IN_RUN,	    /* .run */
+	IN_RUN = 1, /* .run */
 	IN_DONE,    /* .done */
 	IN_HOOK,    /* any other function of the program's */
-	OWING_DONE, /* no callback: a member whose .done this thread has yet to call */
+
+	/* These frames are the library's own. */
+	IN_RUNNER, /* from which a runner claims its tasks */
+	IN_WAIT,   /* from which a waiter runs the awaited work */
+	IN_MONITOR,
+	OWING_DONE, /* for a member whose .done this thread has yet to call */
 };
 
 struct callback {
@@ -30,6 +34,8 @@ struct callback {
 	uint8_t kind;	/* enum callback_kind */
 	bool retries;	/* the task has reset itself */
 	bool is_hooked; /* the run has called chime_on_stop() */
+	bool borrows_record;
+	int16_t stop_reason; /* once the run has been told of one */
 };
 
 /* A task for a callback, with zeros where a program built with a later header has more fields. */
@@ -87,6 +93,53 @@ static inline void callback_pop(struct callback *callback)
 	cancellation_release();
 }
 
+/* ---- For the program's functions, which are also shown in the record ---- */
+
+#define frame_set(frame, field, value)                                                             \
+	atomic_store_explicit(&(frame)->field, value, memory_order_release)
+
+ALWAYS_INLINE void callback_show(struct callback *callback, uintptr_t function)
+{
+	struct runner_record *record = callback->record;
+	uint32_t depth = atomic_load_explicit(&record->depth, memory_order_relaxed);
+
+	frame_set(record, depth, depth + 1);
+	if (unlikely(depth >= RECORD_FRAMES))
+		return;
+	frame_set(&record->frames[depth], id, callback->id);
+	frame_set(&record->frames[depth], function, function);
+	frame_set(&record->frames[depth], started, clock_read(CLOCK_MONOTONIC_COARSE));
+	frame_set(&record->frames[depth], serial,
+		  (record->serials += FRAME_KINDS) + callback->kind);
+}
+
+void callback_show_watched(struct callback *callback, uintptr_t function);
+
+ALWAYS_INLINE void callback_begin(struct callback *callback, uintptr_t function)
+{
+	callback_push(callback);
+	if (unlikely(callback->pool->config.on_stall))
+		callback_show_watched(callback, function);
+	else if (callback->record)
+		callback_show(callback, function);
+}
+
+ALWAYS_INLINE void callback_end(struct callback *callback)
+{
+	struct runner_record *record = callback->record;
+
+	if (record) {
+		uint32_t depth = atomic_load_explicit(&record->depth, memory_order_relaxed) - 1;
+
+		frame_set(record, depth, depth);
+		if (likely(depth < RECORD_FRAMES))
+			frame_set(&record->frames[depth], serial, 0);
+		if (unlikely(callback->borrows_record))
+			records_vacate(record);
+	}
+	callback_pop(callback);
+}
+
 /* For the hooks that are given only .context. @hook may be NULL. */
 static inline void callback_call_hook(struct chime_pool *pool, void (*hook)(void *context))
 {
@@ -94,9 +147,9 @@ static inline void callback_call_hook(struct chime_pool *pool, void (*hook)(void
 
 	if (!hook)
 		return;
-	callback_push(&callback);
+	callback_begin(&callback, (uintptr_t)hook);
 	hook(pool->config.context);
-	callback_pop(&callback);
+	callback_end(&callback);
 }
 
 /* ---- These return the innermost match, or NULL ---- */

@@ -49,6 +49,16 @@ struct admission {
 	pthread_mutex_t lock;
 };
 
+/* Who sleeps, and must be woken for what. Whoever clears a bit does the waking. */
+enum watcher {
+	WATCH_STARVING = 1 << 0,  /* the monitor, when work can get no thread */
+	WATCH_CALLBACKS = 1 << 1, /* the monitor, when any callback begins */
+	WATCH_TIMEOUTS = 1 << 2,  /* the monitor, when a run has both a stop hook and a timeout */
+	WATCH_MONITOR = WATCH_STARVING | WATCH_CALLBACKS | WATCH_TIMEOUTS,
+	WATCH_HELPERS = 1 << 3, /* tasks that wait, when work can get no thread */
+	WATCH_LENDERS = 1 << 4, /* members that wait, when another has to wait for its turn */
+};
+
 #define TIMED_WAITERS 2
 
 /* Who sleeps until when: see workers/wake.h. */
@@ -60,6 +70,7 @@ struct idle {
 	/* [any] A waker counts the thread that it wakes a moment late, so this is never too high.
 	 */
 	alignas(CACHE_LINE) _Atomic int32_t searching;
+	_Atomic uint32_t watchers;		  /* [any] enum watcher */
 	_Atomic uint64_t follower_words;	  /* [any] raises: how many below have been used */
 	_Atomic uint64_t followers[RECORD_WORDS]; /* [any] reads; each sets its own bit */
 };
@@ -74,7 +85,8 @@ struct manual {
 /* See tasks/stop.h. */
 struct stop_hooks {
 	pthread_mutex_t lock;
-	struct stop_hook *first; /* [lock] */
+	struct stop_hook *first;  /* [lock] */
+	_Atomic bool has_members; /* [any] sets: some member has had one */
 };
 
 /* For the thread that calls chime_run() and chime_before_wait(). */
@@ -182,15 +194,21 @@ static inline int64_t pool_as_until(struct chime_pool *pool, int64_t time)
 	return pool->is_manual ? CHIME_FOREVER : time_convert(time, pool->clock, CLOCK_MONOTONIC);
 }
 
-/* The bit that no task's channel has. */
+/* The bits that no task's channel has: for a timeout that has moved, and for WATCH_HELPERS. */
 #define CHANNEL_OF_TIMEOUTS (1U << 31)
+#define CHANNEL_OF_HELPERS (1U << 30)
 
 /* So that thousands of threads can wait, each for its own task, and few be woken for another's. */
 static inline struct channel pool_task_channel(struct chime_pool *pool, chime_id id)
 {
 	uint32_t hash = ((uint32_t)id & SLOT_NUMBER_MASK) * 0x9e3779b1U >> 19;
 
-	return (struct channel){ &pool->task_events[hash / 31 % TASK_EVENTS], 1U << hash % 31 };
+	return (struct channel){ &pool->task_events[hash / 30 % TASK_EVENTS], 1U << hash % 30 };
+}
+
+static inline struct channel whole_channel(struct eventcount *eventcount)
+{
+	return (struct channel){ eventcount, UINT32_MAX };
 }
 
 static inline void pool_signal_task_events(struct chime_pool *pool, uint32_t bits)
@@ -203,6 +221,31 @@ static inline void pool_signal_task_events(struct chime_pool *pool, uint32_t bit
 static inline void pool_signal_room(struct chime_pool *pool)
 {
 	eventcount_signal(&pool->admission.room);
+}
+
+/* What the monitor is to be woken for, in this pool. */
+static inline uint32_t pool_monitor_watches(struct chime_pool *pool)
+{
+	return (pool->workers.grows_on_block ? WATCH_STARVING : 0) |
+	       (pool->config.on_stall ? WATCH_CALLBACKS : 0) |
+	       (pool->has_workers || pool->config.on_stall ? WATCH_TIMEOUTS : 0);
+}
+
+/* Follows the change that gives the monitor that @reason. */
+static inline void monitor_wake(struct chime_pool *pool, enum watcher reason)
+{
+	if (atomic_load(&pool->idle.watchers) & reason && !pool_is_inherited(pool) &&
+	    atomic_fetch_and(&pool->idle.watchers, ~(uint32_t)WATCH_MONITOR) & reason &&
+	    !worker_set_rouse_monitor(&pool->workers))
+		atomic_fetch_or(&pool->idle.watchers, pool_monitor_watches(pool));
+}
+
+/* Likewise, for WATCH_HELPERS or WATCH_LENDERS. */
+static inline void helpers_wake(struct chime_pool *pool, enum watcher reason)
+{
+	if (unlikely(atomic_load(&pool->idle.watchers) & reason) &&
+	    atomic_fetch_and(&pool->idle.watchers, ~(uint32_t)reason) & reason)
+		pool_signal_task_events(pool, CHANNEL_OF_HELPERS);
 }
 
 #pragma GCC visibility pop

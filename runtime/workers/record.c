@@ -47,6 +47,7 @@ void records_vacate(struct runner_record *record)
 	atomic_store_explicit(&record->status,
 			      record_status(record) & ~(RECORD_WORKER | RECORD_BUSY),
 			      memory_order_release);
+	atomic_store_explicit(&record->proc_id, 0, memory_order_relaxed);
 	record->stays_busy = false;
 	give_back(&record->pool->records, record->number);
 }
@@ -59,6 +60,38 @@ void records_destroy(struct runner_records *records)
 		if (record != &records->first)
 			free(record);
 	parker_alarms_close(&records->alarms);
+}
+
+bool record_read_frame(struct runner_record *record, uint32_t depth, struct frame_copy *copy)
+{
+	struct record_frame *frame = &record->frames[depth];
+
+	if (depth >= RECORD_FRAMES || !(copy->serial = atomic_load(&frame->serial)))
+		return false;
+	copy->id = atomic_load(&frame->id);
+	copy->function = atomic_load(&frame->function);
+	copy->elapsed =
+		time_max(clock_read(CLOCK_MONOTONIC_COARSE) - atomic_load(&frame->started), 1);
+	return atomic_load(&frame->serial) == copy->serial;
+}
+
+/* With .on_stall every callback needs a record, so any other thread borrows one if it can. */
+void callback_show_watched(struct callback *callback, uintptr_t function)
+{
+	struct chime_pool *pool = callback->pool;
+
+	if (!callback->record && !pool_is_inherited(pool) &&
+	    (!callback->outer || callback->outer->pool != pool) &&
+	    !records_take(pool, &callback->record)) {
+		atomic_store(&callback->record->thread, thread_clock());
+		callback->borrows_record = true;
+	}
+	if (!callback->record)
+		return;
+	callback_show(callback, function);
+	/* Pairs with the monitor's way to sleep: it sees the frame, or we see it asleep. */
+	atomic_thread_fence(memory_order_seq_cst);
+	monitor_wake(pool, WATCH_CALLBACKS);
 }
 
 uint32_t records_count_free(struct runner_records *records, uint32_t enough)

@@ -2,7 +2,8 @@
 /*
  * A runner is a thread that runs a pool's tasks: a worker, or a caller of chime_run(), of
  * chime_advance() or under CHIME_FULL_RUN_HERE. Each has one record, which is all that other
- * threads know of it: whether it is at work, whether it is busy, and the futex that it sleeps on.
+ * threads know of it: whether it is at work, whether it is busy, which callbacks it is in, and the
+ * futex that it sleeps on.
  *
  * A runner is "at work" from before it claims a task until it finds no more, so a task that has
  * left its shard is always accounted for. It is "busy" from a claim until that task's last callback
@@ -31,6 +32,44 @@
  */
 #define RECORD_PLACE UINT64_C(4)
 
+/* Deeper callbacks are not shown. */
+#define RECORD_FRAMES 16
+#define FRAME_KINDS 8
+
+/* A callback in progress. [any] reads, and trusts the rest if .serial is the same before and after.
+ */
+struct record_frame {
+	_Atomic uint64_t
+		serial; /* a count times FRAME_KINDS, plus enum callback_kind; zero if unused */
+	_Atomic chime_id id;
+	_Atomic uintptr_t function;
+	_Atomic int64_t started; /* on the coarse clock */
+};
+
+/* A reader's copy of one. */
+struct frame_copy {
+	uint64_t serial;
+	chime_id id;
+	uintptr_t function;
+	int64_t elapsed; /* at least 1 */
+};
+
+/* What the monitor saw at its last tick, for each frame and for the thread. */
+struct sighting {
+	uint64_t serials[RECORD_FRAMES];
+	int64_t since[RECORD_FRAMES]; /* CHIME_FOREVER once it has been reported */
+	int64_t cpu_time;
+	bool is_asleep;
+};
+
+/* What a worker's thread is to do. Only the first kind is counted: see workers/threads.h. */
+enum duty {
+	DUTY_WORK,
+	DUTY_STAND_BY,
+	DUTY_TIMERS,
+	DUTY_EXIT,
+};
+
 struct runner_record {
 	alignas(CACHE_LINE) struct parker parker;
 	struct chime_pool *pool;  /* [fixed] */
@@ -42,6 +81,21 @@ struct runner_record {
 	alignas(CACHE_LINE) _Atomic uint64_t status;
 	_Atomic uint64_t sequence; /* odd while it is at work */
 	bool stays_busy; /* [occupant] it will not look for work when its present task has ended */
+
+	/* [any] reads; [occupant] writes */
+	_Atomic clockid_t thread;	/* see thread_clock() */
+	_Atomic int32_t proc_id;	/* only for a worker that may be replaced */
+	_Atomic(const char *) waits_in; /* the call in which it sleeps, or NULL */
+	_Atomic chime_id waits_for;	/* and the id in this pool that it waits for, or zero */
+	_Atomic uint32_t depth;		/* of its callbacks */
+	uint64_t serials;		/* [occupant] */
+	const void *stack_base;		/* [occupant] where it began its work */
+	struct record_frame frames[RECORD_FRAMES];
+
+	enum duty duty;			    /* [the workers' lock] */
+	struct runner_record *next_standby; /* [the workers' lock] */
+	_Atomic uint32_t orders;  /* [the workers' lock] a futex, for one that stands by */
+	struct sighting sighting; /* [the monitor] */
 
 	struct stats stats; /* of all its occupants */
 	struct histogram timings[TIMINGS];
@@ -79,6 +133,9 @@ static inline bool record_is_at_work(struct runner_record *record)
 {
 	return atomic_load(&record->sequence) % 2;
 }
+
+/* Returns false if that frame is unused. */
+bool record_read_frame(struct runner_record *record, uint32_t depth, struct frame_copy *copy);
 
 /* How many workers are free, counting no further than @enough. */
 uint32_t records_count_free(struct runner_records *records, uint32_t enough);

@@ -1,8 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * How many workers there are and may be; starting their threads, and joining them. Only a thread
- * that exists is counted, so nobody relies on one that fails to start. Each thread is joined by the
+ * A pool's threads: how many there are and may be, starting them, and joining them. Only a thread
+ * that exists is counted, so nobody relies on one that fails to start. Each worker is joined by the
  * next to exit, and the last by chime_destroy().
+ *
+ * Under CHIME_GROW_ON_BLOCK, .max is the core plus the workers that are blocked, and moves with
+ * them. The rest of the pool sees only a pool that is resized: it starts a worker when there is
+ * work and room, and a surplus worker leaves. That one "stands by", uncounted, and is the next to
+ * be started. So is the worker for overdue timers uncounted, so that no producer relies on it.
+ * tests/model/monitor.pml is the model.
  */
 #pragma once
 
@@ -13,8 +19,10 @@
 
 #pragma GCC visibility push(hidden)
 
-/* A worker's life. It ends with worker_set_leave() and worker_set_put(). */
-typedef void (*worker_fn)(struct runner_record *record);
+struct thread_bodies {
+	void (*worker)(struct runner_record *record); /* ends with worker_set_put() */
+	void (*monitor)(struct chime_pool *pool);
+};
 
 /* [lock]: written under the lock, which is never held across a callback. */
 struct worker_set {
@@ -24,24 +32,38 @@ struct worker_set {
 	_Atomic int64_t keep_alive; /* [any] reads; [lock] */
 	_Atomic bool core_timeout;  /* [any] reads; [lock] */
 
+	bool grows_on_block; /* [fixed] */
+
 	alignas(CACHE_LINE) pthread_mutex_t lock;
 	_Atomic int64_t retry_at; /* [any] reads; [lock] no start is tried before this */
-	uint32_t peak;		  /* [lock] */
-	bool closed;		  /* [lock] no more may start */
-	bool has_unjoined;	  /* [lock] */
-	pthread_t unjoined;	  /* [lock] the last to exit, who joins the one before */
+	uint32_t ceiling;	  /* [lock] .max_workers, of which the uncounted ones are part */
+	uint32_t waiting, asleep; /* [lock] blocked: by their own word, and by the monitor's */
+	uint32_t uncounted, peak; /* [lock] */
+	struct runner_record *standby; /* [lock] a stack */
+	bool has_timer_worker;	       /* [lock] */
+	bool closed;		       /* [lock] no more may start */
+	bool has_unjoined;	       /* [lock] */
+	pthread_t unjoined;	       /* [lock] the last to exit, who joins the one before */
 	_Atomic uint32_t
-		references;	   /* [any] one for each thread, and one until the set is closed */
-	worker_fn body;		   /* [fixed] */
-	size_t stack_size;	   /* [fixed] */
-	bool uring_by_name;	   /* [fixed] its workers make rings even under a seccomp filter */
+		references; /* [any] one for each worker, and one until the set is closed */
+
+	_Atomic uint32_t monitor_orders; /* [any] a futex */
+	bool has_monitor, monitor_runs; /* [lock] a thread to join; which has not decided to exit */
+	bool bars_monitor;		/* [lock] the pool has terminated */
+	pthread_t monitor;		/* [lock] */
+
+	struct thread_bodies bodies; /* [fixed] */
+	size_t stack_size;  /* [fixed] twice .stack_size, so that a task can run on top of one that
+			       waits */
+	bool uring_by_name; /* [fixed] its workers make rings even under a seccomp filter */
 	struct thread_attrs attrs; /* [fixed] */
 };
 
 /* On the thread whose attributes the workers are to have. */
-void worker_set_init(struct worker_set *set, worker_fn body, const struct chime_config *config);
+void worker_set_init(struct worker_set *set, struct thread_bodies bodies,
+		     const struct chime_config *config);
 
-/* Joins the last thread. */
+/* Joins the last worker, and the monitor. */
 void worker_set_destroy(struct worker_set *set);
 
 void worker_set_change_sizes(struct worker_set *set, uint32_t core, uint32_t max);
@@ -72,12 +94,41 @@ static inline bool worker_set_has_surplus(struct worker_set *set)
 }
 
 /*
- * Uncounts a worker and vacates its record, if the set is closed or too large, or if the worker is
- * @idle_too_long and may retire. In that last case @is_needed, called once it has been uncounted,
- * can keep it after all.
+ * Uncounts a worker if the set is closed or too large, or if the worker is @idle_too_long and may
+ * retire. In that last case @is_needed, called once it has been uncounted, can keep it after all.
+ * DUTY_EXIT has vacated its record.
  */
-bool worker_set_leave(struct worker_set *set, struct runner_record *record, bool idle_too_long,
-		      bool (*is_needed)(struct chime_pool *pool));
+enum duty worker_set_leave(struct worker_set *set, struct runner_record *record, bool idle_too_long,
+			   bool (*is_needed)(struct chime_pool *pool));
+
+/* For the worker for timers, when none is due. It stands by afterwards. */
+void worker_set_end_timers(struct worker_set *set, struct runner_record *record);
+
+/* For a new worker, or one that stands by. DUTY_EXIT has vacated its record. */
+enum duty worker_set_await_duty(struct worker_set *set, struct runner_record *record);
+
+/* A worker begins or ends a wait in a chime call. */
+void worker_set_note_waiting(struct worker_set *set, bool waits);
+
+/* ---- The monitor ---- */
+
+/* Wakes it, or starts it. Returns false if it cannot. */
+bool worker_set_rouse_monitor(struct worker_set *set);
+
+/* For the monitor: how many workers it has found asleep outside chime. */
+void worker_set_note_asleep(struct worker_set *set, uint32_t asleep);
+
+/* For the monitor: has an uncounted worker run the timers that are due, unless one is at it. */
+void worker_set_start_for_timers(struct worker_set *set);
+
+/* For a monitor with nothing to watch: whether it is to exit, unless it has had orders since it saw
+ * those. */
+bool worker_set_dismisses_monitor(struct worker_set *set, uint32_t orders);
+
+/* When the pool has terminated. */
+void worker_set_bar_monitor(struct worker_set *set);
+
+/* ---- The end ---- */
 
 /* No worker starts after this. */
 void worker_set_close(struct worker_set *set);

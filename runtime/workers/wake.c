@@ -137,37 +137,47 @@ bool wake_is_unwatched(struct chime_pool *pool, int64_t deadline)
 	return pool_wake_time(pool, deadline) < idle_next_wake(&pool->idle);
 }
 
-static void grow(struct chime_pool *pool, bool queued, bool timers)
+/* Returns whether a worker is free now. */
+static bool grow(struct chime_pool *pool, bool queued, bool timers)
 {
 	struct worker_set *set = &pool->workers;
 	_Atomic uint32_t *most = &set->max;
+	int started;
 
 	/* With no worker there is no task, whatever the hints say: see submit_count_in(). */
 	if (!atomic_load(&set->count))
-		return;
+		return pool->has_workers;
 	/* Pairs with runner_become_busy(): a free worker has yet to recheck. */
-	if (!worker_set_is_below(set, most) || records_count_free(&pool->records, 1))
-		return;
+	if (records_count_free(&pool->records, 1))
+		return true;
 	if (!timers || !scan_has_pending(&pool->store, KIND_TIMER)) {
 		if (!queued)
-			return;
+			return true;
 		if (pool->config.flags & CHIME_QUEUE_FIRST && !is_overfull(pool))
 			most = &set->floor;
 	}
-	/* If it fails, the workers that exist carry on. */
-	if (!worker_set_is_below(set, most) || worker_set_start(set, most, true) <= 0)
-		return;
-	if (!queued)
+	started = worker_set_is_below(set, most) ? worker_set_start(set, most, true) : 0;
+	if (started > 0 && !queued)
 		atomic_store_explicit(&pool->keeps_spare, true, memory_order_relaxed);
+	return started > 0 || records_count_free(&pool->records, 1);
 }
 
-static void find_a_thread(struct chime_pool *pool, bool queued, int64_t deadline)
+bool wake_find_thread(struct chime_pool *pool, bool queued, int64_t deadline)
 {
 	bool timers = deadline != CHIME_FOREVER && wake_is_unwatched(pool, deadline);
 
 	racy_point();
-	if ((queued || timers) && !idle_is_searching(&pool->idle) && !unpark_one(pool, !queued))
-		grow(pool, queued, timers);
+	return !(queued || timers) || idle_is_searching(&pool->idle) || unpark_one(pool, !queued) ||
+	       grow(pool, queued, timers);
+}
+
+/* Pairs with the watchers, which set their bits and then call wake_find_thread() themselves. */
+static void find_a_thread(struct chime_pool *pool, bool queued, int64_t deadline)
+{
+	if (wake_find_thread(pool, queued, deadline))
+		return;
+	monitor_wake(pool, WATCH_STARVING);
+	helpers_wake(pool, WATCH_HELPERS);
 }
 
 bool wake_is_due(struct chime_pool *pool, bool queued, int64_t deadline)
@@ -312,4 +322,59 @@ void enqueue_plan_refill(struct chime_pool *pool, struct shard *shard)
 	if (earliest != CHIME_FOREVER && time < atomic_load(&shard->refill_at) &&
 	    time - lead > pool_now(pool) && timers_request_refill(shard, time))
 		wake_for_timer(pool, time);
+}
+
+/* ---- Sleeping in a call ---- */
+
+/* A worker's own, even while it runs another pool's tasks. */
+static struct runner_record *blocking_record(void)
+{
+	struct runner_record *record = callback_worker.record;
+
+	if (!record && callback_innermost)
+		record = callback_innermost->record;
+	return record && !pool_is_inherited(record->pool) ? record : NULL;
+}
+
+static bool is_replaced(struct runner_record *record)
+{
+	return record == callback_worker.record && record->pool->workers.grows_on_block;
+}
+
+void blocking_begin(struct chime_pool *pool, const char *call, chime_id id)
+{
+	struct runner_record *record = blocking_record();
+
+	if (!record)
+		return;
+	atomic_store(&record->waits_for, record->pool == pool ? id : 0);
+	atomic_store(&record->waits_in, call);
+	if (!is_replaced(record))
+		return;
+	worker_set_note_waiting(&record->pool->workers, true);
+	wake_for_all_work(record->pool);
+}
+
+void blocking_end(void)
+{
+	struct runner_record *record = blocking_record();
+
+	if (!record)
+		return;
+	if (is_replaced(record))
+		worker_set_note_waiting(&record->pool->workers, false);
+	atomic_store(&record->waits_in, NULL);
+}
+
+bool blocking_wait(struct blocking blocking, struct channel channel, bool (*ready)(void *arg),
+		   void *arg, int64_t until)
+{
+	bool is_ready = ready(arg);
+
+	if (is_ready || until_passed(until))
+		return is_ready;
+	blocking_begin(blocking.pool, blocking.call, blocking.id);
+	is_ready = channel_wait(channel, ready, arg, until);
+	blocking_end();
+	return is_ready;
 }

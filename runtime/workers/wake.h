@@ -68,12 +68,14 @@ void idle_exit(struct idle *idle, struct runner_record *record);
 /* @deadline is CHIME_FOREVER if there is no timer. */
 void wake_for_work(struct chime_pool *pool, bool queued, int64_t deadline);
 
-/* False if a thread is searching, or if all are busy and no more may start. */
+/* False if a thread is searching; or if all are busy, no more may start, and nobody need hear of
+ * that. */
 static inline bool wake_may_help(struct chime_pool *pool)
 {
 	return !idle_is_searching(&pool->idle) &&
 	       (idle_has_sleepers(&pool->idle) ||
-		worker_set_is_below(&pool->workers, &pool->workers.max));
+		worker_set_is_below(&pool->workers, &pool->workers.max) ||
+		atomic_load(&pool->idle.watchers) & (WATCH_STARVING | WATCH_HELPERS));
 }
 
 static inline void wake_for_queued(struct chime_pool *pool)
@@ -90,6 +92,10 @@ static inline void wake_for_timer(struct chime_pool *pool, int64_t due)
 
 /* For whatever the shards hold. */
 void wake_for_all_work(struct chime_pool *pool);
+
+/* For a watcher: the same, but it wakes no watcher. False if the pool is "starving": that work gets
+ * no thread. */
+bool wake_find_thread(struct chime_pool *pool, bool queued, int64_t deadline);
 
 /* Releases a shard's lock, and wakes a runner if it kept one out. */
 static inline void wake_unlock(struct chime_pool *pool, struct shard *shard)
@@ -224,5 +230,22 @@ static inline void runner_stay_busy(struct chime_pool *pool)
 	if (unlikely(runner_looks_next(pool)))
 		runner_become_busy(callback_innermost->record, false);
 }
+
+/* ---- Sleeping in a call. A worker says so, for the monitor and chime_dump(), and may be replaced.
+ * ---- */
+
+/* @call is its name. @id is what it waits for in @pool, or zero. */
+void blocking_begin(struct chime_pool *pool, const char *call, chime_id id);
+void blocking_end(void);
+
+struct blocking {
+	struct chime_pool *pool;
+	const char *call;
+	chime_id id;
+};
+
+/* channel_wait() between those two, unless it is @ready at once. */
+bool blocking_wait(struct blocking blocking, struct channel channel, bool (*ready)(void *arg),
+		   void *arg, int64_t until);
 
 #pragma GCC visibility pop
