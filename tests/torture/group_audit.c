@@ -27,7 +27,7 @@ bool member_may_be_cancelled(const struct member *member)
 
 struct ends {
 	bool completed, failed, dropped;
-	bool completed_so, failed_so; /* with the group's result */
+	bool completed_so, failed_so; /* with the group's result, and in time to decide it */
 };
 
 static struct ends ends_of_members(const struct member *group)
@@ -39,7 +39,7 @@ static struct ends ends_of_members(const struct member *group)
 			member->is_group && member->end == CHIME_CANCELLED && member->result;
 		bool failed = member->end == CHIME_FAILED || timed_out;
 		bool completed = member->end == CHIME_COMPLETED;
-		bool is_same = member->result == group->result;
+		bool is_same = member->result == group->result && !member->is_too_late;
 
 		expect(!member->spec.done || peek(member->dones) == 1, member);
 		ends.completed |= completed;
@@ -51,12 +51,23 @@ static struct ends ends_of_members(const struct member *group)
 	return ends;
 }
 
-/* For one that was neither won nor cancelled. */
+static bool group_has_won(const struct member *group)
+{
+	return group->spec.flags & CHIME_FIRST_WINS && group->end == CHIME_COMPLETED;
+}
+
+static bool group_may_have_failed_fast(const struct member *group)
+{
+	return group->spec.flags & CHIME_FAIL_FAST && group->end == CHIME_FAILED;
+}
+
+/* For one that nothing has stopped. */
 static void check_plain_outcome(const struct member *group, struct ends ends)
 {
 	bool first_wins = group->spec.flags & CHIME_FIRST_WINS;
 
 	expect(peek(group->close_asked) || peek(this_round.shut), group);
+	expect(!first_wins || !ends.completed, group);
 	if (group->end == CHIME_FAILED) {
 		expect(ends.failed_so || group->has_silent_members ||
 			       (first_wins && group->result == -ENOENT && !ends.failed &&
@@ -76,11 +87,12 @@ static void check_plain_outcome(const struct member *group, struct ends ends)
 void group_check_outcome(const struct member *group)
 {
 	struct ends ends = ends_of_members(group);
-	bool first_wins = group->spec.flags & CHIME_FIRST_WINS;
 
-	if (first_wins && (ends.completed || group->end == CHIME_COMPLETED)) {
-		expect(group->end == CHIME_COMPLETED, group);
+	if (group_has_won(group)) {
 		expect(ends.completed_so || group->has_silent_members, group);
+	} else if (group_may_have_failed_fast(group) &&
+		   (ends.failed || group->has_silent_members)) {
+		expect(ends.failed_so || group->has_silent_members, group);
 	} else if (group->end != CHIME_CANCELLED) {
 		check_plain_outcome(group, ends);
 	} else if (group->result) {
@@ -148,10 +160,10 @@ static void audit_task(const struct member *task)
 
 static void audit_member(const struct member *member)
 {
-	bool has_won = member->spec.flags & CHIME_FIRST_WINS && member->end == CHIME_COMPLETED;
+	bool was_decided = group_has_won(member) || group_may_have_failed_fast(member);
 
 	expect(!member->spec.done || peek(member->dones) == 1, member);
-	if (peek(member->was_cancelled) && member->end && !has_won)
+	if (peek(member->was_cancelled) && member->end && !was_decided)
 		expect(member->end == CHIME_CANCELLED, member);
 	if (!member->is_group)
 		audit_task(member);

@@ -28,6 +28,7 @@ struct member {
 
 	int runs, end, result; /* [own] .end stays zero if it has no .done */
 	bool is_enlisted;      /* [own] */
+	bool is_too_late;      /* [own] its group had stopped by the end of its last callback */
 	int stops;	       /* [own] and its stop hook, since that was set */
 	int shared;	       /* [turn] */
 

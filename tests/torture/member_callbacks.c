@@ -17,6 +17,14 @@ static void check_groups_live(const struct member *member, bool is_handed_over)
 	}
 }
 
+static bool is_in_cancelled_group(const struct member *member)
+{
+	for (const struct member *group = member->outer; group; group = group->outer)
+		if (peek(group->is_cancelling))
+			return true;
+	return false;
+}
+
 static void enlist(struct member *member)
 {
 	if (!member->outer || member->is_enlisted)
@@ -85,6 +93,32 @@ static void check_stop(const struct member *task)
 	expect(peek(this_round.stopping) || member_may_be_cancelled(task), task);
 }
 
+static bool may_have_timed_out(const struct member *task)
+{
+	for (const struct member *group = task->outer; group; group = group->outer)
+		if (peek(group->least_timeout) <= true_now())
+			return true;
+	return false;
+}
+
+static void check_stop_reason(struct member *task)
+{
+	bool is_cancelled = is_in_cancelled_group(task);
+	int reason = chime_stop_reason();
+
+	if (reason == -ETIMEDOUT)
+		expect(may_have_timed_out(task), task);
+	else if (reason == -ESHUTDOWN)
+		expect(peek(this_round.stopping), task);
+	else if (reason)
+		expect(reason == -ECANCELED && member_may_be_cancelled(task), task);
+	else
+		expect(!is_cancelled, task);
+	expect(chime_time_left() || may_have_timed_out(task), task);
+	expect(chime_self_group() == task->spec.group, task);
+	task->is_too_late = reason == -ETIMEDOUT || is_cancelled;
+}
+
 static void on_stop(void *arg)
 {
 	struct member *task = arg;
@@ -151,8 +185,8 @@ int member_run(void *arg)
 		group_move_fork_and_join();
 	else
 		act();
-	if (one_in(4) && chime_stop_requested())
-		check_stop(task);
+	if (one_in(4))
+		check_stop_reason(task);
 	result = task->result = result_of_run(task);
 	expect(!peek(task->is_sealed), task);
 	check_groups_live(task, false);
@@ -187,8 +221,10 @@ void member_done(void *arg, chime_id id, enum chime_state end, int result)
 	note_end(member, end, result);
 	act();
 	check_groups_live(member, is_handed_over);
-	if (!is_handed_over)
+	if (!is_handed_over) {
+		member->is_too_late |= is_in_cancelled_group(member);
 		leave_turns(member, entered);
+	}
 	bump(member->dones);
 }
 
