@@ -1,13 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * chime for C++17, and for C++20's coroutines. It is all inline, over chime.h, whose rules hold.
+ * Include this header, and none of its parts.
  *
  * A task's callable takes nothing, and returns void or an int, as a chime_fn does. It is moved or
- * copied in, and destroyed exactly once: as the task ends, or at once if it is refused. One that
- * is trivially copyable, not mutable and no larger than a pointer costs no allocation.
+ * copied in, and destroyed exactly once: as the task ends, or at once if it is refused. A function,
+ * or a trivially copyable lambda that is not mutable and no larger than a pointer, costs no
+ * allocation.
  *
- * An exception from a callable goes to its future. With no future it calls std::terminate(), as in
- * a std::thread. Of chime's own errors only a pool's constructor and future::get() throw.
+ * An exception fails its task, and goes to its future, its done, or its group's join(). With none
+ * of those it calls std::terminate(), as in a std::thread.
  *
  * Every object here may outlive its pool.
  */

@@ -15,8 +15,8 @@ namespace chime
  *   none       it goes on as the run of a task, in the pool or the group
  *   a refusal  it goes on at once, where it was
  *   cancelled  or dropped: it goes on in the task's .done, and so inside the call that ended the
- *              task. It should clean up and return. A join() of its pool or group, or a wait for a
- *              future of the pool, gets std::errc::resource_deadlock_would_occur.
+ *              task. It should clean up and return. A join() of its pool or group gets
+ *              std::errc::resource_deadlock_would_occur.
  * Destroying a coroutine that waits here cancels the task; nothing may be resuming it meanwhile.
  */
 class [[nodiscard]] awaitable
@@ -49,7 +49,7 @@ public:
 		made->hold();
 		const detail::share<state> held(made);
 		state *outer = std::exchange(suspending(), held.get());
-		const task_id id = where.share_with_task(options_, held.get());
+		const task_id id = where.share_with_task(options_, state::run, made, state::done);
 
 		/* From here on the coroutine may have been resumed, and this object destroyed. */
 		suspending() = outer;
@@ -73,12 +73,10 @@ private:
 		std::atomic<chime_id> id{ 0 }; /* [any] */
 		std::error_code error;	       /* [that caller] */
 		bool goes_on = false;	       /* [the suspending thread] it is not to suspend */
-		chime_pool *const owner;
 		const bool is_member;
 
 		state(std::coroutine_handle<> handle, const executor &where) noexcept
-		    : coroutine(handle.address()), owner(where.native_handle()),
-		      is_member(where.group_ != 0)
+		    : coroutine(handle.address()), is_member(where.group_ != 0)
 		{
 		}
 
@@ -107,19 +105,17 @@ private:
 
 		static int run(void *arg) noexcept
 		{
-			static_cast<state *>(arg)->resume({});
+			detail::state_of<state>(arg)->resume({});
 			return 0;
 		}
 
 		static void done(void *arg, chime_id, chime_state end, int result) noexcept
 		{
-			const detail::share<state> self(static_cast<state *>(arg));
+			const detail::share<state> self(detail::state_of<state>(arg));
 			const std::error_code why = detail::task_error(end, result);
-			chime_pool *outer = std::exchange(detail::ending_in(), self->owner);
 
 			/* If it still waits, there was no run, whatever a .decorate hook says. */
 			self->resume(why ? why : detail::error_of(-ECANCELED));
-			detail::ending_in() = outer;
 		}
 	};
 

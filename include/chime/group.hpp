@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Groups. */
+/* Groups. Each has CHIME_KEEP, for join(), and a listener: its own, or that of its done. */
 #ifndef CHIME_GROUP_HPP
 #define CHIME_GROUP_HPP
 
@@ -8,7 +8,46 @@
 namespace chime
 {
 
-/* Owns the tasks, timers, groups and waiting coroutines that are scheduled through it. */
+namespace detail
+{
+
+/* A done may come after the group's object has gone, so the two share the listener. */
+struct group_done_base : shared {
+	listeners *table = nullptr; /* [fixed] */
+	listener ear;
+
+	~group_done_base() override
+	{
+		if (table)
+			table->remove(ear);
+	}
+};
+
+template <class Done> struct group_done final : group_done_base {
+	std::optional<Done> on_end;
+
+	template <class H>
+	group_done(std::in_place_t, H &&h) : on_end(std::in_place, std::forward<H>(h))
+	{
+	}
+
+	static void done(void *arg, chime_id id, chime_state end, int result) noexcept
+	{
+		group_done *const self = static_cast<group_done *>(arg);
+		const std::error_code error = self->table->outcome(&self->ear, id, end, result);
+
+		if constexpr (takes_exception<Done>)
+			(*self->on_end)(error, self->table->exception(self->ear, id));
+		else
+			(*self->on_end)(error);
+		self->on_end.reset();
+		self->release();
+	}
+};
+
+} // namespace detail
+
+/* Owns the tasks, timers, groups and coroutines that are scheduled through it. */
 class group : public executor
 {
 public:
@@ -23,26 +62,38 @@ public:
 		open(options.native());
 	}
 
-	/* Unless it is refused, @done(std::error_code) is called once, after the last member. */
+	/*
+	 * Unless it is refused, @done(std::error_code) or @done(std::error_code,
+	 * std::exception_ptr) is called once, after the last member.
+	 */
 	template <class Done>
-	group(const executor &parent, const group_options &options, Done &&done) : executor(parent)
+	CHIME_EH_TAG group(const executor &parent, const group_options &options, Done &&done)
+	    : executor(parent)
 	{
-		using box = detail::box<detail::nothing, std::decay_t<Done>, detail::group_error>;
-		box *arg = new (std::nothrow) box(detail::nothing(), std::forward<Done>(done));
+		using state = detail::group_done<std::decay_t<Done>>;
+		state *const made =
+			new (std::nothrow) state(std::in_place, std::forward<Done>(done));
 
-		if (!arg)
-			group_ = -ENOMEM;
-		else if (!open(options.native(arg, box::done)))
-			delete arg;
+		done_.reset(made);
+		if (!made) {
+			group_ = refuse(-ENOMEM).native_handle();
+			return;
+		}
+		made->table = table_;
+		made->hold();
+		if (!open(options.native(made, state::done))) {
+			made->owners.fetch_sub(1, std::memory_order_relaxed);
+			done_.reset();
+		}
 	}
 
-	group(group &&) noexcept = default;
+	group(group &&other) noexcept { take(other); }
 
 	group &operator=(group &&other) noexcept
 	{
 		if (this != &other) {
 			finish();
-			executor::operator=(std::move(other));
+			take(other);
 		}
 		return *this;
 	}
@@ -50,10 +101,13 @@ public:
 	/* Cancels the members, and waits for them. From a member's callback it does not wait. */
 	~group() { finish(); }
 
-	/* Closes it and waits for its end. Returns how it ended, as @done is told. */
+	/*
+	 * Closes it and waits for its end. Returns how it ended, as @done is told: success only if
+	 * no member failed, threw or was refused, or else if one has won.
+	 */
 	std::error_code join() const noexcept
 	{
-		/* Here and below, a close may call @done, which may destroy this object. */
+		/* Here and below, a callback may destroy this object. */
 		const executor self = *this;
 		int result = 0;
 
@@ -62,7 +116,15 @@ public:
 		const int end =
 			chime_wait(self.native_handle(), self.group_, CHIME_FOREVER, &result);
 
-		return end < 0 ? detail::error_of(end) : detail::group_error(end, result);
+		if (end < 0)
+			return detail::error_of(end);
+		return self.table_->outcome(nullptr, self.group_, end, result);
+	}
+
+	/* The first exception from a member that no future or done has taken, or null. */
+	std::exception_ptr exception() const noexcept
+	{
+		return pool_ && group_ > 0 ? table_->exception(ear(), group_) : nullptr;
 	}
 
 	/* Lets it end when it has no members. A timer is a member until it is destroyed. */
@@ -78,6 +140,7 @@ public:
 	/* Closes it, and lets the members go on without this object, which is then empty. */
 	void detach() noexcept
 	{
+		stop_listening(true);
 		const executor gone = std::exchange<executor>(*this, {});
 
 		chime_release(gone.native_handle(), gone.group_);
@@ -99,20 +162,63 @@ public:
 	task_id id() const noexcept { return task_id(group_); }
 
 private:
+	detail::listener &ear() const noexcept { return done_ ? done_->ear : ear_; }
+
 	bool open(chime_group native) noexcept
 	{
 		native.group = group_;
 		native.flags |= CHIME_KEEP;
-		if (group_ >= 0)
-			group_ = chime_group_open(native_handle(), &native);
-		return group_ > 0;
+		ear().first_wins = native.flags & CHIME_FIRST_WINS;
+		const chime_id made =
+			group_ < 0 ? group_ : chime_group_open(native_handle(), &native);
+
+		if (made > 0)
+			table_->add(ear(), made, group_);
+		else
+			refuse(static_cast<int>(made));
+		group_ = made;
+		may_be_serial_ |= native.max_running == 1;
+		return made > 0;
+	}
+
+	void take(group &other) noexcept
+	{
+		executor::operator=(std::exchange<executor>(other, {}));
+		done_ = std::move(other.done_);
+		if (table_)
+			table_->move(other.ear_, ear_);
+	}
+
+	/* What no join() has told goes to the group outside. An exception with none terminates. */
+	void stop_listening(bool may_have_members) noexcept
+	{
+		done_.reset();
+		if (!ear_.id)
+			return;
+		if (may_have_members && ear_.outer)
+			table_->leave_relay(ear_, native_handle());
+		else
+			table_->remove(ear_);
+		detail::listener last = std::exchange(ear_, {});
+
+		if (!may_have_members || !last.matters_outside(last.heard.refusal))
+			last.heard.refusal = 0;
+		last.heard.is_unheard &= !last.has_shown && !std::uncaught_exceptions();
+		if (!last.has_told && !table_->tell(last.outer, last.heard) &&
+		    last.heard.is_unheard)
+			detail::terminate_for(last.heard.exception);
 	}
 
 	void finish() noexcept
 	{
-		cancel_sync(id());
+		const std::error_code error = cancel_sync(id());
+
 		chime_release(native_handle(), group_);
+		stop_listening(error == std::errc::resource_deadlock_would_occur);
 	}
+
+	detail::share<detail::group_done_base> done_;
+	mutable detail::listener ear_;
 };
 
 } // namespace chime

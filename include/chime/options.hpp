@@ -41,6 +41,8 @@ struct config {
 	void (*terminated)(void *context) noexcept = nullptr;
 	duration slack{};
 	void (*wake)(void *context) noexcept = nullptr;
+	void (*on_stall)(void *context, chime_id id) noexcept = nullptr;
+	duration stall_after{};
 
 	chime_config native() const noexcept
 	{
@@ -72,6 +74,8 @@ struct config {
 		c.terminated = terminated;
 		c.slack = slack.count();
 		c.wake = wake;
+		c.on_stall = on_stall;
+		c.stall_after = stall_after.count();
 		return c;
 	}
 };
@@ -85,6 +89,7 @@ struct task_options {
 	uint32_t flags = 0;
 	int64_t rank = 0;
 	chime_pool *done_on = nullptr; /* where the callable is destroyed and a future gets ready */
+	const char *name = nullptr;    /* not copied, and must outlive the pool */
 
 	chime_task native(chime_fn run, void *arg, chime_done_fn done = nullptr) const noexcept
 	{
@@ -101,6 +106,7 @@ struct task_options {
 		task.flags = flags;
 		task.rank = rank;
 		task.done_on = done_on;
+		task.name = name;
 		return task;
 	}
 };
@@ -110,6 +116,7 @@ struct group_options {
 	duration timeout = forever; /* zero or less runs out at once */
 	int32_t max_running = 0;
 	uint32_t flags = 0;
+	const char *name = nullptr;
 
 	chime_group native(void *arg = nullptr, chime_done_fn done = nullptr) const noexcept
 	{
@@ -122,6 +129,7 @@ struct group_options {
 			group.timeout = timeout.count() > 0 ? timeout.count() : 1;
 		group.max_running = max_running;
 		group.flags = flags;
+		group.name = name;
 		return group;
 	}
 };

@@ -16,12 +16,14 @@ public:
 
 	/* Not armed. If it is refused, error() and every later call say why. */
 	template <class F>
-	timer(const executor &where, F &&f) : timer(where, task_options(), std::forward<F>(f))
+	CHIME_EH_TAG timer(const executor &where, F &&f)
+	    : timer(where, task_options(), std::forward<F>(f))
 	{
 	}
 
 	/* Likewise. Once armed, it repeats if there is a .period. The .delay is not used. */
-	template <class F> timer(const executor &where, task_options options, F &&f) : where_(where)
+	template <class F>
+	CHIME_EH_TAG timer(const executor &where, task_options options, F &&f) : where_(where)
 	{
 		options.delay = forever;
 		options.flags |= CHIME_IGNORE_FAILURE;
@@ -38,7 +40,7 @@ public:
 	timer &operator=(timer &&other) noexcept
 	{
 		if (this != &other) {
-			where_.cancel_sync(id_);
+			finish();
 			where_ = std::move(other.where_);
 			id_ = std::exchange(other.id_, {});
 		}
@@ -49,7 +51,7 @@ public:
 	 * Cancels, and waits for a run in progress. From that run itself it does not wait, and the
 	 * callable lives until the run returns.
 	 */
-	~timer() { where_.cancel_sync(id_); }
+	~timer() { finish(); }
 
 	/* As chime_reset(), chime_reset_at() and chime_expedite(). */
 	std::error_code expires_after(duration delay) const noexcept
@@ -80,6 +82,16 @@ private:
 		const chime_id task = id_.native_handle();
 
 		return detail::error_of(task < 0 ? task : call(where_.native_handle(), task, time));
+	}
+
+	/* In a serial group, the .done that frees the callable may be waiting for another member.
+	 */
+	void finish() const noexcept
+	{
+		if (!where_.may_be_serial_ ||
+		    (where_.cancel(id_) == std::errc::device_or_resource_busy &&
+		     where_.query(id_).state == CHIME_RUNNING))
+			where_.cancel_sync(id_);
 	}
 
 	executor where_;

@@ -13,13 +13,21 @@ declare -A BUILDS=(
 	[clang17]='clang++ -std=c++17 -fno-exceptions -fno-rtti'
 )
 FLAGS=(-Wall -Wextra -Wpedantic -Wshadow -Werror -pthread -Iinclude -iquote tests)
-WRAP=-Wl,--wrap=_Znwm,--wrap=_ZnwmRKSt9nothrow_t
+WRAP=-Wl,--wrap=_Znwm,--wrap=_ZnwmRKSt9nothrow_t,--wrap=chime_destroy
 out=$BUILD/cpp
 
 build() {
-	local command
+	local command mixed=()
 	read -ra command <<<"${BUILDS[$1]} ${CXXFLAGS:-}"
-	"${command[@]}" "${FLAGS[@]}" -iquote "$out" tests/cpp/main.cc -o "$out/$1" "$WRAP" \
+	command+=("${FLAGS[@]}")
+	# One build is mixed with an object that has no exceptions, and loads a plugin.
+	if [[ $1 == gcc20 ]]; then
+		"${command[@]}" -std=c++17 -fno-exceptions -c tests/cpp/other.cc -o "$out/other.o"
+		"${command[@]}" -std=c++17 -fno-sanitize=all -fvisibility=hidden -fPIC -shared \
+			tests/cpp/other.cc -o "$out/plugin.so"
+		mixed=("$out/other.o" "-DCHIME_TEST_PLUGIN=\"$out/plugin.so\"")
+	fi
+	"${command[@]}" -iquote "$out" "${mixed[@]}" tests/cpp/main.cc -o "$out/$1" "$WRAP" \
 		-L"$SUITE_LIBRARY" -lchime
 }
 

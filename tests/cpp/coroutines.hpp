@@ -91,11 +91,6 @@ TEST(destroying_a_waiting_coroutine_cancels_its_task)
 	CHECK(token::alive == 0 && pool.run() == 0 && outcome == no_outcome);
 }
 
-[[gnu::noinline]] static void *stack_depth()
-{
-	return __builtin_frame_address(0);
-}
-
 static spawned hop_in_place(chime::pool &pool, std::error_code expected)
 {
 	void *const depth = stack_depth();
@@ -126,7 +121,7 @@ static spawned wait_after_a_cancel(chime::pool &pool, chime::group &group,
 	const std::error_code error = co_await chime::sleep_for(group, 1h);
 
 	CHECK(error == std::errc::operation_canceled);
-	CHECK(later.wait() == std::errc::resource_deadlock_would_occur);
+	CHECK(!later.ready());
 	CHECK(group.join() == std::errc::resource_deadlock_would_occur);
 	CHECK(pool.join() == std::errc::resource_deadlock_would_occur);
 	group = {};

@@ -94,6 +94,68 @@ TEST(a_future_has_a_value_or_is_cancelled_when_the_two_race)
 	}
 }
 
+TEST(a_task_that_waits_for_a_future_runs_its_task)
+{
+	for (const int workers : { 1, CHIME_ZERO }) {
+		chime::config config;
+
+		config.max_workers = workers;
+		const chime::pool pool(config);
+		auto result = pool.submit([&pool] { return pool.submit([] { return 3; }).get(); });
+
+		pool.run();
+		CHECK(result.get() == 3);
+	}
+}
+
+TEST(a_task_cannot_wait_for_its_own_future_and_a_future_frees_its_task)
+{
+	chime::pool pool(manual());
+	chime::future<std::error_code> result;
+
+	result = pool.submit([&result] { return result.wait(); });
+	const chime::task_id id = result.id(), other = pool.submit(plain_function).id();
+
+	CHECK(pool.run() == 2 && pool.query(other).error && !pool.query(id).error);
+	CHECK(result.get() == std::errc::resource_deadlock_would_occur && pool.query(id).error);
+}
+
+/* With .done_on there are two waits: for the task, and then for its .done. */
+TEST(a_future_s_wait_is_no_cancellation_point)
+{
+	static std::error_code outcome;
+	const chime::pool pool, loop(manual());
+	chime::task_options options = delayed(5ms);
+	pthread_t thread;
+	const auto wait = [](void *result) -> void * {
+		pthread_cancel(pthread_self());
+		outcome = static_cast<chime::future<void> *>(result)->wait();
+		return nullptr;
+	};
+
+	options.done_on = loop.native_handle();
+	auto result = pool.submit(options, plain_function);
+
+	outcome = no_outcome;
+	CHECK(pthread_create(&thread, nullptr, wait, &result) == 0 && !result.wait_for(20ms));
+	CHECK(loop.run(chime::forever) == 1 && pthread_join(thread, nullptr) == 0 && !outcome);
+}
+
+TEST(a_future_s_wait_is_an_error_in_a_forked_child)
+{
+	static chime::future<void> result;
+	const chime::pool pool(manual());
+	const auto child = [] {
+		CHECK(result.wait_for(1h));
+		std::fputs(result.wait().message().c_str(), stderr);
+		std::abort();
+	};
+
+	result = pool.submit(plain_function);
+	CHECK(terminates(child, "No child processes"));
+	result = {};
+}
+
 static void get_what_was_cancelled()
 {
 	chime::pool pool(manual());

@@ -173,3 +173,72 @@ TEST(a_member_s_callable_can_own_the_group_and_its_timers)
 		CHECK(token::alive == 0);
 	}
 }
+
+TEST(a_group_tells_of_a_member_that_was_refused)
+{
+	chime::pool pool(narrow(CHIME_FULL_REJECT));
+	chime::group_options race, senseless;
+	std::error_code told = no_outcome;
+
+	race.flags = CHIME_FIRST_WINS;
+	senseless.max_running = -1;
+	const chime::group full(pool, {}, [&told](std::error_code error) { told = error; });
+	const chime::group won(pool, race), lost(pool, race), outer(pool), parent(pool), cut(pool);
+	chime::group inner(outer, {});
+
+	CHECK(won.post(plain_function) && chime::group(parent, senseless).error());
+	for (const chime::group *group : { &full, &won, &lost, &std::as_const(inner) })
+		CHECK(!group->post(plain_function));
+	inner.detach();
+	CHECK(pool.run() == 1 && !won.join() && parent.join() == std::errc::invalid_argument);
+	for (const chime::group *group : { &full, &lost, &outer })
+		CHECK(group->join() == std::errc::resource_unavailable_try_again);
+	CHECK(told == std::errc::resource_unavailable_try_again);
+	CHECK(!pool.shutdown() && !cut.post(plain_function) && cut.join() == refused_by_shutdown);
+}
+
+TEST(an_inner_group_s_timeout_is_not_the_outer_one_s)
+{
+	chime::pool pool(manual());
+	const chime::group outer(pool), inner(outer, {});
+
+	CHECK(!inner.expires_after(1s) && !pool.advance(1s) &&
+	      inner.join() == std::errc::timed_out);
+	CHECK(outer.join() == chime::errc::member_timed_out &&
+	      outer.join() != std::errc::timed_out);
+	CHECK(outer.join() != std::errc::operation_canceled);
+}
+
+TEST(a_member_that_gives_up_after_the_timeout_is_no_winner)
+{
+	const chime::pool pool;
+	chime::group_options race;
+	long_run run;
+
+	race.flags = CHIME_FIRST_WINS;
+	const chime::group group(pool, race);
+
+	group.post(std::ref(run));
+	await(run.started);
+	CHECK(!group.expires_after(1ms) && group.join() == std::errc::timed_out);
+}
+
+TEST(a_forked_child_has_groups_of_its_own)
+{
+	static chime::group *inherited;
+	const chime::pool pool(manual());
+	chime::group group(pool);
+	const auto child = [] {
+		const chime::pool own_pool(manual());
+		const chime::group own(own_pool);
+
+		CHECK(inherited->join() == std::errc::no_child_process);
+		*inherited = {};
+		own.every(0s, plain_function);
+		std::fputs(own.join().message().c_str(), stderr);
+		std::abort();
+	};
+
+	inherited = &group;
+	CHECK(terminates(child, "Invalid argument"));
+}

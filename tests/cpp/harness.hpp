@@ -7,7 +7,9 @@
 
 #include "package/check.h"
 
+#include <climits>
 #include <csignal>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -47,6 +49,13 @@ public:
 private:
 	bool owns_ = true;
 };
+
+inline std::atomic<int> plain_calls;
+
+inline void plain_function()
+{
+	plain_calls++;
+}
 
 /* No workers, and the manual clock: all runs on the test's thread. */
 inline chime::config manual()
@@ -100,6 +109,46 @@ struct long_run {
 		finished = true;
 	}
 };
+
+#ifdef __cpp_exceptions
+/* The int that @body throws, or zero. */
+template <class F> int int_from(F body)
+{
+	try {
+		body();
+	} catch (int thrown) {
+		return thrown;
+	}
+	return 0;
+}
+
+inline int int_in(const std::exception_ptr &thrown)
+{
+	return thrown ? int_from([&thrown] { std::rethrow_exception(thrown); }) : 0;
+}
+#endif
+
+/* What @body(fd) writes. */
+template <class F> std::string written(F body)
+{
+	const int fd = memfd_create("written", 0);
+	std::string text(1 << 16, 0);
+
+	body(fd);
+	text.resize(pread(fd, text.data(), text.size(), 0));
+	close(fd);
+	return text;
+}
+
+inline bool has(const std::string &text, const char *part)
+{
+	return text.find(part) != text.npos;
+}
+
+[[gnu::noinline]] inline void *stack_depth()
+{
+	return __builtin_frame_address(0);
+}
 
 /* Whether @body, in a child, aborts after saying @words. */
 inline bool terminates(void (*body)(), const char *words)

@@ -5,6 +5,7 @@
  */
 #include "futures.hpp"
 #include "groups.hpp"
+#include "inside.hpp"
 #include "options.hpp"
 #include "pools.hpp"
 #include "tasks.hpp"
@@ -13,8 +14,13 @@
 #if __cplusplus >= 202002L
 #include "coroutines.hpp"
 #ifdef __cpp_exceptions
+#include "exceptions.hpp"
 #include "guide.hpp"
 #endif
+#endif
+
+#ifdef CHIME_TEST_PLUGIN
+#include "mixing.hpp"
 #endif
 
 #define EXIT_SKIPPED 77
@@ -34,6 +40,16 @@ void *__wrap__ZnwmRKSt9nothrow_t(size_t size, const std::nothrow_t &tag)
 {
 	allocations++;
 	return out_of_memory ? nullptr : __real__ZnwmRKSt9nothrow_t(size, tag);
+}
+
+int __real_chime_destroy(chime_pool *pool);
+
+int __wrap_chime_destroy(chime_pool *pool)
+{
+	const int result = __real_chime_destroy(pool);
+
+	pools_freed += pool && result == 0;
+	return result;
 }
 }
 

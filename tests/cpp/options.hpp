@@ -9,6 +9,23 @@ static_assert(chime::duration(std::chrono::hours::max()).count() == CHIME_FOREVE
 static_assert(chime::duration(std::chrono::hours::min()).count() < 0);
 static_assert(chime::duration(std::chrono::duration<uint64_t>::max()).count() == CHIME_FOREVER);
 static_assert(chime::duration(1e300s).count() == CHIME_FOREVER);
+static_assert(chime::duration(9223372036s).count() == 9223372036 * CHIME_SEC);
+static_assert(chime::duration(9223372037s).count() == CHIME_FOREVER);
+
+/* Ticks that are no whole number of nanoseconds, and floats, whose products overflow or round. */
+template <class Rep, intmax_t PerSecond> constexpr int64_t nanoseconds(Rep ticks)
+{
+	return chime::duration(std::chrono::duration<Rep, std::ratio<1, PerSecond>>(ticks)).count();
+}
+
+static_assert(nanoseconds<int64_t, 1L << 32>(1800L << 32) == 1800 * CHIME_SEC);
+static_assert(nanoseconds<int64_t, 90000>(1790000000L * 90000 + 1) ==
+	      1790000000 * CHIME_SEC + 11112);
+static_assert(nanoseconds<int, 3>(1) == 333333334 && nanoseconds<int, 3>(-1) == -333333333);
+static_assert(nanoseconds<float, 1>(86400) == 86400 * CHIME_SEC);
+static_assert(nanoseconds<double, 1>(0.1) == 100 * CHIME_MS && nanoseconds<double, 1>(1e-30) == 1);
+static_assert(chime::duration(std::chrono::duration<int64_t, std::exa>::max()).count() ==
+	      CHIME_FOREVER);
 static_assert(!std::is_convertible_v<int, chime::duration>);
 
 /* Programs clear these with memset(), and keep them in unions. */
@@ -16,7 +33,7 @@ static_assert(std::is_trivial_v<chime_config> && std::is_trivial_v<chime_task> &
 	      std::is_trivial_v<chime_group>);
 
 /* A field that chime.h gains belongs in chime.hpp too. */
-static_assert(sizeof(chime_config) == offsetof(chime_config, wake) + sizeof(void *));
+static_assert(sizeof(chime_config) == offsetof(chime_config, stall_after) + sizeof(int64_t));
 static_assert(sizeof(chime_task) == sizeof(chime::task_options) + 4 * sizeof(void *));
 static_assert(sizeof(chime_group) == sizeof(chime::group_options) + 3 * sizeof(void *));
 
@@ -43,6 +60,17 @@ TEST(a_time_on_another_clock_is_not_early_and_does_not_overflow)
 	CHECK(left <= 1h && left >= time - wall::now());
 	CHECK(pool.to_pool_time(wall::time_point::min()) == pool.now());
 	CHECK(pool.to_pool_time(wall::time_point::max()) == chime::time_point::max());
+}
+
+TEST(a_clock_s_epoch_may_be_centuries_ago)
+{
+	struct ancient {
+		using time_point = std::chrono::time_point<ancient, std::chrono::hours>;
+
+		static time_point now() { return time_point(24h * 365 * 2000); }
+	};
+
+	CHECK(chime::pool(manual()).to_pool_time(ancient::now() + 1h).time_since_epoch() == 1h);
 }
 
 TEST(a_time_of_zero_in_a_config_is_not_the_default)

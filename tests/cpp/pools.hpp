@@ -84,16 +84,53 @@ TEST(wait_idle_waits_for_tasks_that_tasks_post)
 	CHECK(!pool.wait_idle() && ran);
 }
 
-TEST(a_pool_destroyed_in_its_own_callback_says_so)
+TEST(join_says_if_a_task_s_own_task_was_refused)
 {
-	const auto destroy = [] {
-		auto *pool = new chime::pool(manual());
+	chime::pool pool(manual()), other(manual());
 
-		pool->post([pool] { delete pool; });
-		pool->run();
-	};
+	pool.post([&pool] { pool.post(plain_function); });
+	CHECK(pool.join() == refused_by_shutdown);
+	CHECK(!other.shutdown() && !other.post(plain_function) && !other.join());
+}
 
-	CHECK(terminates(destroy, "chime::pool destroyed in one of its own callbacks"));
+/* chime_destroy(), by --wrap. See main.cc. */
+inline std::atomic<int> pools_freed;
+
+TEST(a_pool_can_be_destroyed_by_its_own_task_and_waits_for_the_others)
+{
+	auto owner = std::make_unique<chime::pool>();
+	const chime::pool &pool = *owner;
+	const int before = pools_freed;
+	long_run other;
+	std::atomic<bool> has_posted{ false };
+
+	pool.post(std::ref(other));
+	pool.after(1h, [held = token()] {});
+	await(other.started);
+	pool.post([&] {
+		await(has_posted);
+		owner.reset();
+		CHECK(other.finished && token::alive == 0);
+	});
+	has_posted = true;
+	while (pools_freed == before)
+		usleep(100);
+}
+
+TEST(so_can_a_loop_s_pool_by_a_run_or_a_done)
+{
+	for (const bool runs : { true, false }) {
+		auto owner = std::make_unique<chime::pool>(manual());
+		const chime::pool &pool = *owner;
+		const chime::task_id id = pool.post([self = std::move(owner)] {});
+		const int before = pools_freed;
+
+		CHECK(runs ? pool.run() == 1 : !pool.cancel(id));
+		CHECK(pools_freed == before + runs);
+		const chime::pool next(manual());
+
+		CHECK(pools_freed == before + 1);
+	}
 }
 
 /* It is made before chime's error category, and so is destroyed after that would be. */

@@ -2,13 +2,6 @@
 /* Callables: where they are kept, and that each is destroyed once however its task ends. */
 #include "harness.hpp"
 
-static int plain_calls;
-
-static void plain_function()
-{
-	plain_calls++;
-}
-
 TEST(a_small_trivial_callable_costs_no_allocation)
 {
 	chime::pool pool(manual());
@@ -46,6 +39,30 @@ TEST(a_small_mutable_callable_keeps_its_state)
 
 	pool.every(1s, [runs = 0]() mutable { plain_calls = ++runs; });
 	CHECK(!pool.advance(3s) && plain_calls == 3);
+}
+
+TEST(so_does_one_with_a_mutable_member_or_two_call_operators)
+{
+	struct counter {
+		mutable int runs = 0;
+		void operator()() const { plain_calls += ++runs; }
+	};
+	struct both {
+		int runs = 0;
+		void operator()() const { CHECK(false); }
+		void operator()() { plain_calls += 10 * ++runs; }
+	};
+	chime::pool pool(manual());
+
+	plain_calls = 0;
+	CHECK(pool.every(1s, counter()) && pool.every(1s, both()));
+	CHECK(!pool.advance(3s) && plain_calls == 66);
+#ifdef __clang__
+	CHECK(!pool.stop());
+	pool = chime::pool(manual());
+	CHECK(pool.every(1s, [inner = counter()] { inner(); }) && !pool.advance(3s) &&
+	      plain_calls == 72);
+#endif
 }
 
 TEST(an_overaligned_callable_is_aligned)
@@ -168,31 +185,6 @@ TEST(a_task_can_retry_by_its_own_id)
 }
 
 #ifdef __cpp_exceptions
-TEST(an_exception_with_no_future_never_reaches_the_library)
-{
-	static void (*post)(chime::pool &);
-	const auto run = [] {
-		chime::pool pool(manual());
-
-		post(pool);
-		try {
-			pool.run();
-		} catch (...) {
-			_exit(0);
-		}
-	};
-
-	post = [](chime::pool &pool) { pool.post([] { throw 1; }); };
-	CHECK(terminates(run, "terminat"));
-	post = [](chime::pool &pool) { pool.post([held = token()] { throw 1; }); };
-	CHECK(terminates(run, "terminat"));
-	post = [](chime::pool &pool) {
-		pool.post(
-			{}, [] {}, [](std::error_code) { throw 1; });
-	};
-	CHECK(terminates(run, "terminat"));
-}
-
 TEST(a_copy_that_throws_schedules_nothing)
 {
 	struct fragile {

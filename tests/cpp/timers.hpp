@@ -93,3 +93,23 @@ TEST(a_timer_outlives_its_pool_or_is_refused)
 	CHECK(token::alive == 0 && timer.expires_after(1s) == std::errc::no_such_file_or_directory);
 	CHECK(refused.error() == refused_by_shutdown && refused.cancel() == refused_by_shutdown);
 }
+
+TEST(a_timer_s_destructor_waits_for_no_other_member_of_a_serial_group)
+{
+	chime::pool pool;
+	chime::group_options serial;
+	long_run own, other;
+
+	serial.max_running = 1;
+	const chime::group group(pool, serial);
+	chime::timer timer(group, [&own, held = token()] { own(); });
+
+	timer.expires_after(0s);
+	await(own.started);
+	timer = chime::timer(group, [held = token()] {});
+	CHECK(own.finished);
+	group.post(std::ref(other));
+	await(other.started);
+	timer = {};
+	CHECK(token::alive == 1);
+}
