@@ -5,6 +5,7 @@ example_deps = [chime_dep, dependency('threads'), dependency('liburing')]
 example_http = static_library(
   'example-http',
   'http/connection.c',
+  'http/dump.c',
   'http/http.c',
   'http/job.c',
   'http/listener.c',

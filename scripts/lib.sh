@@ -33,9 +33,10 @@ need() {
 		apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# need_toolchain [PACKAGE...]: what the library itself takes to build, and the packages named.
+# need_toolchain [PACKAGE...]: what the library takes to build with its probes, and those named.
 need_toolchain() {
-	need gcc libc6-dev binutils meson ninja-build pkg-config liburing-dev liburcu-dev "$@"
+	need gcc libc6-dev binutils meson ninja-build pkg-config liburing-dev liburcu-dev \
+		systemtap-sdt-dev "$@"
 }
 
 # configure NAME [MESON_OPTION...]: sets up the tree $BUILD/NAME, unless it has these options.
@@ -58,8 +59,7 @@ compile() {
 
 # need_suite: what the test suite and the examples' tests take.
 need_suite() {
-	need_toolchain python3 libcriterion-dev libseccomp-dev libuv1-dev libevent-dev \
-		systemtap-sdt-dev wrk strace
+	need_toolchain python3 libcriterion-dev libseccomp-dev libuv1-dev libevent-dev wrk strace
 }
 
 # configure_suite: the tree of ./dev test.

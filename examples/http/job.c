@@ -43,7 +43,11 @@ int job_start(struct connection *connection, int64_t duration)
 	struct loop *loop = connection->loop;
 	struct job *job = malloc(sizeof(*job));
 	struct chime_task task = {
-		.run = do_work, .arg = job, .done = reply, .done_on = loop->timers
+		.run = do_work,
+		.arg = job,
+		.done = reply,
+		.done_on = loop->timers,
+		.name = "slow work",
 	};
 	chime_id id;
 

@@ -59,6 +59,7 @@ void listener_init(struct loop *loop, int listener, chime_fn resume)
 		.arg = loop,
 		.delay = CHIME_FOREVER,
 		.flags = CHIME_REUSABLE,
+		.name = "accept again",
 	};
 
 	loop->listener = listener;

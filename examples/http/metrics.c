@@ -39,6 +39,8 @@ static void write_server(FILE *out, const struct server *server, const struct to
 		  totals->idle_timeouts },
 		{ "http_request_timeouts_total", "counter", "Requests that missed their deadline.",
 		  totals->request_timeouts },
+		{ "chime_stalls_total", "counter", "Jobs that ran for --stall-after or longer.",
+		  server->stalls },
 	};
 
 	for (size_t i = 0; i < sizeof(metrics) / sizeof(*metrics); i++) {

@@ -11,13 +11,14 @@
 #include <stdlib.h>
 
 static const char usage[] =
-	"Serves /, /slow?ms=N and /metrics, until SIGTERM or SIGINT.\n\n"
+	"Serves /, /slow?ms=N, /metrics and /dump, until SIGTERM or SIGINT.\n\n"
 	"  --address IP          listen here (127.0.0.1)\n"
 	"  --port N              0 takes any free port (8080)\n"
 	"  --idle-timeout MS     close a connection this long after its last request (30000)\n"
 	"  --request-timeout MS  from a request's first byte to its response's last (5000)\n"
 	"  --workers N           threads for slow work (4)\n"
-	"  --queue N             slow requests that may wait for one; the rest get 503 (64)\n";
+	"  --queue N             slow requests that may wait for one; the rest get 503 (64)\n"
+	"  --stall-after MS      count slow work that lasts this long as a stall (1000)\n";
 
 static const char cores_usage[] =
 	"  --cores N             event loops, each on its own thread (one for each usable CPU)\n";
@@ -30,6 +31,7 @@ static const struct option all_options[] = {
 	{ "request-timeout", required_argument, NULL, 'r' },
 	{ "workers", required_argument, NULL, 'w' },
 	{ "queue", required_argument, NULL, 'q' },
+	{ "stall-after", required_argument, NULL, 's' },
 	{ "help", no_argument, NULL, 'h' },
 	{ 0 },
 };
@@ -74,6 +76,9 @@ static void apply(struct options *options, const struct option *option)
 	case 'q':
 		options->queue = number_for(option, 0, INT_MAX);
 		break;
+	case 's':
+		options->stall_after = number_for(option, 1, INT_MAX) * CHIME_MS;
+		break;
 	case 'c':
 		options->cores = number_for(option, 1, 1024);
 		break;
@@ -92,6 +97,7 @@ struct options options_parse(int argc, char **argv, int cores)
 		.port = 8080,
 		.idle_timeout = 30 * CHIME_SEC,
 		.request_timeout = 5 * CHIME_SEC,
+		.stall_after = CHIME_SEC,
 		.workers = 4,
 		.queue = 64,
 		.cores = cores,

@@ -8,7 +8,7 @@
 struct options {
 	const char *address;
 	int port;
-	int64_t idle_timeout, request_timeout;
+	int64_t idle_timeout, request_timeout, stall_after;
 	int workers, queue;
 	int cores;
 };

@@ -18,10 +18,9 @@ static void start_slow(struct connection *connection)
 		connection_respond(connection, HTTP_UNAVAILABLE, NULL);
 }
 
-static void send_metrics(struct connection *connection)
+/* Frees @text. */
+static void send_report(struct connection *connection, char *text)
 {
-	char *text = metrics_text(connection->loop->server);
-
 	connection_respond(connection, text ? HTTP_OK : HTTP_INTERNAL_ERROR, text);
 	free(text);
 }
@@ -35,7 +34,9 @@ void route(struct connection *connection)
 	else if (!strcmp(path, "/slow"))
 		start_slow(connection);
 	else if (!strcmp(path, "/metrics"))
-		send_metrics(connection);
+		send_report(connection, metrics_text(connection->loop->server));
+	else if (!strcmp(path, "/dump"))
+		send_report(connection, dump_text(connection->loop->server));
 	else
 		connection_respond(connection, HTTP_NOT_FOUND, NULL);
 }

@@ -19,6 +19,15 @@ static void allow_many_connections(void)
 		err(1, "setrlimit");
 }
 
+/* On the pool's monitor thread, even if every worker is stuck. /dump says in what. */
+static void count_stall(void *context, chime_id id)
+{
+	struct server *server = context;
+
+	(void)id;
+	server->stalls++;
+}
+
 void server_init(struct server *server, struct options options)
 {
 	struct chime_config work = {
@@ -27,6 +36,9 @@ void server_init(struct server *server, struct options options)
 		.queue_capacity = options.queue ? options.queue : CHIME_ZERO,
 		.on_full = CHIME_FULL_REJECT,
 		.flags = CHIME_MEASURE, /* for /metrics */
+		.on_stall = count_stall,
+		.stall_after = options.stall_after,
+		.context = server,
 	};
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
@@ -38,6 +50,7 @@ void server_init(struct server *server, struct options options)
 void server_add_loop(struct server *server, struct loop *loop, void (*wake)(void *loop))
 {
 	struct chime_config timers = {
+		.name = "http-loop",
 		.max_workers = CHIME_ZERO,
 		.shards = 1,	   /* one thread arms all the timers */
 		.slack = CHIME_MS, /* the loop wakes less often, and arming is cheaper */

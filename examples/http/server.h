@@ -28,6 +28,7 @@ struct server {
 	struct chime_pool *work; /* [fixed] bounded, for what would hold a loop up */
 	struct loop *loops;	 /* [fixed] a list */
 	_Atomic uint64_t accepted, open, peak_open; /* [any] connections */
+	_Atomic uint64_t stalls;		    /* [any] */
 };
 
 /* server.c. These end the program if they fail. */
@@ -55,5 +56,8 @@ void listener_close(struct loop *loop);
 
 /* metrics.c: Prometheus's text format. The caller frees it; NULL if out of memory. */
 char *metrics_text(const struct server *server);
+
+/* dump.c: chime_dump() of every pool. The caller frees it; NULL after a failure. */
+char *dump_text(const struct server *server);
 
 #endif

@@ -115,11 +115,12 @@ def serving(
     workers: int = 2,
     queue: int = 8,
     launcher: Sequence[str] = (),
+    options: Sequence[str] = (),
 ) -> Iterator[Server]:
     """At the end the server must stop cleanly, with no word from a sanitizer."""
     command = [*launcher, str(program(NAME)), "--port=0", *[f"--cores={LOOPS}"] * PER_CORE]
     command += [f"--workers={workers}", f"--queue={queue}"]
-    command += [f"--idle-timeout={idle_ms}", f"--request-timeout={request_ms}"]
+    command += [f"--idle-timeout={idle_ms}", f"--request-timeout={request_ms}", *options]
     with tempfile.TemporaryFile("w+") as errors:
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True) as process:
             try:

@@ -66,10 +66,12 @@ def test_only_cores_are_pinned() -> None:
     usable = os.sched_getaffinity(0)
     with serving(workers=1) as server:
         expect(server.get("/slow?ms=0").status, 200)
-        threads = Path(f"/proc/{server.process.pid}/task").iterdir()
+        tasks = Path(f"/proc/{server.process.pid}/task")
+        wait_until(lambda: len(list(tasks.iterdir())) == 3 + LOOPS * PER_CORE)
+        threads = tasks.iterdir()
         found = sorted(sorted(os.sched_getaffinity(int(thread.name))) for thread in threads)
     cores = [[cpu] for cpu in (sorted(usable) * LOOPS)[:LOOPS]] if PER_CORE else []
-    expect(found, sorted([*cores, sorted(usable), sorted(usable)]))  # the main thread, the worker
+    expect(found, sorted(cores + [sorted(usable)] * 3))  # the main thread, a worker, the monitor
 
 
 def test_head_has_no_body() -> None:
@@ -182,6 +184,22 @@ def test_metrics_show_how_long_jobs_waited_and_ran() -> None:
     samples = samples_of(text)
     assert samples["chime_queue_wait_seconds_sum"] >= 0.04, samples
     assert samples["chime_run_seconds_sum"] >= 0.08, samples
+
+
+def test_stuck_work_is_counted_once_and_shown_in_the_dump() -> None:
+    with serving(workers=1, options=["--stall-after=100"]) as server:
+        began = time.monotonic()
+        clients = [server.connect().send(ENDLESS_WORK) for _ in range(3)]
+        server.await_metric("chime_stalls_total", 1)
+        assert time.monotonic() - began >= 0.1
+        server.await_metric(QUEUED, 2)
+        work, *loops = re.split(r"\n(?=chime )", server.get("/dump").body)
+        assert re.search(r'\n +run .* for \d+\.\d+ s: task \d+ "slow work"', work), work
+        assert re.search(r'\n +2 "slow work" .*, 2 queued', work), work
+        expect(['"http-loop"' in loop for loop in loops], [True] * LOOPS)
+        expect(server.metrics()["chime_stalls_total"], 1)
+        for client in clients:
+            vanish(client)
 
 
 def test_a_stop_answers_what_has_begun_and_closes_the_idle() -> None:

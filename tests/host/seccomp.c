@@ -106,7 +106,7 @@ static void allow_row(scmp_filter_ctx filter, const char *mode)
 
 /* Set before the child starts. */
 static struct chime_config config;
-static bool has_descriptor, starter_differs;
+static bool has_descriptor, starter_differs, waits_deeply;
 
 static void allow_only_what_applies(void)
 {
@@ -116,7 +116,7 @@ static void allow_only_what_applies(void)
 	allow(filter, "exit_group");
 	for (int i = 0; i < COUNT_OF(always); i++)
 		allow_row(filter, always[i]);
-	if (config.max_workers > 0)
+	if (config.max_workers > 0 || config.on_stall)
 		allow_row(filter, "Workers");
 	if (config.max_workers > 0 && backend_under_test() == CHIME_BACKEND_URING)
 		allow_row(filter, "io_uring");
@@ -126,6 +126,10 @@ static void allow_only_what_applies(void)
 		allow_row(filter, "The boot-time and wall clocks");
 	if (has_descriptor)
 		allow_row(filter, "A descriptor for a loop");
+	if (config.on_stall)
+		allow_row(filter, "A dump");
+	if (waits_deeply)
+		allow_row(filter, "Waits that nest in a loop on the main thread");
 	load_filter(filter);
 }
 
@@ -196,6 +200,53 @@ Test(seccomp, event_loops_keep_to_the_guides_table)
 	check_each_clock(CHIME_ZERO);
 	has_descriptor = true;
 	check_each_clock(CHIME_ZERO);
+}
+
+static struct chime_pool *stalled_pool;
+static atomic_int levels_left = 100, dump_result = 1;
+static int dump_ends[2];
+
+static void dump_on_stall(void *context, chime_id id)
+{
+	(void)context, (void)id;
+	if (dump_result > 0)
+		dump_result = chime_dump(stalled_pool, dump_ends[1]);
+}
+
+static int wait_deeply_and_stall(void *unused)
+{
+	const struct chime_task child = { .run = wait_deeply_and_stall, .flags = CHIME_KEEP };
+	char byte;
+
+	(void)unused;
+	if (--levels_left)
+		ASSERT_EQ(chime_wait(stalled_pool, chime_schedule(stalled_pool, &child),
+				     CHIME_FOREVER, NULL),
+			  CHIME_COMPLETED);
+	else
+		ASSERT_EQ(read(dump_ends[0], &byte, 1), 1);
+	return 0;
+}
+
+static void stall_within_the_table(void)
+{
+	ASSERT_EQ(pipe(dump_ends), 0);
+	allow_only_what_applies();
+	stalled_pool = make_pool(&config);
+	accepted(chime_submit(stalled_pool, wait_deeply_and_stall, NULL));
+	ASSERT_THAT(chime_run(stalled_pool, 0, 0), >, 0);
+	ASSERT_EQ(chime_destroy(stalled_pool), 0);
+	ASSERT_EQ(dump_result, 0);
+	_exit(0);
+}
+
+Test(seccomp, so_does_a_loop_that_waits_stalls_and_dumps, .init = skip_if_sanitized)
+{
+	config = (struct chime_config){ .max_workers = CHIME_ZERO,
+					.on_stall = dump_on_stall,
+					.stall_after = CHIME_MS };
+	waits_deeply = true;
+	in_child(stall_within_the_table);
 }
 
 static bool has_exited(pid_t child)

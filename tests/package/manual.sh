@@ -1,17 +1,37 @@
 # shellcheck shell=bash
 # The manual is true: its code runs, its links lead somewhere and its man pages match the header.
 
-check_guide() {
-	local page program
+write_guide_code() {
+	local page
 	for page in "$TOP"/docs/guide/*.md; do
 		code "${page#"$TOP"/}" c >"$(basename "$page" .md).inc"
 	done
+}
+
+check_guide() {
+	local program
+	write_guide_code
 	# A piece of code that its program does not call is an unused function, and so an error.
 	for program in "$TOP"/tests/package/guide*.c; do
 		build_installed gcc -fsanitize=address,undefined -fno-sanitize-recover=all \
 			-Wno-unused-parameter -I. "$program"
 		on_both_backends ./a.out
 	done
+}
+
+# The program says when its task is stuck, and ends when its input does.
+check_dump_from_gdb() {
+	local program
+	write_guide_code
+	build_installed gcc -g -Wno-unused-parameter -I. "$TOP/tests/package/guide_stalls.c"
+	coproc { exec ./a.out wait 2>dumped; }
+	program=$COPROC_PID
+	read -r -u "${COPROC[0]}"
+	PID=$program timeout 60 bash -ec "$(code docs/guide/troubleshooting.md sh)"
+	echo >&"${COPROC[1]}"
+	wait "$program"
+	grep -E '^    run .* "query"$' dumped
+	addr2line -fe a.out "$(sed -nE 's/^    run [^ ]*\+(0x\w+) .*/\1/p' dumped)" | grep -x stay_stuck
 }
 
 check_links() {
