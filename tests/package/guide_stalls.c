@@ -15,6 +15,7 @@ struct chime_pool *pool;
 
 static int stay_stuck(void *unused)
 {
+	(void)unused;
 	return chime_sleep(CHIME_FOREVER);
 }
 
@@ -41,6 +42,7 @@ int main(int argc, char **argv)
 	int ends[2];
 	FILE *log;
 
+	(void)argv;
 	CHECK(pipe(ends) == 0);
 	log = fdopen(ends[0], "r");
 	service.log = ends[1];
