@@ -304,7 +304,9 @@ static void count_members(struct census *census, struct slot *group, chime_id id
 
 	if (!lock)
 		return;
-	for (first = ref = as_group(group)->members; ref; ref = node_at(census->pool, ref)->next) {
+	/* Once it has ended, that field may be its .next_deferred. */
+	first = group_flags(group) & GROUP_ENDED ? 0 : as_group(group)->members;
+	for (ref = first; ref; ref = node_at(census->pool, ref)->next) {
 		if (row.counts[0] && ref == first)
 			break;
 		row.counts[0]++;
