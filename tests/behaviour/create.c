@@ -39,7 +39,7 @@ Test(create, the_default_core_is_at_least_two_and_no_more_than_the_cpus)
 	ASSERT_EQ(sched_getaffinity(0, sizeof(cpus), &cpus), 0);
 	ASSERT_THAT(workers, >=, 2);
 	ASSERT_THAT(workers, <=, CPU_COUNT(&cpus) > 2 ? CPU_COUNT(&cpus) : 2);
-	assert_width(pool, workers);
+	finish_pool(pool);
 }
 
 Test(create, the_default_core_is_at_most_the_maximum)
@@ -99,6 +99,7 @@ Test(create, values_below_chime_zero_are_refused)
 	ASSERT_REFUSED(.max_tasks = -2);
 	ASSERT_REFUSED(.block_timeout = -2);
 	ASSERT_REFUSED(.spin = -2);
+	ASSERT_REFUSED(.stall_after = -2);
 	ASSERT_REFUSED(.keep_alive = INT64_MIN);
 }
 
@@ -115,7 +116,7 @@ Test(create, chime_zero_and_the_largest_numbers_are_allowed)
 
 Test(create, unknown_flags_and_choices_are_refused)
 {
-	ASSERT_REFUSED(.flags = CHIME_MEASURE << 1);
+	ASSERT_REFUSED(.flags = CHIME_GROW_ON_BLOCK << 1);
 	ASSERT_REFUSED(.flags = 1U << 31);
 	ASSERT_REFUSED(.on_full = CHIME_FULL_DROP_OLDEST + 1);
 	ASSERT_REFUSED(.clock = CHIME_CLOCK_MANUAL + 1);

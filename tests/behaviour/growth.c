@@ -231,16 +231,18 @@ static size_t worker_stack(uint64_t asked)
 	return size;
 }
 
-Test(growth, a_worker_has_the_stack_asked_for_or_that_of_any_thread)
+/* So that a waiter can give a whole one to the task that it runs. */
+Test(growth, a_worker_has_twice_the_stack_asked_for_or_that_of_any_thread)
 {
 	const size_t small = 256 << 10, large = 64 << 20;
 	size_t usual = 0;
 
 	on_threads(1, measure_stack, &usual);
-	ASSERT_EQ(worker_stack(0), usual);
-	ASSERT_THAT(worker_stack(small), >=, small);
+	ASSERT_THAT(worker_stack(0), >=, 2 * usual);
+	ASSERT_THAT(worker_stack(0), <=, 2 * usual + small);
+	ASSERT_THAT(worker_stack(small), >=, 2 * small);
 	ASSERT_THAT(worker_stack(small), <=, 4 * small);
-	ASSERT_THAT(worker_stack(large), >=, large);
+	ASSERT_THAT(worker_stack(large), >=, 2 * large);
 }
 
 Test(growth, with_a_stack_that_no_thread_can_have_nothing_is_accepted)

@@ -246,7 +246,7 @@ static int descend(void *arg)
 	return chime_wait(descent->pool, child, CHIME_FOREVER, NULL);
 }
 
-Test(helping, it_stops_when_half_the_stack_is_used)
+Test(helping, it_stops_when_no_whole_stack_is_left)
 {
 	const int stack = 1 << 20;
 	struct descent descent = { .pool = POOL(.max_workers = 1, .stack_size = stack) };
@@ -254,8 +254,8 @@ Test(helping, it_stops_when_half_the_stack_is_used)
 	SCHEDULE(descent.pool, .run = descend, .arg = &descent);
 	EVENTUALLY(descent.depth);
 	await_quiet();
-	ASSERT_THAT(descent.top - descent.bottom, >, stack / 4);
-	ASSERT_THAT(descent.top - descent.bottom, <, stack * 5 / 8);
+	ASSERT_THAT(descent.top - descent.bottom, >, stack * 7 / 8);
+	ASSERT_THAT(descent.top - descent.bottom, <=, stack);
 	ASSERT_EQ(stats_of(descent.pool).running, descent.depth);
 	ASSERT_EQ(stats_of(descent.pool).pending, 1);
 	finish_groups(descent.pool);

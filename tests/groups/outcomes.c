@@ -68,7 +68,10 @@ static const struct story stories[] = {
 	{ "wxjw", CHIME_FAIL_FAST, CHIME_COMPLETED, 0 },
 	{ "wf", CHIME_FAIL_FAST, CHIME_FAILED, -EIO },
 	{ "i", CHIME_FAIL_FAST, CHIME_FAILED, -ETIMEDOUT },
-	{ "fc", CHIME_FAIL_FAST, CHIME_CANCELLED, 0 },
+	{ "fc", CHIME_FAIL_FAST, CHIME_FAILED, -EIO },
+	{ "ft", CHIME_FAIL_FAST, CHIME_FAILED, -EIO },
+	{ "ic", CHIME_FAIL_FAST, CHIME_FAILED, -ETIMEDOUT },
+	{ "fn", CHIME_FAIL_FAST, CHIME_FAILED, -EIO },
 	{ "", CHIME_FIRST_WINS, CHIME_FAILED, -ENOENT },
 	{ "xj", CHIME_FIRST_WINS, CHIME_FAILED, -ENOENT },
 	{ "d", CHIME_FIRST_WINS, CHIME_DROPPED, 0 },
@@ -77,6 +80,7 @@ static const struct story stories[] = {
 	{ "ft", CHIME_FIRST_WINS, CHIME_CANCELLED, -ETIMEDOUT },
 	{ "dfiW", CHIME_FIRST_WINS, CHIME_COMPLETED, 8 },
 	{ "wc", CHIME_FIRST_WINS, CHIME_COMPLETED, 7 },
+	{ "wt", CHIME_FIRST_WINS, CHIME_COMPLETED, 7 },
 	{ "wn", CHIME_FIRST_WINS, CHIME_COMPLETED, 7 },
 	{ "w", CHIME_FIRST_WINS | CHIME_FAIL_FAST, CHIME_COMPLETED, 7 },
 	{ "f", CHIME_FIRST_WINS | CHIME_FAIL_FAST, CHIME_FAILED, -EIO },
@@ -153,17 +157,43 @@ MANUAL_TEST(outcomes, no_member_gets_the_turn_of_one_that_fails_fast)
 	finish_groups(pool);
 }
 
-Test(outcomes, a_member_that_was_asked_to_stop_can_still_win)
+/* The member is held on the only worker, so no runner is there to fire the timeout. */
+static void end_a_member_after_the_stop(uint32_t flags, int returns, bool times_out)
 {
 	struct chime_pool *pool = WORKERS(1);
 	struct gate gate = { 0 };
-	struct record group = { 0 }, member = { .run_gate = &gate, .returns = 5 };
-	const chime_id id = GROUP(pool, WATCHED(&group), .flags = CHIME_FIRST_WINS);
+	struct record group = { 0 }, member = { .run_gate = &gate, .returns = returns };
+	const chime_id id = GROUP(pool, WATCHED(&group), .flags = flags);
 
 	HOLD_RUN(pool, &member, .group = id);
-	ASSERT_EQ(chime_cancel(pool, id), -EBUSY);
+	if (times_out)
+		ASSERT_EQ(chime_reset(pool, id, 0), 0);
+	else
+		ASSERT_EQ(chime_cancel(pool, id), -EBUSY);
 	gate_open(&gate);
-	AWAIT_OUTCOME(&group, CHIME_COMPLETED, 5);
+	AWAIT_OUTCOME(&group, CHIME_CANCELLED, times_out ? -ETIMEDOUT : 0);
+	ASSERT_OUTCOME(&member, returns < 0 ? CHIME_FAILED : CHIME_COMPLETED, returns);
+	finish_groups(pool);
+}
+
+Test(outcomes, a_member_that_ends_after_the_stop_neither_wins_nor_fails_the_group)
+{
+	for (int times_out = 0; times_out < 2; times_out++) {
+		end_a_member_after_the_stop(CHIME_FIRST_WINS, 5, times_out);
+		end_a_member_after_the_stop(CHIME_FAIL_FAST, -EIO, times_out);
+		end_a_member_after_the_stop(0, 0, times_out);
+	}
+}
+
+Test(outcomes, a_cancel_does_not_mask_a_timeout_that_has_passed_unseen)
+{
+	struct chime_pool *pool = POOL(.max_workers = CHIME_ZERO);
+	struct record group = { 0 };
+	const chime_id id = GROUP(pool, WATCHED(&group), .timeout = CHIME_MS);
+
+	pause_for(CHIME_MS);
+	ASSERT_EQ(chime_cancel(pool, id), 0);
+	ASSERT_OUTCOME(&group, CHIME_CANCELLED, -ETIMEDOUT);
 	finish_groups(pool);
 }
 

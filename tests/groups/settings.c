@@ -7,14 +7,6 @@
 
 SUITE(settings);
 
-static struct chime_config config_of(struct chime_pool *pool)
-{
-	struct chime_config config;
-
-	ASSERT_EQ(chime_get_config(pool, &config), 0);
-	return config;
-}
-
 /* Asserts that a pool made from the settings of @pool has the same, and finishes both. */
 static void assert_round_trip(struct chime_pool *pool)
 {
@@ -49,6 +41,7 @@ Test(settings, get_config_gives_what_was_set)
 		.backend = CHIME_BACKEND_FUTEX,
 		TALLIED(&tally),
 		.slack = CHIME_MS,
+		.stall_after = HOUR,
 	};
 	struct chime_pool *pool = make_pool(&set);
 	const struct chime_config got = config_of(pool);
@@ -69,6 +62,7 @@ Test(settings, get_config_follows_changes_and_writes_zero_as_chime_zero)
 
 	ASSERT_EQ(got.core_workers, 1);
 	ASSERT_EQ(got.keep_alive, 60 * CHIME_SEC);
+	ASSERT_EQ(got.stall_after, CHIME_SEC);
 	ASSERT_EQ(chime_resize(pool, 0, 3), 0);
 	ASSERT_EQ(chime_set_keep_alive(pool, 0, true), 0);
 	ASSERT_EQ(chime_set_on_full(pool, CHIME_FULL_BLOCK, 0), 0);

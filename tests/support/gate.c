@@ -3,6 +3,7 @@
 
 #include <limits.h>
 #include <linux/futex.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -22,6 +23,16 @@ void gate_open(struct gate *gate)
 int gate_task(void *arg)
 {
 	gate_pass(arg);
+	return 0;
+}
+
+int busy_gate_task(void *arg)
+{
+	struct gate *gate = arg;
+
+	gate->arrived++;
+	while (!gate->open)
+		sched_yield();
 	return 0;
 }
 

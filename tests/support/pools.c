@@ -56,6 +56,14 @@ struct chime_stats stats_of(struct chime_pool *pool)
 	return stats;
 }
 
+struct chime_config config_of(struct chime_pool *pool)
+{
+	struct chime_config config;
+
+	ASSERT_EQ(chime_get_config(pool, &config), 0);
+	return config;
+}
+
 struct chime_status status_of(struct chime_pool *pool, chime_id id)
 {
 	struct chime_status status;

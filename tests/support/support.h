@@ -72,6 +72,9 @@ void gate_open(struct gate *gate);
 /* A task that passes the gate @arg. */
 int gate_task(void *arg);
 
+/* The same, but it never sleeps there: to the kernel and the pool, it computes. */
+int busy_gate_task(void *arg);
+
 /* Submits @count gate tasks, one by one, and waits until each holds a worker. */
 void occupy_workers(struct chime_pool *pool, struct gate *gate, int count);
 
@@ -101,6 +104,7 @@ int try_create(struct chime_config config);
 /* Each makes the call and asserts that it succeeded. */
 chime_id accepted(chime_id id);
 struct chime_stats stats_of(struct chime_pool *pool);
+struct chime_config config_of(struct chime_pool *pool);
 struct chime_status status_of(struct chime_pool *pool, chime_id id);
 void advance(struct chime_pool *pool, int64_t duration);
 
