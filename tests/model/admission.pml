@@ -150,9 +150,9 @@ inline take() {
 }
 
 #ifdef BROKEN_STALE_REFUSAL
-#define is_current true
+#define stands true
 #else
-#define is_current (taken == seen)
+#define stands (refused_at == seen + sum + 1)
 #endif
 
 /* Goes by @counted workers, and leaves its answer in @yes. */
@@ -167,12 +167,14 @@ inline take_place(capacity, may_start) {
 		d_step {
 			ceiling = max(ceiling, sum + CAPACITY);
 			yes = places < capacity || may_start && unserved < 0;
+			is_final = !yes && stands;
+			refused_at = (yes -> refused_at : seen + sum + 1);
 			sum = 0;
 			spare = 0
 		};
 		if
-		:: d_step { yes && taken == seen; take(); seen = 0 }; break
-		:: d_step { !yes && is_current; seen = 0 }; break
+		:: d_step { yes && taken == seen; take(); seen = 0; refused_at = 0 }; break
+		:: d_step { is_final; is_final = false; seen = 0; refused_at = 0 }; break
 		:: else -> d_step { yes = false; seen = 0 }
 		fi
 	od
@@ -387,8 +389,9 @@ inline admission_decide() {
 
 /* submit() */
 active [PRODUCERS] proctype producer() {
-	byte left = (me -> 1 : TASKS), seen, sum, spare, counted, at, blocked = NOBODY;
-	bool yes, is_refused, gives_up;
+	byte left = (me -> 1 : TASKS), seen, sum, spare, counted, refused_at;
+	byte at, blocked = NOBODY;
+	bool yes, is_final, is_refused, gives_up;
 
 	do
 	:: d_step { left && !is_shut && (me || !unfinished); left-- };

@@ -1,11 +1,11 @@
 /*
- * Workers that wait for a group, and run its members: groups/wait.c, unlock_and_notify() in
- * groups/group.c, turn_hand_off_slowly() in groups/limit.c, and channel_wait() in sys/futex.c.
+ * Workers that wait for a group, and run its members: groups/wait.c, member_unlock() in
+ * groups/group.c, turn_let_go() in groups/limit.c, and channel_wait() in sys/futex.c.
  *
  * The awaited group holds an inner one, which two members join. Each is runnable at once, or waits
  * until another thread gives it its turn. Only the helpers run them, so a lost wake-up is a hang.
  * With two helpers, the first run lasts until the second has begun. Deadlines are not modelled, and
- * a hold of a lock is one step.
+ * a hold of a lock is one step. For the members ahead and for lending, see resort.pml.
  *
  *   HELPERS  how many
  */
@@ -141,13 +141,16 @@ active [2] proctype producer() {
 	:: atomic { yes; yes = false; slot = INNER }; help_notify()
 	:: else
 	fi;
-	/* turn_resume() */
-	atomic {
+	atomic { /* turn_let_go() and help_notify_locked() */
 		yes = stage[OWN] == WAITING && watched[OWN];
-		stage[OWN] = (stage[OWN] == WAITING -> PENDING : stage[OWN])
+		stage[OWN] = (stage[OWN] == WAITING -> PENDING : stage[OWN]);
+#ifndef BROKEN_UNSEE
+		unseen = unseen | yes << OWN;
+#endif
+		yes = yes && watched[INNER]
 	};
 	if
-	:: atomic { yes; yes = false; slot = OWN }; help_notify()
+	:: atomic { yes; yes = false; slot = INNER }; help_notify()
 	:: else
 	fi
 }
