@@ -168,7 +168,8 @@ struct row {
 	uint64_t size;
 	void *subject;
 	chime_id id;
-	uint64_t counts[2];
+	uint64_t counts[2]; /* a group's members, and those of them that lack a turn */
+	struct gate gate;
 };
 
 /* @rows are in falling order of size, and the unused ones have none. */
@@ -261,7 +262,7 @@ static void say_threads(struct dump *dump)
 struct task_kind {
 	const char *name;
 	uintptr_t function;
-	uint64_t count, queued, overdue, waiting;
+	uint64_t count, queued, overdue, waiting, suspended;
 };
 
 struct census {
@@ -310,10 +311,13 @@ static void count_members(struct census *census, struct slot *group, chime_id id
 		if (row.counts[0] && ref == first)
 			break;
 		row.counts[0]++;
-		row.counts[1] += stage_of(task_state(slot_at(census->pool, ref))) == STAGE_WAITING;
+		if (stage_of(task_state(slot_at(census->pool, ref))) == STAGE_WAITING)
+			row.counts[1] += node_at(census->pool, ref)->as_task.waits_in != AT_GATE;
 	}
+	if (group_has_gate(group) && !(group_flags(group) & GROUP_ENDED))
+		row.gate = *gate_of(group);
 	group_unlock(lock);
-	row.size = row.counts[1] * CHIME_TASKS_MAX + row.counts[0];
+	row.size = (row.counts[1] + row.gate.waiting) * CHIME_TASKS_MAX + row.counts[0];
 	keep_if_large(census->groups, MOST_GROUPS, row);
 }
 
@@ -337,8 +341,10 @@ static int count_slot(struct slot *slot, void *arg)
 		kind->waiting++;
 	else if (seen.state & TASK_QUEUED)
 		kind->queued++;
+	else if (time_has_come(due, census->now))
+		kind->overdue++;
 	else
-		kind->overdue += time_has_come(due, census->now);
+		kind->suspended += !!(seen.state & TASK_SUSPENDED);
 	return 0;
 }
 
@@ -366,6 +372,7 @@ static void say_pending(struct dump *dump, struct census *census)
 		say_name(dump, kind->name);
 		say_function(dump, kind->function);
 		say_count(dump, kind->queued, "queued");
+		say_count(dump, kind->suspended, "suspended");
 		say_count(dump, kind->overdue, "overdue");
 		say_count(dump, kind->waiting, "held by a limit");
 		say(dump, "\n");
@@ -375,6 +382,22 @@ static void say_pending(struct dump *dump, struct census *census)
 		say(dump, "  %8" PRIu64 " others\n", left);
 }
 
+static void say_gate(struct dump *dump, const struct gate *gate)
+{
+	say_count(dump, gate->active, "active");
+	say_count(dump, gate->waiting, "waiting to start");
+	if (!gate->waiting)
+		return;
+	if (gate->is_shut)
+		say(dump, " until this group does");
+	else if (!gate->max_active)
+		say(dump, " while it is paused");
+	else if (gate->active >= gate->max_active)
+		say(dump, " under a .max_active of %u", gate->max_active);
+	else
+		say(dump, " at an .interval of %" PRId64 " ns", gate->interval);
+}
+
 static void say_groups(struct dump *dump, const struct row *rows)
 {
 	say(dump, "\ngroups, the most members waiting first\n");
@@ -382,7 +405,8 @@ static void say_groups(struct dump *dump, const struct row *rows)
 		say(dump, " ");
 		say_task(dump, rows[i].id, true);
 		say(dump, ": %" PRIu64 " members", rows[i].counts[0]);
-		say_count(dump, rows[i].counts[1], "waiting for a turn");
+		say_count(dump, rows[i].counts[1], "waiting for a turn under .max_running");
+		say_gate(dump, &rows[i].gate);
 		say(dump, "\n");
 	}
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* chime_group_open(), chime_group_close() and chime_group_next(). */
+/* The calls that are for groups alone. */
 #include "groups/group.h"
 #include "api/api.h"
 #include "groups/group.h"
@@ -7,9 +7,18 @@
 
 #define GROUP_FLAGS (CHIME_KEEP | CHIME_FAIL_FAST | CHIME_FIRST_WINS)
 
+static bool limits_make_sense(const struct chime_group *group)
+{
+	return group->max_active >= CHIME_ZERO && group->max_waiting >= CHIME_ZERO &&
+	       group->interval >= 0 && group->burst >= 0 && !group->reserved &&
+	       (group->interval || !group->burst) &&
+	       (group->max_active || group->interval || !group->max_waiting);
+}
+
 static int check(struct chime_pool *pool, const struct chime_group *group)
 {
-	int err = group->max_running < 0 || group->flags & ~(uint32_t)GROUP_FLAGS
+	int err = group->max_running < 0 || !limits_make_sense(group) ||
+				  group->flags & ~(uint32_t)GROUP_FLAGS
 			  ? -EINVAL
 			  : pool_check(pool);
 
@@ -31,13 +40,22 @@ static chime_id open_group(struct chime_pool *pool, const struct chime_group *gr
 		.done_on = group->done_on,
 		.name = group->name,
 	};
+	struct opening opening = { .group = group };
 	struct slot *outer = NULL;
+	chime_id id;
 	int err = check(pool, group);
 	uint64_t state;
 
 	if (!err && group->group)
 		err = find_group(pool, group->group, &outer, &state);
-	return err ? err : submit(pool, &timeout, outer, group);
+	if (!err && (group->max_active || group->interval || (outer && group_has_gate(outer))))
+		err = gate_make(pool, group, &opening.gate);
+	if (err)
+		return err;
+	id = submit(pool, &timeout, outer, &opening);
+	if (id < 0 && opening.gate)
+		gate_free(pool, opening.gate);
+	return id;
 }
 
 chime_id chime_group_open_sized(struct chime_pool *pool, const struct chime_group *group,
@@ -60,6 +78,36 @@ int chime_group_close(struct chime_pool *pool, chime_id group)
 
 	if (!err)
 		group_close(pool, slot, group);
+	return err;
+}
+
+static int drop_if_paused(struct slot *slot, void *pool)
+{
+	uint64_t state = task_state(slot);
+
+	if (stage_of(state) == STAGE_WAITING)
+		shutdown_apply(pool, slot, slot_id(slot, state));
+	return pool_is_inherited(pool);
+}
+
+int chime_group_set_limits_sized(struct chime_pool *pool, chime_id group,
+				 const struct chime_group *limits, size_t size)
+{
+	struct chime_group resized;
+	int err = limits ? sized_read(&resized, sizeof(resized), limits, size) : -EINVAL;
+	struct slot *slot;
+	uint64_t state;
+
+	if (!err)
+		err = limits_make_sense(&resized) ? find_group(pool, group, &slot, &state)
+						  : -EINVAL;
+	if (!err)
+		err = gate_set_limits(pool, slot, group, &resized);
+	/* Pairs with shut_down(), through the group's lock: its scan sees the pause, or we see the
+	 * mode. */
+	if (!err && resized.max_active == CHIME_ZERO &&
+	    (pool_mode(pool) & (MODE_SHUT | MODE_STOP)) == MODE_SHUT)
+		index_for_each(&pool->store.index, drop_if_paused, pool);
 	return err;
 }
 

@@ -24,8 +24,10 @@ struct chime_task describe_task(struct slot *slot, struct snapshot seen)
 		task.period = extra_get(slot_extra(slot), period);
 		task.slack = llabs(extra_get(slot_extra(slot), slack));
 		task.jitter = extra_get(slot_extra(slot), jitter);
-		task.flags = extra_get(slot_extra(slot), flags) & ~(uint32_t)CHIME_KEEP;
+		task.flags = extra_get(slot_extra(slot), flags) & (CHIME_KEEP - 1);
 	}
+	if (seen.state & TASK_SUSPENDED)
+		task.flags |= CHIME_SUSPENDED;
 	if (seen.state & TASK_KEEP)
 		task.flags |= CHIME_KEEP;
 	if (!(seen.state & TASK_QUEUED)) {
@@ -67,9 +69,11 @@ static struct chime_status status_of(struct chime_pool *pool, struct slot *slot,
 		status.result = outcome.result;
 		status.runs = outcome.ran;
 	}
-	if (seen.state & TASK_EXTRA) {
-		status.runs = extra_get(slot_extra(slot), runs);
-		status.result = extra_get(slot_extra(slot), result);
+	if (seen.state & TASK_GROUP) {
+		gate_read(slot, slot_id(slot, seen.state), &status);
+	} else if (seen.state & TASK_HAS_HISTORY) {
+		status.runs = extra_get(slot_history(slot), runs);
+		status.result = extra_get(slot_history(slot), result);
 	}
 	if (stage == STAGE_RUNNING || stage == STAGE_ENDING)
 		find_thread(pool, slot_id(slot, seen.state), &status);

@@ -13,31 +13,13 @@ struct reset {
 	bool may_tie; /* with another timer's deadline, and the guide promises their order */
 };
 
-/*
- * Puts the timer behind those with the same deadline, and returns the state's part of its number.
- * The swap fails if the slot has been given to another task since its id was checked.
- */
-ALWAYS_INLINE uint64_t take_new_sequence(struct slot *slot, chime_id id, uint64_t state)
-{
-	uint32_t old = atomic_load(&slot_field(slot, sequence));
-	struct shard *shard = shard_of(slot);
-	uint64_t sequence;
-
-	split_count_add(&shard->counts.reordered, shard_is_mine(shard), 1);
-	sequence = counts_sequence(&shard->counts);
-	if (state_holds(task_state(slot), id) &&
-	    atomic_compare_exchange_strong(&slot_field(slot, sequence), &old, (uint32_t)sequence))
-		return sequence_as_state(sequence);
-	return state & TASK_SEQUENCE;
-}
-
 /* The new deadline, and the bits of the state that go with it. */
 ALWAYS_INLINE struct snapshot next_of(const struct reset *reset, const struct snapshot *seen)
 {
 	struct snapshot next = { seen->state & TASK_SEQUENCE, reset->deadline };
 
 	if (reset->may_tie || seen->state & TASK_SPREAD)
-		next.state = take_new_sequence(reset->slot, reset->id, seen->state);
+		next.state = timers_renumber(reset->slot, reset->id, seen->state);
 	if (reset->at_once)
 		next.state |= TASK_AT_ONCE;
 	if (reset->only_sooner && stage_of(seen->state) == STAGE_RUNNING &&
@@ -129,6 +111,8 @@ static int reset_and_notify(const struct reset *reset, struct snapshot seen)
 
 	if ((is_due ? reset_due_member(reset, seen) : reset_pending(reset, seen)) == AGAIN)
 		return AGAIN;
+	if (seen.state & TASK_STOP)
+		pool_note_stopped(reset->pool);
 	if (seen.state & TASK_WATCHED &&
 	    (is_due || seen.state & TASK_SPREAD || reset->deadline < seen.deadline))
 		help_notify(reset->pool, reset->slot, reset->id);
@@ -166,6 +150,8 @@ static int reset_running(const struct reset *reset, struct snapshot seen)
 		return task_state(slot) == state ? err : AGAIN;
 
 	/* A one-shot task has no record of its runs until it first asks for a second one. */
+	if (!(state & TASK_HAS_HISTORY))
+		history_init(slot);
 	if (!(state & TASK_EXTRA))
 		submit_fill_extra(reset->pool, slot, (struct chime_task){ 0 }, generation_of(state),
 				  0);
@@ -225,6 +211,14 @@ static int leave_in_place(const struct reset *reset, struct snapshot seen)
 	return 0;
 }
 
+/* A suspended task goes on after a cancel. */
+static bool is_over_for_resets(uint64_t state)
+{
+	if (state & TASK_GROUP)
+		return state & (TASK_STOP | TASK_SUSPENDED) || stage_of(state) == STAGE_RUNNING;
+	return state & TASK_STOP && !(state & TASK_SUSPENDED && state_is_pending(state));
+}
+
 static OUT_OF_LINE int reset_slowly(struct reset reset)
 {
 	int result;
@@ -234,7 +228,7 @@ static OUT_OF_LINE int reset_slowly(struct reset reset)
 		enum stage stage = stage_of(seen.state);
 
 		if (!state_holds(seen.state, reset.id) || stage >= STAGE_ENDING ||
-		    seen.state & TASK_STOP || (seen.state & TASK_GROUP && stage == STAGE_RUNNING))
+		    is_over_for_resets(seen.state))
 			result = -ENOENT;
 		else if (stage != STAGE_RUNNING && seen.state & TASK_QUEUED)
 			result = -EINVAL;
@@ -242,6 +236,9 @@ static OUT_OF_LINE int reset_slowly(struct reset reset)
 			result = expedite_open_ended(reset, seen);
 		else if (reset.only_sooner && is_due_sooner(&reset, seen))
 			result = leave_in_place(&reset, seen);
+		else if (stage != STAGE_RUNNING && seen.state & TASK_SUSPENDED &&
+			 seen.state & TASK_RESUMED)
+			result = -EBUSY;
 		else if (stage == STAGE_RUNNING)
 			result = reset_running(&reset, seen);
 		else if (state_is_pending(seen.state))
@@ -255,7 +252,7 @@ static OUT_OF_LINE int reset_slowly(struct reset reset)
 /* The flags of a task that is more than a far timer, due at its very deadline. */
 #define NOT_PLAIN                                                                                  \
 	(TASK_IN_HEAP | TASK_QUEUED | TASK_SPREAD | TASK_STOP | TASK_TURN | TASK_WATCHED |         \
-	 TASK_SLEPT_IN)
+	 TASK_SLEPT_IN | TASK_SUSPENDED)
 
 /* Compiles the same steps for the usual case alone, and then for any. */
 ALWAYS_INLINE int reset_to(struct chime_pool *pool, chime_id id, int64_t time, bool absolute,

@@ -4,13 +4,15 @@
 #include "groups/group.h"
 #include "tasks/submit.h"
 
-#define TASK_FLAGS (2 * CHIME_KEEP - 1)
+#define TASK_FLAGS (2 * CHIME_SUSPENDED - 1)
 
 static bool flags_make_sense(const struct chime_task *task)
 {
 	uint32_t pacing = task->flags & (CHIME_FIXED_DELAY | CHIME_SKIP_MISSED);
 
 	if (task->flags & ~(uint32_t)TASK_FLAGS)
+		return false;
+	if (task->flags & CHIME_SUSPENDED && (task->period || task->flags & CHIME_REUSABLE))
 		return false;
 	/* A fixed delay misses no periods. */
 	if (task->period)

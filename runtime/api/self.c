@@ -3,6 +3,7 @@
 #include "api/api.h"
 #include "groups/group.h"
 #include "tasks/stop.h"
+#include "tasks/suspend.h"
 
 /* A group's stop is looked for first, as its sweep also sets TASK_STOP. */
 static int find_stop_reason(const struct callback *run, int64_t *timeout)
@@ -18,6 +19,9 @@ static int find_stop_reason(const struct callback *run, int64_t *timeout)
 	/* It sees what the asker wrote before. */
 	sanitizer_acquire(task_sync_key(run->slot, run->id));
 	sanitizer_acquire(&run->pool->mode);
+	if (state & TASK_SUSPENDED &&
+	    extra_get(slot_history(run->slot), dropped) == generation_of(state))
+		return -ESHUTDOWN;
 	return reason ? reason : state & TASK_STOP ? -ECANCELED : -ESHUTDOWN;
 }
 
@@ -153,4 +157,12 @@ int chime_on_stop(void (*stop)(void *arg), void *arg)
 	else if (timeout != CHIME_FOREVER)
 		monitor_wake(run->pool, WATCH_TIMEOUTS);
 	return 0;
+}
+
+int chime_suspend(int64_t timeout)
+{
+	struct callback *run = callback_of_run();
+	int err = run ? pool_check(run->pool) : -EINVAL;
+
+	return err ? err : suspend_run(run, timeout);
 }

@@ -3,8 +3,10 @@
 #include "tasks/shutdown.h"
 #include "api/api.h"
 #include "groups/group.h"
+#include "shards/search.h"
 #include "tasks/end.h"
 #include "tasks/stop.h"
+#include "tasks/suspend.h"
 #include "workers/callback.h"
 
 #define SHUTDOWN_FLAGS (CHIME_DROP_DELAYED | CHIME_KEEP_PERIODIC)
@@ -66,6 +68,19 @@ static struct slot *first_in_line(struct chime_pool *pool, struct shard *shard)
 	return slot;
 }
 
+/* Either way it is no longer first in line. */
+static void purge_or_set_aside(struct purge *purge, struct slot *slot)
+{
+	struct snapshot seen = task_read(slot);
+
+	if (seen.state & TASK_GROUP)
+		group_disarm(purge->pool, slot);
+	else if (!(seen.state & TASK_SUSPENDED))
+		purge_task(purge, slot);
+	else if (stage_of(seen.state) == STAGE_PENDING)
+		suspend_set_aside(purge->pool, slot, seen);
+}
+
 /* So that each thread's tasks keep their order on the pool that they are taken to. */
 static void purge_in_order(struct purge *purge)
 {
@@ -76,8 +91,7 @@ static void purge_in_order(struct purge *purge)
 
 		for (uint32_t i = 0; i < atomic_load(&level->count); i++)
 			while ((slot = first_in_line(purge->pool, level->shards[i])))
-				if (!purge_task(purge, slot))
-					group_disarm(purge->pool, slot);
+				purge_or_set_aside(purge, slot);
 	}
 }
 
@@ -104,12 +118,13 @@ static int purge_slot(struct slot *slot, void *arg)
 static void shut_down(struct purge *purge)
 {
 	struct chime_pool *pool = purge->pool;
+	const uint32_t halts = purge->mode & ~pool_mode(pool) & MODE_STOP ? MODE_HALTED : 0;
 
 	sanitizer_release(pool);
 	sanitizer_release(&pool->mode);
 	in_flight_enter(&pool->in_flight);
 	/* Pairs with shutdown_apply_if_shut() and submit_count_in(). */
-	atomic_fetch_or(&pool->mode, purge->mode);
+	atomic_fetch_or(&pool->mode, purge->mode | halts);
 	racy_point();
 	pool_signal_room(pool);
 	eventcount_signal(&pool->progress);
@@ -126,6 +141,13 @@ static void shut_down(struct purge *purge)
 	index_for_each(&pool->store.index, purge_slot, purge);
 	if (purge->mode & MODE_STOP)
 		done_on_close(pool);
+	/* What is still pending is suspended, and must run to end. */
+	if (halts && !pool_is_inherited(pool)) {
+		atomic_fetch_and(&pool->mode, ~halts);
+		if (scan_has_pending(&pool->store, KIND_TIMER) ||
+		    scan_has_pending(&pool->store, KIND_QUEUED))
+			wake_for_all_work(pool);
+	}
 	cancellation_release();
 	terminate_if_empty(pool);
 	in_flight_leave(&pool->in_flight);
@@ -168,11 +190,6 @@ __asm__(".symver chime_shutdown_now_0_1, chime_shutdown_now@CHIME_0.1");
 __asm__(".symver chime_shutdown_now, chime_shutdown_now@@@CHIME_0.2");
 #endif
 
-static bool has_terminated(void *pool)
-{
-	return pool_mode(pool) & MODE_TERMINATED;
-}
-
 int chime_await_termination(struct chime_pool *pool, int64_t timeout)
 {
 	int err = pool_check(pool);
@@ -181,10 +198,8 @@ int chime_await_termination(struct chime_pool *pool, int64_t timeout)
 		return err;
 	if (callback_of_pool(pool))
 		return -EDEADLK;
-	if (!blocking_wait((struct blocking){ pool, "chime_await_termination", 0 },
-			   whole_channel(&pool->terminated), has_terminated, pool,
-			   until_after(timeout)))
+	if (!wait_for_termination(pool, until_after(timeout)))
 		return -ETIMEDOUT;
 	sanitizer_acquire(pool);
-	return 0;
+	return pool_check(pool);
 }

@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* The calls on one task: cancelling it, and waiting for it. */
+/* The calls on one task: cancelling it, resuming it, and waiting for it. */
 #include "api/api.h"
 #include "groups/group.h"
 #include "tasks/end.h"
 #include "tasks/stop.h"
+#include "tasks/suspend.h"
 #include "workers/callback.h"
 
 /* ---- Cancelling ---- */
 
 /* The flags of a task that is more than a far one-shot timer, with or without a .done. */
-#define NOT_PLAIN (TASK_LINKS | TASK_QUEUED | TASK_EXTRA | TASK_KEEP | TASK_WAITED | TASK_GROUPED)
+#define NOT_PLAIN                                                                                  \
+	(TASK_LINKS | TASK_QUEUED | TASK_EXTRA | TASK_KEEP | TASK_WAITED | TASK_GROUPED |          \
+	 TASK_SUSPENDED)
 
 /* Compiles the same steps for the usual case alone: a thread cancels a timeout of its own. */
 ALWAYS_INLINE int cancel(struct chime_pool *pool, chime_id id)
@@ -86,12 +89,27 @@ int chime_cancel_sync(struct chime_pool *pool, chime_id id)
 	if (pool_is_inherited(pool))
 		return -ECHILD;
 	awaited.slot = index_find(&pool->store.index, id);
-	if (wait_would_deadlock(pool, awaited.slot, id))
-		return -EDEADLK;
-	blocking_wait((struct blocking){ pool, "chime_cancel_sync", id },
-		      pool_task_channel(pool, id), awaited_is_ready, &awaited, CHIME_FOREVER);
+	result = wait_for(&(struct wait){ { pool, "chime_cancel_sync", id },
+					  awaited.slot,
+					  awaited_is_ready,
+					  &awaited,
+					  .has_cancelled = true },
+			  CHIME_FOREVER);
+	if (result)
+		return result;
 	note_ended(pool, id);
 	return 1;
+}
+
+/* ---- Resuming ---- */
+
+int chime_resume(struct chime_pool *pool, chime_id id)
+{
+	struct slot *slot;
+	uint64_t state;
+	int err = find_task(pool, id, &slot, &state);
+
+	return err ? err : suspend_resume(pool, slot, id);
 }
 
 /* ---- Outcomes ---- */

@@ -11,6 +11,7 @@
 struct seized_group {
 	struct held_task task; /* .slot is NULL if there is none */
 	struct snapshot seen;
+	struct gate *gate; /* to be freed, or NULL */
 };
 
 /* What a member's end leaves to do once the lock is released. */
@@ -37,6 +38,10 @@ static void seize_group(struct chime_pool *pool, struct slot *group, struct seiz
 	const uint32_t needs_lock = GROUP_SHARES_LOCK | GROUP_KEEPS;
 	struct outcome outcome = group_outcome(pool, group);
 
+	seized->gate = group_has_gate(group) ? gate_of(group) : NULL;
+	if (seized->gate && seized->gate->is_shut)
+		gate_withdraw(pool, group);
+
 	do {
 		seized->seen = task_read(group);
 		seized->task = held_task(group, seized->seen.state);
@@ -52,6 +57,23 @@ static void seize_group(struct chime_pool *pool, struct slot *group, struct seiz
 		pool_signal_room(pool);
 }
 
+void group_rearm(struct slot *timer, int64_t deadline, uint64_t stop, uint64_t *before,
+		 struct snapshot *after)
+{
+	struct counts *counts = &shard_of(timer)->counts;
+
+	/* It counts as pending from before it is, and once only. */
+	do {
+		*after = task_read(timer);
+		*before = after->state;
+		split_count_add(&counts->added[KIND_TIMER], false, 1);
+		if (task_rearm_group(timer, after, deadline, stop))
+			break;
+		split_count_add(&counts->removed[KIND_TIMER], false, 1);
+	} while (true);
+	split_count_add(&counts->removed[KIND_TIMER], false, stage_of(*before) == STAGE_PENDING);
+}
+
 /*
  * A task that waits must not be made to call the .done of a group that it does not wait for. So it
  * only "posts" that group: its timer becomes due, and whoever claims that finds it over.
@@ -59,16 +81,9 @@ static void seize_group(struct chime_pool *pool, struct slot *group, struct seiz
 static void post_group(struct chime_pool *pool, struct slot *group, struct seized_group *posted)
 {
 	group_change_flags(group, GROUP_POSTED, 0);
-	do {
-		posted->seen = task_read(group);
-		posted->task = held_task(group, posted->seen.state);
-		if (stage_of(posted->seen.state) == STAGE_RUNNING)
-			split_count_add(&posted->task.shard->counts.added[KIND_TIMER], false, 1);
-		if (task_post_group(group, &posted->seen, time_min(pool_now(pool), TIME_LAST)))
-			return;
-		if (stage_of(posted->seen.state) == STAGE_RUNNING)
-			split_count_add(&posted->task.shard->counts.removed[KIND_TIMER], false, 1);
-	} while (true);
+	posted->task = held_task(group, task_state(group));
+	group_rearm(group, time_min(pool_now(pool), TIME_LAST), TASK_STOP, &posted->task.state,
+		    &posted->seen);
 }
 
 /* If it is closed and empty. A shutdown that stops the runners closes each group afterwards. */
@@ -108,6 +123,8 @@ static void leave(struct chime_pool *pool, struct held_task *task, struct outcom
 	after->sweeps = group_note_outcome(pool, group, task->state, outcome);
 	if (group_flags(group) & GROUP_LIMITED)
 		turn_leave(pool, task->slot, task->state, &after->list);
+	if (unlikely(node_of(task->slot)->marks & MARK_STARTED))
+		gate_leave(pool, task->slot, &after->list);
 	unlink_member(pool, task, after);
 	racy_point();
 	end_finish(pool, task, outcome);
@@ -132,6 +149,8 @@ static void end_group(struct chime_pool *pool, struct seized_group *seized)
 		help_notify(pool, task->slot, task->id);
 		return;
 	}
+	if (seized->gate)
+		gate_free(pool, seized->gate);
 	if (stage_of(task->state) == STAGE_PENDING)
 		end_note_taken(pool, task, seized->seen.state, false);
 	task->state = seized->seen.state;
@@ -252,7 +271,7 @@ static int try_seize(struct chime_pool *pool, struct slot *member, struct held_t
 		if (stage_of(seen->state) == STAGE_ENDED)
 			return -ENOENT;
 		serial = needs_holding(member, seen->state) ? turn_serial_group(member) : NULL;
-		if (!state_is_pending(seen->state) ||
+		if (!state_is_pending(seen->state) || seen->state & TASK_SUSPENDED ||
 		    (serial && as_group(serial)->holder &&
 		     !turn_is_held_by(pool, serial, callback_innermost)))
 			return -EBUSY;

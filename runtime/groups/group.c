@@ -6,6 +6,7 @@
 #include <limits.h>
 
 #include "tasks/done_on.h"
+#include "tasks/shutdown.h"
 
 /* About as long as the lock is held, unless its holder has lost its CPU. */
 #define SPINS 64
@@ -67,16 +68,18 @@ int member_refusal(struct slot *group, chime_id id)
 	return state_holds(task_state(group), id) ? err : -ENOENT;
 }
 
-int member_may_start(struct slot *group, chime_id id)
+int member_prospect(struct chime_pool *pool, struct slot *group, chime_id id)
 {
 	struct node *lock = group_lock(group, id);
-	int result;
+	int result, is_open;
 
 	if (!lock)
 		return -ENOENT;
 	result = refusal(node_of(group));
-	if (!result)
-		result = turn_is_available(group);
+	if (!result && group_has_gate(group) && (is_open = gate_prospect(pool, group)) <= 0)
+		result = is_open ? is_open : PROSPECT_GATED;
+	else if (!result)
+		result = turn_is_available(group) ? PROSPECT_STARTS : PROSPECT_LACKS_TURN;
 	group_unlock(lock);
 	return result;
 }
@@ -96,23 +99,31 @@ static bool is_too_deep(struct slot *outer)
 	return depth > CHIME_GROUP_DEPTH_MAX;
 }
 
-static int check_join(const struct link *link, struct node *group)
+static int check_join(struct chime_pool *pool, const struct link *link, struct node *group)
 {
 	int err = refusal(group);
 
 	if (err != -ENOENT && link->completion && !has_same_target(link->group, link->completion))
 		return -EINVAL;
-	return !err && link->opens && is_too_deep(link->group) ? -EINVAL : err;
+	if (!err && link->opens && is_too_deep(link->group))
+		return -EINVAL;
+	if (err || !atomic_load(&group->has_gate) || !(link->opens || link->asks_to_start))
+		return err;
+	err = gate_prospect(pool, link->group);
+	return err < 0 || (link->runs_here && !(err && turn_is_available(link->group))) ? -EAGAIN
+											: 0;
 }
 
 /* ---- Joining ---- */
 
-static void init_group(struct slot *slot, struct slot *outer, const struct chime_group *group)
+static void init_group(struct slot *slot, struct slot *outer, const struct chime_group *group,
+		       bool has_gate)
 {
 	uint32_t flags = outer ? group_flags(outer) & (GROUP_LIMITED | GROUP_SERIAL) : 0;
 	struct node *node = node_of(slot);
 
-	flags |= (flags ? GROUP_SHARES_LOCK : 0) | (group->max_running ? GROUP_LIMITED : 0) |
+	flags |= (flags ? GROUP_SHARES_LOCK : 0) |
+		 (group->max_running || has_gate ? GROUP_LIMITED : 0) |
 		 (group->max_running == 1 ? GROUP_SERIAL : 0) |
 		 (group->flags & CHIME_KEEP ? GROUP_KEEPS : 0) |
 		 (group->flags & CHIME_FAIL_FAST ? GROUP_FAILS_FAST : 0) |
@@ -120,6 +131,7 @@ static void init_group(struct slot *slot, struct slot *outer, const struct chime
 	node->as_group = (struct group_node){ .max_running = (uint32_t)group->max_running };
 	task_set(slot->recheck_at, CHIME_FOREVER);
 	set_group_of(slot, outer);
+	atomic_store_explicit(&node->has_gate, has_gate, memory_order_relaxed);
 	atomic_store_explicit(&node->flags, (uint16_t)flags, memory_order_release);
 	racy_point();
 	/* Pairs with group_lock_any(). */
@@ -139,6 +151,11 @@ static int init_task(struct chime_pool *pool, struct link *link, struct node *gr
 	if (!(atomic_load(&group->flags) & GROUP_LIMITED))
 		return 0;
 	link->flags = TASK_LIMITED;
+	if (link->asks_to_start && atomic_load(&group->has_gate) &&
+	    !gate_ask(pool, slot, TASK_QUEUED, link->lock, &link->due)) {
+		link->waits = link->asks_now;
+		return 0;
+	}
 	if (link->runs_here && !turn_take_at_once(pool, slot, link->lock)) {
 		set_group_of(slot, NULL);
 		return -EAGAIN;
@@ -149,15 +166,25 @@ static int init_task(struct chime_pool *pool, struct link *link, struct node *gr
 	return 0;
 }
 
+/* A gate's timer gets no lock, so every call on a group finds it dead. */
 static void open_group(struct chime_pool *pool, struct link *link, struct slot *outer)
 {
+	const struct chime_group *group = link->opens->group;
+	struct gate *gate = link->opens->gate;
+
+	link->flags = group ? TASK_GROUP : TASK_GROUP | TASK_SUSPENDED;
+	node_of(link->slot)->marks = 0;
+	if (!group)
+		return;
 	/* Pairs with admission_evict(), which must not wait for members that lack their turn. */
-	if (link->opens->max_running && pool->is_bounded &&
+	if ((group->max_running || gate) && pool->is_bounded &&
 	    !atomic_exchange(&pool->admission.has_limited, true))
 		pool_signal_room(pool);
-	link->flags |= TASK_GROUP;
-	node_of(link->slot)->marks = 0;
-	init_group(link->slot, outer, link->opens);
+	if (gate)
+		gate_attach(link->slot, link->id, gate);
+	init_group(link->slot, outer, group, gate);
+	if (outer && group_has_gate(outer))
+		gate->is_shut = !gate_ask(pool, link->slot, TASK_GROUP, link->lock, &link->due);
 	racy_point();
 }
 
@@ -177,7 +204,7 @@ int member_link(struct chime_pool *pool, struct link *link)
 	if (!link->lock)
 		return -ENOENT;
 	node = node_of(group);
-	err = check_join(link, node);
+	err = check_join(pool, link, node);
 	if (!err && link->opens)
 		open_group(pool, link, group);
 	else if (!err)
@@ -201,6 +228,8 @@ void member_unlock(struct chime_pool *pool, const struct link *link)
 	/* A helper sets the mark before it takes the lock: we see that, or it sees the member. */
 	is_watched = task_state(group) & TASK_WATCHED;
 	group_unlock(link->lock);
+	if (unlikely(link->due != CHIME_FOREVER))
+		wake_for_timer(pool, link->due);
 	if (unlikely(is_watched))
 		help_notify(pool, group, link->group_id);
 }
@@ -214,6 +243,8 @@ void member_unlink(struct chime_pool *pool, const struct link *link)
 
 	if (link->flags & TASK_LIMITED)
 		turn_leave(pool, link->slot, link->flags, &list);
+	if (node_of(link->slot)->marks & MARK_STARTED)
+		gate_leave(pool, link->slot, &list);
 	list_remove(pool, &as_group(group)->members, link->slot);
 	set_group_of(link->slot, NULL);
 	as_group(group)->kept -= link->is_kept;
@@ -234,11 +265,14 @@ void member_committed(struct chime_pool *pool, struct slot *slot, chime_id id)
 	lock = task_state(slot) & TASK_MEMBER ? member_lock(slot, id) : NULL;
 	if (lock) {
 		if (stage_of(task_state(slot)) == STAGE_WAITING && task_state(slot) & TASK_QUEUED &&
-		    !as_task(slot)->waits_in && turn_ask(pool, slot, lock))
-			turn_let_go(pool, slot, &list);
+		    !as_task(slot)->waits_in)
+			turn_seek(pool, slot, lock, &list);
 		group_unlock(lock);
 	}
 	wake_list_flush(pool, &list);
+	if (lock && task_state(slot) & TASK_STOP)
+		gate_let_through(pool, slot, id);
+	shutdown_apply_if_shut(pool, slot, id);
 	/* A helper that came while it was being prepared may have passed it over. */
 	help_notify(pool, slot, id);
 }

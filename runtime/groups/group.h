@@ -11,17 +11,27 @@
 
 /* ---- groups/limit.c. With the lock, unless it says otherwise. ---- */
 
+/* A heap of members, by rank and then in order. Adding takes constant time, and removing O(log n)
+ * amortised. */
+void waiters_add(struct chime_pool *pool, slot_ref *first, struct slot *member);
+void waiters_remove(struct chime_pool *pool, slot_ref *first, struct slot *member);
+
 /* Whether a new member of @group would have its turn at once. */
 bool turn_is_available(struct slot *group);
 
 /* For a bounded pool, where a queued member that lacks its turn takes up some of the capacity. */
 void member_set_lacks_turn(struct chime_pool *pool, struct slot *member, bool lacks);
 
-/* For a member that has not asked yet. Returns whether it has its turn; if not, it waits. */
+/* For a task that has started, and not asked yet. Returns whether it has its turn; if not, it
+ * waits. */
 bool turn_ask(struct chime_pool *pool, struct slot *member, struct node *lock);
 
 /* Takes the turn, and becomes the holder, only if that needs no waiting. */
 bool turn_take_at_once(struct chime_pool *pool, struct slot *member, struct node *lock);
+
+/* For a task that is WAITING and has not asked yet: asks at its gate, and then for its turn. */
+void turn_seek(struct chime_pool *pool, struct slot *member, struct node *lock,
+	       struct wake_list *list);
 
 /* For one that has its turn. Gives it back to its shard, if it is waiting. */
 void turn_let_go(struct chime_pool *pool, struct slot *member, struct wake_list *list);
@@ -68,7 +78,54 @@ enum loan turn_lend(struct chime_pool *pool, struct slot *lender, bool can_run,
  */
 struct slot *turn_first_waiter(struct chime_pool *pool, struct slot *member, chime_id id);
 
+/* ---- groups/gate.c ---- */
+
+/* For a group with these @limits, which may be none. -ENOMEM, or as from submit(). */
+int gate_make(struct chime_pool *pool, const struct chime_group *limits, struct gate **gate);
+void gate_free(struct chime_pool *pool, struct gate *gate);
+
+int gate_set_limits(struct chime_pool *pool, struct slot *group, chime_id id,
+		    const struct chime_group *limits);
+void gate_read(struct slot *group, chime_id id, struct chime_status *status);
+
+/* For whoever has claimed a gate's @timer. */
+void gate_expire(struct chime_pool *pool, struct slot *timer, chime_id id);
+
+/* The outermost group whose gate that member, or a group that it is in, waits at; or NULL. */
+struct slot *gate_holding_back(struct slot *member, chime_id id, chime_id *group_id);
+
+/* Whether it is held back by .max_active, in a group of which this thread is running an active
+ * member. */
+bool gate_would_deadlock(struct chime_pool *pool, struct slot *member, chime_id id);
+
+/* The rest need the lock. */
+
+/* For a group that is being opened, in a slot that will have this @id. */
+void gate_attach(struct slot *group, chime_id id, struct gate *gate);
+
+/* Whether a member that asked now would start at once. Zero if not, or -EAGAIN if it may not wait.
+ */
+int gate_prospect(struct chime_pool *pool, struct slot *group);
+
+/*
+ * For a member of a group with a gate, in this @state. Returns whether it has started; if not, it
+ * waits, and *@due comes down to when the gate needs a runner.
+ */
+bool gate_ask(struct chime_pool *pool, struct slot *member, uint64_t state, struct node *lock,
+	      int64_t *due);
+
+/* For a member that waits at the gate, and no longer is to. */
+void gate_withdraw(struct chime_pool *pool, struct slot *member);
+
+/* For a member with MARK_STARTED, as it leaves its group. */
+void gate_leave(struct chime_pool *pool, struct slot *member, struct wake_list *list);
+
 /* ---- groups/end.c ---- */
+
+/* Under its group's lock: makes a group's or a gate's timer due, from @before to @after. @stop may
+ * be TASK_STOP. */
+void group_rearm(struct slot *timer, int64_t deadline, uint64_t stop, uint64_t *before,
+		 struct snapshot *after);
 
 /* For the thread that has just made this member the holder. */
 void member_end_deferred(struct chime_pool *pool, struct slot *member);
@@ -117,6 +174,7 @@ struct wait {
 	struct slot *slot;
 	bool (*is_over)(void *arg); /* asked after each signal on its channel */
 	void *arg;
+	bool has_cancelled; /* it: so any thread may run it, in a pool with no workers */
 	bool wants_first; /* member of a group, and so must not be inside a slow one when that ends
 			   */
 };
@@ -124,14 +182,28 @@ struct wait {
 /* Returns zero, -ETIMEDOUT, -EDEADLK or -ECHILD. */
 int wait_for(const struct wait *wait, int64_t timeout);
 
-/* Whether this thread is helping in a wait, for something that does not include this @group. */
-bool wait_excludes(struct chime_pool *pool, struct slot *group);
+/* Returns false at @until. */
+bool wait_for_termination(struct chime_pool *pool, int64_t until);
 
 /* Whether it cannot end before this thread has returned from the callbacks that it is in. */
 bool wait_would_deadlock(struct chime_pool *pool, struct slot *slot, chime_id id);
 
 /* Whether this thread is in a callback of one of that group's members, or of their members. */
 bool is_in_member_of(struct chime_pool *pool, struct slot *group, chime_id id);
+
+/* ---- groups/help.c ---- */
+
+/* wait_for(), for one of the pool's runners, which has this @record. */
+int help(const struct wait *wait, struct runner_record *record);
+
+/*
+ * For any other thread: runs what the @wait needs until nothing is ready, or with no .slot, every
+ * suspended task that has been stopped. Returns when to come again, on the pool's clock.
+ */
+int64_t help_from_outside(const struct wait *wait);
+
+/* Whether this thread is helping in a wait, for something that does not include this @group. */
+bool wait_excludes(struct chime_pool *pool, struct slot *group);
 
 /* With the lock: help_notify() as far as that lock goes. The rest is left on the @list. */
 void help_notify_locked(struct chime_pool *pool, struct slot *member, struct wake_list *list);

@@ -21,7 +21,10 @@
 
 static struct task_node *at(struct chime_pool *pool, slot_ref ref)
 {
-	return &node_at(pool, ref)->as_task;
+	struct node *node = node_at(pool, ref);
+
+	return unlikely(node->marks & MARK_GROUP) ? &gate_of(slot_at(pool, ref))->entry
+						  : &node->as_task;
 }
 
 static bool comes_before(const struct task_node *a, const struct task_node *b)
@@ -74,17 +77,19 @@ static slot_ref meld_siblings(struct chime_pool *pool, slot_ref next)
 	return root;
 }
 
-/* *@first is the group's .waiters. Adding takes constant time, and removing O(log n) amortised. */
-static void waiters_add(struct chime_pool *pool, slot_ref *first, struct slot *member)
+void waiters_add(struct chime_pool *pool, slot_ref *first, struct slot *member)
 {
-	slot_ref ref = ref_of(member), last = *first ? at(pool, *first)->back : 0;
+	slot_ref ref = ref_of(member);
+	struct task_node *node = at(pool, ref), *root = *first ? at(pool, *first) : NULL;
 
-	as_task(member)->child = 0;
-	if (last && !comes_before(as_task(member), at(pool, last)))
-		adopt(pool, last, ref);
-	else
+	node->child = 0;
+	if (root && !comes_before(node, at(pool, root->back))) {
+		adopt(pool, root->back, ref);
+	} else {
 		*first = meld(pool, *first, ref);
-	at(pool, *first)->back = ref;
+		root = at(pool, *first);
+	}
+	root->back = ref;
 }
 
 static void cut(struct chime_pool *pool, slot_ref ref, const struct task_node *node)
@@ -96,14 +101,15 @@ static void cut(struct chime_pool *pool, slot_ref ref, const struct task_node *n
 		at(pool, node->sibling)->back = node->back;
 }
 
-static void waiters_remove(struct chime_pool *pool, slot_ref *first, struct slot *member)
+void waiters_remove(struct chime_pool *pool, slot_ref *first, struct slot *member)
 {
-	slot_ref ref = ref_of(member), last = at(pool, *first)->back;
-	slot_ref rest = ref == *first ? 0 : *first;
+	slot_ref ref = ref_of(member), rest = ref == *first ? 0 : *first;
+	struct task_node *node = at(pool, ref);
+	slot_ref last = rest ? at(pool, rest)->back : node->back;
 
 	if (rest)
-		cut(pool, ref, as_task(member));
-	*first = meld(pool, rest, meld_siblings(pool, as_task(member)->child));
+		cut(pool, ref, node);
+	*first = meld(pool, rest, meld_siblings(pool, node->child));
 	if (*first)
 		at(pool, *first)->back = last == ref ? *first : last;
 }
@@ -228,7 +234,8 @@ bool turn_take_at_once(struct chime_pool *pool, struct slot *member, struct node
  */
 void turn_let_go(struct chime_pool *pool, struct slot *member, struct wake_list *list)
 {
-	bool goes = !is_in_group_with(member, GROUP_SWEEPING);
+	bool goes =
+		task_state(member) & TASK_SUSPENDED || !is_in_group_with(member, GROUP_SWEEPING);
 	struct snapshot seen;
 
 	do {
@@ -248,15 +255,35 @@ void turn_let_go(struct chime_pool *pool, struct slot *member, struct wake_list 
 		help_notify_locked(pool, member, list);
 }
 
-/* In a pool that is stopping the waiters stay, so that they are taken back in their order. */
+static bool may_ask(struct chime_pool *pool, struct slot *member, struct node *lock, int64_t *due)
+{
+	return !group_has_gate(group_of(member)) || node_of(member)->marks & MARK_STARTED ||
+	       gate_ask(pool, member, task_state(member), lock, due);
+}
+
+void turn_seek(struct chime_pool *pool, struct slot *member, struct node *lock,
+	       struct wake_list *list)
+{
+	if (!may_ask(pool, member, lock, &list->due))
+		return;
+	if (turn_ask(pool, member, lock))
+		turn_let_go(pool, member, list);
+	else
+		member_set_overdue(member, !(task_state(member) & TASK_QUEUED));
+}
+
+/* In a pool that is stopping, the waiters that are to be taken back stay, and so keep their order.
+ */
 static void pass_turn(struct chime_pool *pool, struct slot *group, struct wake_list *list)
 {
 	struct group_node *node = as_group(group);
 	struct slot *next;
 
-	if (!node->waiters || !has_room(node) || pool_mode(pool) & MODE_STOP)
+	if (!node->waiters || !has_room(node))
 		return;
 	next = slot_at(pool, node->waiters);
+	if (unlikely(pool_mode(pool) & MODE_STOP) && !(task_state(next) & TASK_SUSPENDED))
+		return;
 	waiters_remove(pool, &node->waiters, next);
 	occupy(node, next);
 	if (take_turns(pool, next, limit_of(group)))
@@ -269,7 +296,9 @@ void turn_give_up(struct chime_pool *pool, struct slot *member, struct wake_list
 	slot_ref waits_in = as_task(member)->waits_in;
 	struct slot *lacking = NULL;
 
-	if (!waits_in)
+	if (unlikely(waits_in == AT_GATE))
+		gate_withdraw(pool, member);
+	if (!waits_in || waits_in == AT_GATE)
 		return;
 	if (waits_in != HAS_TURN) {
 		lacking = slot_at(pool, waits_in);
@@ -282,6 +311,12 @@ void turn_give_up(struct chime_pool *pool, struct slot *member, struct wake_list
 	for (struct slot *group = limit_of(member); group != lacking; group = limit_of(group)) {
 		vacate(as_group(group));
 		pass_turn(pool, group, list);
+	}
+	/* In a pool that is stopping, it may have been in the way of a suspended one. */
+	for (uint32_t before = UINT32_MAX;
+	     unlikely(lacking) && before != as_group(lacking)->running;) {
+		before = as_group(lacking)->running;
+		pass_turn(pool, lacking, list);
 	}
 }
 
@@ -370,16 +405,17 @@ void wake_list_flush(struct chime_pool *pool, const struct wake_list *list)
 
 /* A timer asks for its turn here. Another runner may have come for the same member. */
 static bool start_waiting(struct chime_pool *pool, struct slot *member, struct node *lock,
-			  struct snapshot *seen, bool is_held)
+			  struct snapshot *seen, bool is_held, int64_t *due)
 {
 	do {
 		*seen = task_read(member);
 		if (stage_of(seen->state) != STAGE_WAITING)
 			return false;
-		if (!as_task(member)->waits_in)
+		if (!as_task(member)->waits_in && may_ask(pool, member, lock, due))
 			turn_ask(pool, member, lock);
 		if (as_task(member)->waits_in != HAS_TURN || is_held) {
-			member_set_overdue(member, !(seen->state & TASK_QUEUED));
+			member_set_overdue(member, !(seen->state & TASK_QUEUED) &&
+							   as_task(member)->waits_in != AT_GATE);
 			return false;
 		}
 	} while (!task_start(member, &seen->state));
@@ -397,6 +433,7 @@ bool turn_claim(struct chime_pool *pool, struct slot *member, struct snapshot *s
 {
 	struct node *lock = member_lock(member, slot_id(member, seen->state));
 	struct slot *serial;
+	int64_t due = CHIME_FOREVER;
 	bool is_held, started;
 
 	if (!lock)
@@ -405,19 +442,21 @@ bool turn_claim(struct chime_pool *pool, struct slot *member, struct snapshot *s
 	serial = state_is_pending(task_state(member)) ? turn_serial_group(member) : NULL;
 	is_held = serial && as_group(serial)->holder;
 	started = stage_of(seen->state) == STAGE_WAITING
-			  ? start_waiting(pool, member, lock, seen, is_held)
+			  ? start_waiting(pool, member, lock, seen, is_held, &due)
 			  : !is_held && start_queued(member, seen, steals);
 	if (started && serial)
 		as_group(serial)->holder = ref_of(member);
 	group_unlock(lock);
+	if (unlikely(due != CHIME_FOREVER))
+		wake_for_timer(pool, due);
 	return started;
 }
 
 bool turn_rearm(struct chime_pool *pool, struct slot *member, struct snapshot seen,
-		int64_t deadline, struct wake_list *list)
+		struct snapshot next, struct wake_list *list)
 {
 	struct node *lock = group_lock_any(group_of(member));
-	bool rearmed = task_rearm(member, seen, deadline);
+	bool rearmed = task_rearm(member, seen, next);
 
 	racy_point();
 	if (rearmed)
@@ -464,6 +503,13 @@ static enum match find_in(struct chime_pool *pool, struct slot *slot, struct mem
 	return match;
 }
 
+static enum match lacks_turn(struct member_search *search, struct slot *task)
+{
+	(void)search;
+	return stage_of(task_state(task)) == STAGE_WAITING && turn_awaited_by(task) ? MATCH_YES
+										    : MATCH_NO;
+}
+
 static enum match has_turn_and_no_runner(struct member_search *search, struct slot *task)
 {
 	if (as_task(task)->waits_in != HAS_TURN)
@@ -476,16 +522,12 @@ static enum match has_turn_and_no_runner(struct member_search *search, struct sl
 /* The innermost limit outside it that can be holding it back. */
 static struct slot *first_limit_of(struct chime_pool *pool, struct slot *awaited)
 {
+	struct member_search search = { .match = lacks_turn };
 	uint64_t state = task_state(awaited);
-	slot_ref waits_in = as_task(awaited)->waits_in;
 
-	if (stage_of(state) >= STAGE_ENDING)
+	if (stage_of(state) >= STAGE_ENDING || !find_in(pool, awaited, &search, false))
 		return NULL;
-	if (state & TASK_GROUP)
-		return limit_of(awaited);
-	return stage_of(state) == STAGE_WAITING && waits_in && waits_in != HAS_TURN
-		       ? slot_at(pool, waits_in)
-		       : NULL;
+	return state & TASK_GROUP ? limit_of(awaited) : slot_at(pool, turn_awaited_by(awaited));
 }
 
 struct slot *turn_find_ahead(struct chime_pool *pool, struct slot *awaited, chime_id id,
@@ -519,7 +561,7 @@ static enum match can_borrow(struct member_search *search, struct slot *task)
 	slot_ref waits_in = as_task(task)->waits_in;
 	struct slot *serial, *group = limit_of(search->lender);
 
-	if (stage_of(task_state(task)) != STAGE_WAITING || !waits_in || waits_in == HAS_TURN)
+	if (!lacks_turn(search, task))
 		return MATCH_NO;
 	while (group && ref_of(group) != waits_in)
 		group = limit_of(group);
@@ -577,8 +619,9 @@ enum loan turn_lend(struct chime_pool *pool, struct slot *lender, bool can_run,
 		loan = LOAN_REFUSED;
 	} else if (*borrower) {
 		overdraw(pool, *borrower);
-		loan = can_run && start_waiting(pool, *borrower, lock, seen, false) ? LOAN_STARTED
-										    : LOAN_LET_GO;
+		loan = can_run && start_waiting(pool, *borrower, lock, seen, false, NULL)
+			       ? LOAN_STARTED
+			       : LOAN_LET_GO;
 	}
 	if (loan == LOAN_STARTED && turn_serial_group(*borrower))
 		as_group(turn_serial_group(*borrower))->holder = ref_of(*borrower);
@@ -596,9 +639,11 @@ struct slot *turn_first_waiter(struct chime_pool *pool, struct slot *member, chi
 
 	if (!lock)
 		return member;
-	waits_in = as_task(member)->waits_in;
-	if (waits_in && waits_in != HAS_TURN)
+	waits_in = turn_awaited_by(member);
+	if (waits_in)
 		member = slot_at(pool, as_group(slot_at(pool, waits_in))->waiters);
+	else if (as_task(member)->waits_in == AT_GATE)
+		member = slot_at(pool, gate_of(group_of(member))->waiters);
 	group_unlock(lock);
 	return member;
 }

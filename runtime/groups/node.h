@@ -20,7 +20,7 @@ typedef uint32_t slot_ref;
 enum group_flag {
 	GROUP_FAILS_FAST = 1 << 0,
 	GROUP_FIRST_WINS = 1 << 1,
-	GROUP_LIMITED = 1 << 2, /* it or an outer group has a .max_running */
+	GROUP_LIMITED = 1 << 2, /* it or an outer group has a .max_running, or a gate */
 	GROUP_SERIAL = 1 << 3,	/* of 1 */
 
 	GROUP_SHARES_LOCK = 1 << 4, /* with the group that it is in, until it ends */
@@ -49,14 +49,20 @@ enum member_mark {
 	MARK_SWEPT = 1 << 1,
 	MARK_OVERDUE = 1 << 2,	  /* and counted as such in its shard */
 	MARK_LACKS_TURN = 1 << 3, /* and counted as such for .queue_capacity */
+	MARK_STARTED = 1 << 4,	  /* its group's gate has let it in, and counts it as active */
+	MARK_NO_PLACE =
+		1 << 5,	     /* a queued task that has given its place back, to wait at that gate */
+	MARK_GROUP = 1 << 6, /* an inner group that waits there */
 };
 
 #define HAS_TURN UINT32_MAX
+#define AT_GATE (UINT32_MAX - 1)
 
 /* [outer] For a task under a limit. */
 struct task_node {
 	uint32_t order;	   /* in which it asked for its turn; wraps */
-	slot_ref waits_in; /* it has its turn in the groups inside this one; or HAS_TURN, or zero */
+	slot_ref waits_in; /* it has its turn in the groups inside this one; or HAS_TURN, AT_GATE or
+			      zero */
 	int64_t rank;
 	slot_ref child, sibling, back; /* see groups/limit.c */
 };
@@ -75,6 +81,19 @@ struct group_node {
 	slot_ref deferred;    /* and the last of a list of members whose .done is to follow */
 };
 
+/* [own] A group's limits on starting: see groups/gate.c. */
+struct gate {
+	struct task_node entry;		  /* [outer] while its group waits at the gate outside */
+	uint32_t max_active, max_waiting; /* UINT32_MAX for any number */
+	uint32_t burst;
+	int64_t interval;
+	int64_t paid_until; /* when the starts so far would have come, one an interval */
+	uint32_t active, waiting;
+	slot_ref waiters;
+	bool is_shut;	    /* its own group has yet to start */
+	struct slot *timer; /* [fixed] NULL unless the group was opened with limits */
+};
+
 struct node {
 	_Atomic(struct slot *)
 		group;		/* [any] reads; [outer] writes. NULL while it is on no list. */
@@ -82,6 +101,7 @@ struct node {
 	_Atomic uint32_t lock;	/* [any] */
 	_Atomic uint16_t flags; /* [any] reads; [own] writes. enum group_flag */
 	uint8_t marks;		/* [outer] enum member_mark */
+	_Atomic bool has_gate;	/* [fixed] for a group; it is among its extras */
 	union {
 		struct task_node as_task;
 		struct group_node as_group;
@@ -128,6 +148,22 @@ static inline struct node *node_at(struct chime_pool *pool, slot_ref ref)
 	return (struct node *)atomic_load_explicit(&chunk->sides[SIDE_NODES],
 						   memory_order_acquire) +
 	       (ref - 1) % CHUNK_SLOTS;
+}
+
+static inline bool group_has_gate(struct slot *group)
+{
+	return atomic_load_explicit(&node_of(group)->has_gate, memory_order_relaxed);
+}
+
+static inline struct gate *gate_of(struct slot *group)
+{
+	return extra_get(slot_extra(group), gate);
+}
+
+/* The group whose turn it waits for, or zero. */
+static inline slot_ref turn_awaited_by(struct slot *task)
+{
+	return as_task(task)->waits_in < AT_GATE ? as_task(task)->waits_in : 0;
 }
 
 static inline struct slot *group_of(struct slot *member)

@@ -121,11 +121,12 @@ struct sweep {
 static bool end_quietly(struct chime_pool *pool, struct slot *group, struct slot *member,
 			uint64_t state)
 {
-	const uint64_t needs_more = TASK_LINKS | TASK_DONE | TASK_KEEP | TASK_GROUP | TASK_TURN;
+	const uint64_t needs_more =
+		TASK_LINKS | TASK_DONE | TASK_KEEP | TASK_GROUP | TASK_TURN | TASK_SUSPENDED;
 	struct held_task task = held_task(member, with_stage(state & ~needs_more, STAGE_PENDING));
 
 	if ((state & (TASK_STAGE | needs_more)) != STAGE_PENDING || sanitizer_finds_leaks() ||
-	    !end_cancel_quietly(pool, &task))
+	    node_of(member)->marks & MARK_STARTED || !end_cancel_quietly(pool, &task))
 		return false;
 	list_remove(pool, &as_group(group)->members, member);
 	set_group_of(member, NULL);
@@ -152,7 +153,9 @@ static void take_some(struct chime_pool *pool, struct slot *group, struct sweep 
 			return;
 		if (end_quietly(pool, group, member, state))
 			continue;
-		node->marks |= MARK_SWEPT;
+		/* Helpers have yet to see it as the sweep leaves it. */
+		node->marks = (node->marks | MARK_SWEPT) ^
+			      (help_has_seen(group, member) ? MARK_PARITY : 0);
 		*first = node->next;
 		sweep->slots[sweep->count] = member;
 		sweep->ids[sweep->count] = slot_id(member, state);
@@ -192,6 +195,8 @@ static void sweep_locked(struct chime_pool *pool, struct slot *group, chime_id i
 	}
 	if (record)
 		record->stays_busy = false;
+	if (!pool_is_inherited(pool) && task_state(group) & TASK_WATCHED)
+		help_notify(pool, group, id);
 }
 
 void group_sweep(struct chime_pool *pool, struct slot *group, chime_id id)
@@ -238,7 +243,10 @@ int cancel_task_or_group(struct chime_pool *pool, struct slot *slot, chime_id id
 
 void group_expire(struct chime_pool *pool, struct slot *group, chime_id id)
 {
-	cancel_group(pool, group, id, GROUP_TIMED_OUT);
+	if (task_state(group) & TASK_SUSPENDED)
+		gate_expire(pool, group, id);
+	else
+		cancel_group(pool, group, id, pool_mode(pool) & MODE_STOP ? 0 : GROUP_TIMED_OUT);
 }
 
 /* ---- For a member ---- */

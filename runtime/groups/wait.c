@@ -1,20 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Waiting for a task or a group. A wait that could never end is refused. A task that waits on its
- * own pool, with no timeout, "helps": it runs what the awaited work needs, and nothing else.
- *
- *   - At once: the awaited task, or the awaited group's queued members; and members that need its
- * turn.
- *   - As a last resort, when the pool is starving: the members ahead of those under a limit, the
- *     group's timers, and members for chime_group_next().
- *
- * A helper sets TASK_WATCHED on what it has looked at and could not run. Whoever makes such a task
- * runnable or due sooner, or adds a member to such a group, calls help_notify(). For the rest it
- * sets WATCH_HELPERS or WATCH_LENDERS before it looks. tests/model/help.pml is the model.
+ * Waiting for a task, a group or a pool. A wait that could never end is refused. One of the pool's
+ * runners helps (groups/help.c), and any other thread only sleeps. But where no runner will come, a
+ * suspended task that has been asked to stop would never end, so then the waiter runs it.
  */
 #include "groups/group.h"
-#include "shards/search.h"
-#include "tasks/run.h"
+#include "tasks/end.h"
 
 /* ---- Waits that would deadlock ---- */
 
@@ -84,411 +75,7 @@ bool wait_would_deadlock(struct chime_pool *pool, struct slot *slot, chime_id id
 	return is_held_up_by(pool, callback_innermost, slot, id);
 }
 
-struct helper {
-	struct callback frame; /* IN_WAIT */
-	const struct wait *wait;
-	struct chime_pool *pool;
-	struct slot *lender; /* the innermost member that this thread is running under a limit; or
-				NULL */
-	bool can_run;	     /* it has the stack for that */
-	bool is_blocking;    /* so a worker can be started in its place, if at all */
-	bool takes_timers;   /* of the group's members, in this search */
-	int result;	     /* 1 once the wait is over; or a negative errno */
-	int64_t now;	     /* TIME_NONE until it is needed */
-	int64_t wake_at;     /* on the pool's clock */
-
-	struct held_task stolen; /* with the state that it had; .slot is NULL if there is none */
-	struct snapshot seen;	 /* and the one that it has */
-};
-
-/*
- * ---- The list, under the group's lock ----
- *
- * So that a helper need not go through a group's members for each one that it runs, those that it
- * has seen are at the back of the list, and help_notify() brings one to the front again. A member
- * is seen if its parity is the group's. The group's .recheck_at is the earliest deadline among
- * them. A helper that takes timers flips the group's parity when that has come, and then none is
- * seen.
- */
-
-static void mark_unseen(struct chime_pool *pool, struct slot *group, struct slot *member)
-{
-	if (group_flags(group) & GROUP_SWEEPING || stage_of(task_state(member)) == STAGE_ENDED ||
-	    !help_has_seen(group, member))
-		return;
-	list_remove(pool, &as_group(group)->members, member);
-	help_list_new(pool, group, member);
-}
-
-static bool has_come(struct helper *helper, int64_t time)
-{
-	if (time != CHIME_FOREVER && helper->now == TIME_NONE)
-		helper->now = pool_now(helper->pool);
-	return time_has_come(time, helper->now);
-}
-
-/* NULL if all are seen. */
-static struct slot *see_next(struct helper *helper, struct slot *group)
-{
-	slot_ref *first = &as_group(group)->members;
-	struct slot *member = *first ? slot_at(helper->pool, *first) : NULL;
-
-	if (!member || help_has_seen(group, member)) {
-		if (!helper->takes_timers || !has_come(helper, task_get(group->recheck_at)))
-			return NULL;
-		task_set(group->recheck_at, CHIME_FOREVER);
-		group_change_flags(group, ~group_flags(group) & GROUP_PARITY,
-				   group_flags(group) & GROUP_PARITY);
-	}
-	if (member) {
-		node_of(member)->marks ^= MARK_PARITY;
-		*first = node_of(member)->next;
-	}
-	return member;
-}
-
-void help_notify_locked(struct chime_pool *pool, struct slot *member, struct wake_list *list)
-{
-	struct slot *group;
-
-	for (;; member = group) {
-		group = group_of(member);
-		channel_signal(pool_task_channel(pool, slot_id(member, task_state(member))));
-		mark_unseen(pool, group, member);
-		if (!(task_state(group) & TASK_WATCHED))
-			return;
-		if (!(group_flags(group) & GROUP_SHARES_LOCK))
-			break;
-	}
-	list->watched = group;
-	list->watched_id = slot_id(group, task_state(group));
-}
-
-void help_notify(struct chime_pool *pool, struct slot *slot, chime_id id)
-{
-	for (uint64_t state = TASK_WATCHED; state & TASK_WATCHED;) {
-		struct node *lock;
-		struct slot *group;
-
-		channel_signal(pool_task_channel(pool, id));
-		lock = task_state(slot) & TASK_MEMBER ? member_lock(slot, id) : NULL;
-		if (!lock)
-			return;
-		group = group_of(slot);
-		mark_unseen(pool, group, slot);
-		state = task_state(group);
-		group_unlock(lock);
-		slot = group;
-		id = slot_id(group, state);
-	}
-}
-
-/* ---- Looking for work. These return when to look again. ---- */
-
-static bool steal(struct helper *helper, struct slot *slot, struct snapshot seen)
-{
-	struct held_task task = held_task(slot, seen.state);
-	bool has_turn = seen.state & TASK_LIMITED && seen.state & TASK_QUEUED;
-
-	if (has_turn ? !turn_claim(helper->pool, slot, &seen, true) : !task_steal(slot, &seen))
-		return false;
-	helper->stolen = task;
-	helper->seen = seen;
-	return true;
-}
-
-/* A group's timeout counts as its task. */
-static int64_t look_at_task(struct helper *helper, struct slot *slot, chime_id id)
-{
-	const bool takes_timer = helper->takes_timers || slot == helper->wait->slot;
-
-	for (;;) {
-		struct snapshot seen = task_read(slot);
-		bool is_timer =
-			stage_of(seen.state) == STAGE_PENDING && !(seen.state & TASK_QUEUED);
-		int64_t due = is_timer ? task_due(slot, seen) : CHIME_FOREVER;
-		bool is_due = takes_timer && has_come(helper, due);
-
-		if (!state_holds(seen.state, id) || stage_of(seen.state) >= STAGE_ENDING)
-			return CHIME_FOREVER;
-		if ((state_is_queued(seen.state) || is_due) && steal(helper, slot, seen))
-			return CHIME_FOREVER;
-		if (seen.state & TASK_WATCHED && task_state(slot) == seen.state && !is_due)
-			return due;
-		racy_point();
-		task_mark(slot, seen.state, TASK_WATCHED);
-	}
-}
-
-/* Other helpers may be asleep until a later time. */
-static void note_recheck(struct chime_pool *pool, struct slot *group, chime_id id, int64_t time)
-{
-	struct node *lock = time < task_get(group->recheck_at) ? group_lock(group, id) : NULL;
-
-	if (!lock)
-		return;
-	lower_to(&group->recheck_at, time);
-	group_unlock(lock);
-	help_notify(pool, group, id);
-}
-
-static int64_t look_at(struct helper *helper, struct slot *slot, chime_id id);
-
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as groups nest */
-static int64_t look_at_members(struct helper *helper, struct slot *group, chime_id id)
-{
-	struct node *lock;
-
-	while (!helper->stolen.slot && (lock = group_lock(group, id))) {
-		bool is_open = !(group_flags(group) & (GROUP_ENDED | GROUP_SWEEPING));
-		struct slot *member = is_open ? see_next(helper, group) : NULL;
-		int64_t time = is_open ? task_get(group->recheck_at) : CHIME_FOREVER;
-		uint64_t state = member ? task_state(member) : 0;
-
-		group_unlock(lock);
-		if (!member)
-			return time;
-		racy_point();
-		time = look_at(helper, member, slot_id(member, state));
-		if (helper->stolen.slot && state & TASK_GROUP)
-			help_notify(helper->pool, member, slot_id(member, state));
-		else if (time != CHIME_FOREVER)
-			note_recheck(helper->pool, group, id, time);
-	}
-	return CHIME_FOREVER;
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): likewise */
-static int64_t look_at(struct helper *helper, struct slot *slot, chime_id id)
-{
-	int64_t time = look_at_task(helper, slot, id);
-	uint64_t state = task_state(slot);
-
-	if (state & TASK_GROUP && state_holds(state, id))
-		time = time_min(time, look_at_members(helper, slot, id));
-	return time;
-}
-
-/* Of the deadlines, only its own is a reason to wake. */
-static void look_at_awaited(struct helper *helper)
-{
-	struct slot *slot = helper->wait->slot;
-	const chime_id id = helper->wait->blocking.id;
-	uint64_t state = task_state(slot);
-
-	helper->wake_at = look_at_task(helper, slot, id);
-	if (state & TASK_GROUP && state_holds(state, id))
-		look_at_members(helper, slot, id);
-}
-
-/* ---- The last resort ---- */
-
-/*
- * If the pool's earliest timer is one of the group's, that is found without going through the
- * members. Returns false if it is another's, which may hide any of them.
- */
-static bool look_at_pool_timer(struct helper *helper, struct shard *shard)
-{
-	struct slot *slot;
-	uint64_t state;
-
-	trylock_wait(&shard->lock);
-	slot = timers_peek(shard, time_min(helper->now, TIME_LAST));
-	state = slot ? task_state(slot) : 0;
-	wake_unlock(helper->pool, shard);
-	if (slot && !(state & TASK_MEMBER && is_inside(slot, helper->wait->slot)))
-		return false;
-	if (slot)
-		look_at_task(helper, slot, slot_id(slot, state));
-	return true;
-}
-
-static int64_t look_at_timers(struct helper *helper, struct next_event next)
-{
-	const struct wait *wait = helper->wait;
-
-	while (has_come(helper, next.first)) {
-		if (!next.earliest || !next.first || !look_at_pool_timer(helper, next.earliest))
-			return look_at(helper, wait->slot, wait->blocking.id);
-		if (helper->stolen.slot)
-			return CHIME_FOREVER;
-		next = scan_next_event(&helper->pool->store, SCAN_UNMISSED);
-	}
-	return next.first;
-}
-
-static bool is_under_limit(struct slot *slot, uint64_t state)
-{
-	struct slot *group = state & TASK_MEMBER ? group_of(slot) : NULL;
-
-	return group && group_flags(group) & GROUP_LIMITED &&
-	       (state & TASK_GROUP || stage_of(state) < STAGE_RUNNING || state & TASK_EXTRA);
-}
-
-static int64_t look_as_last_resort(struct helper *helper, uint64_t state)
-{
-	const struct wait *wait = helper->wait;
-	struct chime_pool *pool = helper->pool;
-	const chime_id id = wait->blocking.id;
-	bool is_group = state & TASK_GROUP, is_limited = is_under_limit(wait->slot, state);
-	struct next_event next;
-	struct slot *ahead;
-	chime_id ahead_id;
-
-	if (!is_limited &&
-	    !(is_group && (wait->wants_first || task_get(wait->slot->recheck_at) != CHIME_FOREVER)))
-		return CHIME_FOREVER;
-	/* Pairs with find_a_thread(): it wakes us, or we find the pool starving here. */
-	atomic_fetch_or(&pool->idle.watchers, WATCH_HELPERS);
-	next = scan_next_event(&pool->store, SCAN_UNMISSED);
-	if (wake_find_thread(pool, next.queued, next.first))
-		return CHIME_FOREVER;
-	if (wait->wants_first)
-		look_at_awaited(helper);
-	helper->takes_timers = true;
-	if (!helper->stolen.slot && is_limited &&
-	    (ahead = turn_find_ahead(pool, wait->slot, id, &ahead_id)))
-		look_at_task(helper, ahead, ahead_id);
-	return is_group && !helper->stolen.slot ? look_at_timers(helper, next) : CHIME_FOREVER;
-}
-
-/* ---- Helping ---- */
-
-static void lend_turn(struct helper *helper)
-{
-	const struct wait *wait = helper->wait;
-	struct slot *borrower;
-
-	/* Pairs with take_turns(), through the group's lock. */
-	atomic_fetch_or(&helper->pool->idle.watchers, WATCH_LENDERS);
-	switch (turn_lend(helper->pool, helper->lender, helper->can_run, wait->slot,
-			  wait->blocking.id, &borrower, &helper->seen)) {
-	case LOAN_STARTED:
-		helper->stolen = held_task(borrower, helper->seen.state);
-		break;
-	case LOAN_REFUSED:
-		helper->result = -EDEADLK;
-		break;
-	default:
-		break;
-	}
-}
-
-static void look_for_work(struct helper *helper)
-{
-	const struct wait *wait = helper->wait;
-	const chime_id id = wait->blocking.id;
-	uint64_t state;
-	int64_t later;
-
-	helper->takes_timers = false;
-	if (helper->can_run && !wait->wants_first)
-		look_at_awaited(helper);
-	state = task_state(wait->slot);
-	if (helper->stolen.slot || !state_holds(state, id))
-		return;
-	if (helper->lender && is_under_limit(wait->slot, state))
-		lend_turn(helper);
-	if (helper->stolen.slot || !helper->can_run || !helper->is_blocking)
-		return;
-	later = look_as_last_resort(helper, state);
-	helper->wake_at = time_min(helper->wake_at, later);
-}
-
-static bool has_news(void *arg)
-{
-	struct helper *helper = arg;
-	int64_t before = helper->wake_at;
-
-	helper->now = TIME_NONE;
-	helper->wake_at = CHIME_FOREVER;
-	helper->result = helper->wait->is_over(helper->wait->arg);
-	if (!helper->result && !(pool_mode(helper->pool) & MODE_STOP))
-		look_for_work(helper);
-	return helper->result || helper->stolen.slot || helper->wake_at != before;
-}
-
-static void sleep_until_work(struct helper *helper)
-{
-	const struct blocking *blocking = &helper->wait->blocking;
-	struct channel channel = pool_task_channel(helper->pool, blocking->id);
-
-	channel.bits |= CHANNEL_OF_HELPERS;
-	blocking_begin(helper->pool, blocking->call, blocking->id);
-	helper->is_blocking = true;
-	do
-		channel_wait(channel, has_news, helper,
-			     pool_as_until(helper->pool, helper->wake_at));
-	while (!helper->result && !helper->stolen.slot);
-	helper->is_blocking = false;
-	blocking_end();
-}
-
-static void run_stolen(struct helper *helper)
-{
-	struct chime_pool *pool = helper->pool;
-	struct held_task *task = &helper->stolen;
-	struct snapshot *seen = &helper->seen;
-
-	enqueue_removal(pool, task->shard, task->slot, task->state, seen->state);
-	if (stage_of(seen->state) == STAGE_WAITING && !turn_claim(pool, task->slot, seen, true))
-		return;
-	task->state = seen->state;
-	end_count_removal(pool, task, true);
-	run_claimed_slowly(helper->frame.record, task->slot, seen->state,
-			   seen->state & TASK_QUEUED
-				   ? NOT_A_TIMER
-				   : time_max(pool_now(pool) - task_due(task->slot, *seen), 0));
-}
-
-/* The callbacks outside it cannot go on while this thread waits, so any of them could lend. */
-static struct slot *find_lender(struct chime_pool *pool, struct slot *awaited)
-{
-	struct slot *group = task_state(awaited) & TASK_MEMBER ? group_of(awaited) : NULL;
-
-	if (!group || !(group_flags(group) & GROUP_LIMITED))
-		return NULL;
-	for (struct callback *callback = callback_innermost; callback; callback = callback->outer)
-		if (callback->pool == pool && callback->slot && callback->kind != OWING_DONE &&
-		    task_state(callback->slot) & TASK_LIMITED &&
-		    lock_of(group_of(callback->slot)) == lock_of(group))
-			return callback->slot;
-	return NULL;
-}
-
-static int help(const struct wait *wait, struct runner_record *record)
-{
-	struct chime_pool *pool = wait->blocking.pool;
-	struct helper helper = { .frame = { .pool = pool, .record = record, .kind = IN_WAIT },
-				 .wait = wait,
-				 .pool = pool,
-				 .lender = find_lender(pool, wait->slot),
-				 .can_run = stack_is_half_free(record->stack_base),
-				 .wake_at = CHIME_FOREVER };
-
-	/* A worker with no stack left is replaced. Nobody replaces a loop. */
-	if (!helper.can_run && !pool->has_workers && state_is_pending(task_state(wait->slot)))
-		return wait->is_over(wait->arg) ? 0 : -EDEADLK;
-	callback_push(&helper.frame);
-	while (!helper.result && !pool_is_inherited(pool)) {
-		helper.stolen.slot = NULL;
-		has_news(&helper);
-		if (!helper.result && !helper.stolen.slot)
-			sleep_until_work(&helper);
-		if (helper.stolen.slot)
-			run_stolen(&helper);
-	}
-	callback_pop(&helper.frame);
-	return helper.result < 0 ? helper.result : pool_check(pool);
-}
-
-bool wait_excludes(struct chime_pool *pool, struct slot *group)
-{
-	const struct helper *helper = (const struct helper *)callback_innermost;
-
-	return helper && helper->frame.kind == IN_WAIT && helper->pool == pool &&
-	       group != helper->wait->slot && !is_inside(group, helper->wait->slot);
-}
+/* ---- Waiting ---- */
 
 /* NULL unless this thread is one of those that run the pool's tasks. */
 static struct runner_record *own_record(struct chime_pool *pool)
@@ -500,17 +87,130 @@ static struct runner_record *own_record(struct chime_pool *pool)
 	return is_worker_of(pool) ? callback_worker.record : NULL;
 }
 
+static bool has_other_loop(struct chime_pool *pool)
+{
+	struct runner_record *record;
+
+	for (uint32_t i = 0; (record = records_next(&pool->records, &i));)
+		if (atomic_load(&record->is_loop))
+			return true;
+	return false;
+}
+
+/* All that is left of it is to be stopped, so running it calls nothing that was to run later. */
+static bool is_stopped(struct chime_pool *pool, struct slot *slot)
+{
+	uint64_t state = task_state(slot);
+
+	if (!(state & TASK_GROUP))
+		return state & TASK_SUSPENDED && state & TASK_STOP;
+	return pool_mode(pool) & MODE_STOP || group_flags(slot) & GROUP_STOPPED ||
+	       member_is_stopped(slot);
+}
+
+/* No worker claims while a shutdown calls .done, and a loop has no other thread to rely on. */
+static bool may_be_left_to_caller(const struct wait *wait)
+{
+	struct chime_pool *pool = wait->blocking.pool;
+	void *loop = atomic_load_explicit(&pool->loop.thread, memory_order_relaxed);
+
+	if (pool->has_workers)
+		return pool_mode(pool) & MODE_HALTED && callback_of_pool(pool);
+	return wait->has_cancelled || !loop || loop == &callback_innermost;
+}
+
+struct outsider {
+	const struct wait *wait;
+	uint64_t stops;	 /* the pool's count of them, when it last looked */
+	int64_t wake_at; /* on the pool's clock */
+	bool is_over;
+};
+
+/* Returns whether the wait is over, or must end at another time. */
+static bool look_from_outside(struct outsider *outsider, bool has_work)
+{
+	const struct wait *wait = outsider->wait;
+	int64_t before = outsider->wake_at;
+
+	outsider->wake_at = has_work && !has_other_loop(wait->blocking.pool)
+				    ? help_from_outside(wait)
+				    : CHIME_FOREVER;
+	outsider->is_over = pool_is_inherited(wait->blocking.pool) || wait->is_over(wait->arg);
+	return outsider->is_over || outsider->wake_at != before;
+}
+
+static bool has_task_news(void *arg)
+{
+	struct outsider *outsider = arg;
+	const struct wait *wait = outsider->wait;
+
+	if (wait->is_over(wait->arg))
+		return outsider->is_over = true;
+	/* Pairs with find_a_thread(), which a stop that makes the task due comes to, as a loop's
+	 * return does. */
+	atomic_fetch_or(&wait->blocking.pool->idle.watchers, WATCH_HELPERS);
+	return look_from_outside(outsider, is_stopped(wait->blocking.pool, wait->slot));
+}
+
+static bool wait_outside(struct outsider *outsider, struct channel channel,
+			 bool (*has_news)(void *arg), int64_t until)
+{
+	const struct blocking blocking = outsider->wait->blocking;
+
+	do
+		blocking_wait(blocking, channel, has_news, outsider,
+			      time_min(until, pool_as_until(blocking.pool, outsider->wake_at)));
+	while (!outsider->is_over && !until_passed(until));
+	return outsider->is_over;
+}
+
 int wait_for(const struct wait *wait, int64_t timeout)
 {
 	struct chime_pool *pool = wait->blocking.pool;
+	struct channel channel = pool_task_channel(pool, wait->blocking.id);
 	struct runner_record *record = timeout == CHIME_FOREVER ? own_record(pool) : NULL;
 
 	if (wait_would_deadlock(pool, wait->slot, wait->blocking.id))
 		return -EDEADLK;
 	if (record)
 		return help(wait, record);
-	return blocking_wait(wait->blocking, pool_task_channel(pool, wait->blocking.id),
-			     wait->is_over, wait->arg, until_after(timeout))
-		       ? 0
-		       : -ETIMEDOUT;
+	if (timeout == CHIME_FOREVER && gate_would_deadlock(pool, wait->slot, wait->blocking.id))
+		return -EDEADLK;
+	if (timeout != CHIME_FOREVER || !may_be_left_to_caller(wait))
+		return blocking_wait(wait->blocking, channel, wait->is_over, wait->arg,
+				     until_after(timeout))
+			       ? 0
+			       : -ETIMEDOUT;
+	channel.bits |= CHANNEL_OF_HELPERS;
+	wait_outside(&(struct outsider){ wait, .wake_at = CHIME_FOREVER }, channel, has_task_news,
+		     CHIME_FOREVER);
+	return pool_check(pool);
+}
+
+static bool has_terminated(void *pool)
+{
+	return pool_mode(pool) & MODE_TERMINATED;
+}
+
+/* It goes through the slots only when there is news, or a suspension's timeout has come. */
+static bool has_pool_news(void *arg)
+{
+	struct outsider *outsider = arg;
+	struct chime_pool *pool = outsider->wait->blocking.pool;
+	uint64_t stops = atomic_load(&pool->loop.stops);
+
+	if (stops == outsider->stops && !time_has_come(outsider->wake_at, pool_now(pool)))
+		return outsider->is_over = has_terminated(pool);
+	outsider->stops = stops;
+	return look_from_outside(outsider, true);
+}
+
+bool wait_for_termination(struct chime_pool *pool, int64_t until)
+{
+	const struct wait wait = { { pool, "chime_await_termination", 0 },
+				   .is_over = has_terminated,
+				   .arg = pool };
+
+	return wait_outside(&(struct outsider){ &wait, .wake_at = CHIME_FOREVER },
+			    whole_channel(&pool->terminated), has_pool_news, until);
 }

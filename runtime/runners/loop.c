@@ -96,21 +96,31 @@ static int wait_and_run(struct runner *runner, int64_t now, int64_t timeout, int
 	}
 }
 
+void loop_leave(struct runner *runner)
+{
+	struct chime_pool *pool = runner->pool;
+
+	records_vacate(runner->record);
+	runner_stop_searching(runner);
+	if (wake_may_help(pool))
+		wake_a_successor(pool);
+	if (unlikely(atomic_load(&pool->loop.stops)))
+		pool_note_stopped(pool);
+}
+
 static OUT_OF_LINE int run(struct chime_pool *pool, int64_t now, int64_t timeout, int limit)
 {
 	struct runner runner = { .pool = pool, .round_robin = &pool->round_robin };
-	int result = records_take(pool, &runner.record);
+	int result = records_borrow(pool, &runner.record, true);
 
 	if (result)
 		return result;
 	result = wait_and_run(&runner, now, timeout, limit);
 	if (pool_is_inherited(pool))
 		return -ECHILD;
-	records_vacate(runner.record);
-	runner_stop_searching(&runner);
+	loop_leave(&runner);
 	atomic_store_explicit(&pool->loop.due_by, runner.due_by, memory_order_relaxed);
-	if (wake_may_help(pool))
-		wake_a_successor(pool);
+
 	wake_refresh_poll_fd(pool, runner.due_by);
 	if (result == -ESHUTDOWN)
 		sanitizer_acquire(pool);
@@ -147,6 +157,9 @@ int chime_run(struct chime_pool *pool, int64_t timeout, int limit)
 	/* Seen late, this costs a needless .wake at worst. */
 	if (atomic_load_explicit(&pool->loop.sleeps_until, memory_order_relaxed) != TIME_NONE)
 		atomic_store_explicit(&pool->loop.sleeps_until, TIME_NONE, memory_order_relaxed);
+	if (atomic_load_explicit(&pool->loop.thread, memory_order_relaxed) != &callback_innermost)
+		atomic_store_explicit(&pool->loop.thread, &callback_innermost,
+				      memory_order_relaxed);
 	now = pool_renew_time(pool);
 	return timeout <= 0 && has_nothing_to_do(pool, now) ? 0 : run(pool, now, timeout, limit);
 }
@@ -157,7 +170,7 @@ static int64_t loop_wake_time(struct chime_pool *pool)
 	uint32_t mode = pool_mode(pool);
 	int64_t need;
 
-	if (unlikely(mode & (MODE_STOP | MODE_TERMINATED)))
+	if (unlikely(mode & (MODE_HALTED | MODE_TERMINATED)))
 		return mode & MODE_TERMINATED ? 0 : CHIME_FOREVER;
 	if (!scan_has_pending(&pool->store, KIND_TIMER) &&
 	    !scan_has_pending(&pool->store, KIND_QUEUED))

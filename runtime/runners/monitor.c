@@ -93,7 +93,7 @@ static bool is_starving(struct chime_pool *pool)
 {
 	struct next_event next = scan_next_event(&pool->store, SCAN_UNMISSED);
 
-	return !(pool_mode(pool) & MODE_STOP) && !wake_find_thread(pool, next.queued, next.first);
+	return !(pool_mode(pool) & MODE_HALTED) && !wake_find_thread(pool, next.queued, next.first);
 }
 
 static bool has_overdue_timer(struct chime_pool *pool)

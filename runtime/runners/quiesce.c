@@ -59,7 +59,8 @@ static bool has_backlog(struct store *store)
 	struct shard *shard;
 
 	for (uint32_t i = 0; (shard = store_shard(store, i)); i++)
-		if (counts_pending(&shard->counts, KIND_QUEUED) ||
+		if (counts_pending(&shard->counts, KIND_QUEUED) >
+			    atomic_load(&shard->counts.at_gates) ||
 		    atomic_load(&shard->counts.overdue))
 			return true;
 	return false;
@@ -79,7 +80,7 @@ static bool has_due_work(struct advance *advance)
 	struct chime_pool *pool = advance->pool;
 
 	advance->next = CHIME_FOREVER;
-	if (pool_mode(pool) & MODE_STOP)
+	if (pool_mode(pool) & MODE_HALTED)
 		return false;
 	if (has_due_work_by(pool, advance->now))
 		return true;
@@ -141,7 +142,7 @@ int chime_advance(struct chime_pool *pool, int64_t duration)
 		return -EINVAL;
 	if (callback_of_pool(pool))
 		return -EDEADLK;
-	err = pool->has_workers ? 0 : records_take(pool, &advance.record);
+	err = pool->has_workers ? 0 : records_borrow(pool, &advance.record, true);
 	if (err)
 		return err;
 	goal = extend_goal(&pool->manual, duration);
@@ -159,7 +160,7 @@ int chime_advance(struct chime_pool *pool, int64_t duration)
 						       time_min(advance.next, goal));
 	}
 	if (advance.record)
-		records_vacate(advance.record);
+		loop_leave(&(struct runner){ pool, .record = advance.record });
 	wake_refresh_poll_fd(pool, TIME_NONE);
 	return 0;
 }

@@ -71,7 +71,7 @@ struct next_event runner_next_event(struct runner *runner)
 	struct choice choice;
 	int64_t now;
 
-	if (pool_mode(runner->pool) & MODE_STOP)
+	if (pool_mode(runner->pool) & MODE_HALTED)
 		return next;
 	/* Pairs with trylock_release(): the mark is gone, or its holder has yet to wake us. */
 	if (!runner->blocked_on || !shard_was_missed(runner->blocked_on))
@@ -161,27 +161,34 @@ static bool claim_in_shard(struct runner *runner, const struct choice *choice, s
 	return claimed;
 }
 
-/* A member under a limit is still pending after its shard's claim, until it has its turn. */
-static OUT_OF_LINE bool claim_turn(struct chime_pool *pool, struct shard *shard,
-				   struct claim *claim)
-{
-	struct snapshot seen = { .state = claim->state };
-
-	if (!turn_claim(pool, claim->slot, &seen, false))
-		return false;
-	split_count_add(&shard->counts.removed[seen.state & TASK_QUEUED ? KIND_QUEUED : KIND_TIMER],
-			shard_is_mine(shard), 1);
-	claim->state = seen.state;
-	claim->due = time_min(task_due(claim->slot, seen), claim->now);
-	return true;
-}
-
 /* Somebody else must see to the rest of the work from here on. */
 ALWAYS_INLINE void become_busy(struct runner *runner, bool was_queued)
 {
 	runner->took_queued |= was_queued;
 	runner_stop_searching(runner);
 	runner_become_busy(runner->record, was_queued);
+}
+
+/* A member under a limit is still pending after its shard's claim, until it has its turn. */
+static OUT_OF_LINE bool claim_turn(struct runner *runner, struct shard *shard, struct claim *claim)
+{
+	struct snapshot seen = { .state = claim->state };
+	struct chime_pool *pool = runner->pool;
+
+	if (!turn_claim(pool, claim->slot, &seen, false)) {
+		/* It may have come to a paused gate, after the shutdown's scan. */
+		if (unlikely(pool_mode(pool) & MODE_SHUT)) {
+			become_busy(runner, false);
+			shutdown_apply(pool, claim->slot, slot_id(claim->slot, claim->state));
+			runner_become_free(pool);
+		}
+		return false;
+	}
+	split_count_add(&shard->counts.removed[seen.state & TASK_QUEUED ? KIND_QUEUED : KIND_TIMER],
+			shard_is_mine(shard), 1);
+	claim->state = seen.state;
+	claim->due = time_min(task_due(claim->slot, seen), claim->now);
+	return true;
 }
 
 /* ---- Batches ---- */
@@ -205,7 +212,7 @@ ALWAYS_INLINE bool batch_may_go_on(struct runner *runner, struct shard *shard, u
 	struct chime_pool *pool = runner->pool;
 
 	if (pool_is_inherited(pool) ||
-	    unlikely(pool_mode(pool) & MODE_STOP || worker_set_has_surplus(&pool->workers)))
+	    unlikely(pool_mode(pool) & MODE_HALTED || worker_set_has_surplus(&pool->workers)))
 		return false;
 	if (i % TASKS_A_READING == 0 &&
 	    other_work_is_due(pool, &(struct other_work){ { LEVELS, level }, { NULL, shard } }) &&
@@ -292,9 +299,6 @@ void runner_enter(struct runner *runner)
 					   .record = runner->record,
 					   .kind = IN_RUNNER };
 	callback_push(&runner->frame);
-	runner->record->stack_base = __builtin_frame_address(0);
-	if (!runner->batch)
-		frame_set(runner->record, thread, thread_clock());
 	runner_begin_work(runner->record);
 }
 
@@ -336,9 +340,9 @@ static bool attempt(struct runner *runner, const struct choice *choice, int64_t 
 			       .due_by = choice->due_by,
 			       .keeps_order = keeps_order(runner),
 			       .deferred = runner->in_call ? &pool->store.deferred : NULL };
-	bool claimed =
-		claim_in_shard(runner, choice, &claim) &&
-		(likely(!(claim.state & TASK_LIMITED)) || claim_turn(pool, choice->shard, &claim));
+	bool claimed = claim_in_shard(runner, choice, &claim) &&
+		       (likely(!(claim.state & TASK_LIMITED)) ||
+			claim_turn(runner, choice->shard, &claim));
 	bool ran = claimed && run(runner, &claim);
 
 	if (unlikely(choice->had_rival))
@@ -352,7 +356,7 @@ static bool run_a_task(struct runner *runner)
 {
 	struct chime_pool *pool = runner->pool;
 
-	while (!(pool_mode(pool) & MODE_STOP) && !pool_is_inherited(pool)) {
+	while (!(pool_mode(pool) & MODE_HALTED) && !pool_is_inherited(pool)) {
 		int64_t now = time_for_timers(pool);
 		struct choice choice = choose(runner, now);
 		bool was_told = runner->queue_first;

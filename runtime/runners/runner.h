@@ -146,6 +146,11 @@ static inline int64_t head_start_after(int64_t head_start, int64_t delay)
 	return time_min(head_start + HEAD_START_STEP, HEAD_START_MAX);
 }
 
+/* ---- runners/loop.c ---- */
+
+/* Vacates the record of a call that has run the pool, and leaves the rest to whoever waits. */
+void loop_leave(struct runner *runner);
+
 /* ---- runners/worker.c ---- */
 
 void worker_main(struct runner_record *record);

@@ -49,7 +49,8 @@ struct counts {
 
 	alignas(CACHE_LINE) _Atomic uint64_t out; /* [any] */
 	_Atomic uint64_t claimed[KINDS];	  /* [any] reads; [lock] writes; not in .removed */
-	_Atomic uint64_t overdue; /* [any] due timers that have had to wait for a turn */
+	_Atomic uint64_t overdue;  /* [any] due timers that have had to wait for a turn */
+	_Atomic uint64_t at_gates; /* [any] queued members that have yet to be let in */
 };
 
 static inline uint64_t split_count_read(struct split_count *count)

@@ -67,6 +67,7 @@ static uint64_t bytes_of(uint32_t parts)
 	       (parts & PART_QUEUE ? CHUNK_SLOTS * 2 * sizeof(uint32_t) : 0) +
 	       (parts & PART_DONE ? CHUNK_SLOTS * sizeof(chime_done_fn) : 0) +
 	       (parts & PART_EXTRA ? CHUNK_SLOTS * sizeof(struct extra) : 0) +
+	       (parts & PART_HISTORY ? CHUNK_SLOTS * sizeof(struct history) : 0) +
 	       (parts & PART_NODES ? side_size(SIDE_NODES) : 0) +
 	       (parts & PART_NAMES ? side_size(SIDE_NAMES) : 0);
 }

@@ -46,7 +46,9 @@ static inline bool deferred_was_missed(struct deferred *deferred, uint64_t begun
 
 /* ---- The store ---- */
 
-#define LEVELS (CHIME_PRIORITY_MAX - CHIME_PRIORITY_MIN + 1)
+/* Above every task's, for the timers of groups/gate.c alone. */
+#define GATE_PRIORITY (CHIME_PRIORITY_MAX + 1)
+#define LEVELS (GATE_PRIORITY - CHIME_PRIORITY_MIN + 1)
 
 _Static_assert(CHIME_SHARDS_MAX <= THREAD_NUMBERS, "no two threads own one shard");
 

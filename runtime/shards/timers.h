@@ -42,6 +42,24 @@ static inline int64_t refill_look_ahead(struct shard *shard)
 	return chunks < 4 ? 0 : CHIME_MS << highest_bit(chunks);
 }
 
+/*
+ * Puts the timer behind those with the same deadline, and returns the state's part of its number.
+ * The swap fails if the slot has been given to another task since its id was checked.
+ */
+ALWAYS_INLINE uint64_t timers_renumber(struct slot *slot, chime_id id, uint64_t state)
+{
+	uint32_t old = atomic_load(&slot_field(slot, sequence));
+	struct shard *shard = shard_of(slot);
+	uint64_t sequence;
+
+	split_count_add(&shard->counts.reordered, shard_is_mine(shard), 1);
+	sequence = counts_sequence(&shard->counts);
+	if (state_holds(task_state(slot), id) &&
+	    atomic_compare_exchange_strong(&slot_field(slot, sequence), &old, (uint32_t)sequence))
+		return sequence_as_state(sequence);
+	return state & TASK_SEQUENCE;
+}
+
 /* ---- For the holder of the lock. All but the first three publish what they change. ---- */
 
 /* Makes the next plan for a refill cover the timers that have come in since the last refill. */

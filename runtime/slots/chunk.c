@@ -10,10 +10,7 @@ void extra_init(struct extra *extra, const struct chime_task *task, uint32_t gen
 	extra_set(extra, period, task->period);
 	extra_set(extra, slack, task->slack);
 	extra_set(extra, jitter, task->jitter);
-	extra_set(extra, seed, seed);
-	extra_set(extra, flags, task->flags);
-	extra_set(extra, runs, 0);
-	extra_set(extra, result, 0);
+	extra_set(extra, flags, task->flags | seed << EXTRA_FLAG_BITS);
 }
 
 bool extra_change_period(struct extra *extra, uint32_t generation, int64_t period)
@@ -47,6 +44,6 @@ int64_t extra_due(struct extra *extra, int64_t deadline)
 	int64_t jitter = extra_get(extra, jitter), slack = extra_get(extra, slack);
 
 	if (jitter)
-		deadline = add_jitter(deadline, jitter, extra_get(extra, seed));
+		deadline = add_jitter(deadline, jitter, extra_get(extra, flags) >> EXTRA_FLAG_BITS);
 	return slack > 0 ? add_slack(deadline, slack) : deadline;
 }

@@ -17,7 +17,7 @@
 
 /*
  * [any] reads, even through a stale id, and then rechecks the slot's state. The thread that
- * schedules the task writes the settings, and whoever runs it writes .result and .runs.
+ * schedules the task writes them.
  */
 struct extra {
 	union {
@@ -25,17 +25,26 @@ struct extra {
 		struct {
 			_Atomic int64_t period;
 			_Atomic uint32_t generation;
-			_Atomic uint32_t flags; /* enum chime_task_flag */
+			_Atomic uint32_t
+				flags; /* enum chime_task_flag, and above those the jitter's seed */
 		};
 	};
 	_Atomic int64_t slack; /* negated where the clock ignores it */
 	union {
 		_Atomic int64_t jitter;
 		_Atomic int64_t queued_at; /* with CHIME_MEASURE, for a task with no other extras */
+		_Atomic(struct gate *) gate; /* for a group: see groups/gate.c */
 	};
-	_Atomic uint32_t seed;
-	_Atomic int32_t result;
+};
+
+#define EXTRA_FLAG_BITS 8
+
+/* For a task that can run more than once. [any] reads, as above; whoever runs it writes. */
+struct history {
 	_Atomic uint64_t runs;
+	_Atomic int32_t result;
+	_Atomic uint32_t
+		dropped; /* [any] its generation, once it has been stopped in place of a drop */
 };
 
 /* The release and acquire keep a reader's recheck of the state after its reads here. */
@@ -79,6 +88,7 @@ enum chunk_part {
 	PART_EXTRA = 1 << 3,
 	PART_NODES = 1 << 4,
 	PART_NAMES = 1 << 5,
+	PART_HISTORY = 1 << 6,
 };
 
 struct shard;
@@ -129,6 +139,7 @@ struct chunk {
 	uint32_t queue_next[CHUNK_SLOTS];	  /* [lock] */
 	union done done[CHUNK_SLOTS];		  /* as slot.run */
 	struct extra extra[CHUNK_SLOTS];
+	struct history history[CHUNK_SLOTS];
 
 	/* From here on, nothing is ever given back to the system. */
 	alignas(PAGES_UNIT) _Atomic(struct shard *) shard; /* [empty] */
@@ -171,6 +182,11 @@ static inline uint32_t slot_number(struct slot *slot)
 static inline struct extra *slot_extra(struct slot *slot)
 {
 	return &slot_field(slot, extra);
+}
+
+static inline struct history *slot_history(struct slot *slot)
+{
+	return &slot_field(slot, history);
 }
 
 /* The name of the task that is, or was, in this @state. NULL if it has none. */

@@ -30,7 +30,8 @@ struct slot {
 	/* [any] reads, and trusts them while it holds the task, or if the state has not moved. */
 	union {
 		_Atomic(chime_fn) run;	    /* its maker writes, before PENDING */
-		_Atomic int64_t recheck_at; /* for a group: see groups/wait.c */
+		_Atomic chime_id group_id;  /* for a gate's timer */
+		_Atomic int64_t recheck_at; /* for a group: see groups/help.c */
 	};
 	_Atomic(void *) arg; /* as .run */
 };
@@ -100,7 +101,8 @@ static inline bool cas_word(struct slot *slot, enum transition transition, uint6
 
 static inline uint64_t with_stage(uint64_t state, enum stage stage)
 {
-	return (state & ~TASK_STAGE) | stage;
+	/* The run that begins is the one that a resume asked for. */
+	return (state & ~(stage == STAGE_RUNNING ? TASK_STAGE | TASK_RESUMED : TASK_STAGE)) | stage;
 }
 
 /* A queued task counts as linked from the start, so that joining the queue need not touch it. */
@@ -180,16 +182,14 @@ static inline bool update_word(struct slot *slot, enum transition transition, ui
 	return true;
 }
 
-/* @done is TASK_DONE or zero, as .decorate left it. @early is the outcome, for STAGE_ENDING. */
-static inline bool task_commit(struct slot *slot, struct snapshot *seen, uint64_t done,
-			       enum stage stage, struct outcome early)
+/*
+ * Ends STAGE_PREPARING. @next has its flags and deadline, as .decorate and any stop left them; or
+ * for STAGE_ENDING, its outcome.
+ */
+static inline bool task_commit(struct slot *slot, struct snapshot *seen, struct snapshot next,
+			       enum stage stage)
 {
-	uint64_t state = (seen->state & ~TASK_DONE) | done;
-	struct snapshot next = {
-		as_entering(state, stage),
-		stage == STAGE_ENDING ? outcome_pack(early) : seen->deadline,
-	};
-
+	next.state = as_entering(next.state, stage);
 	return update_pair(slot, ON_COMMIT, seen, next);
 }
 
@@ -282,21 +282,53 @@ static inline bool task_confirm(struct slot *slot, struct snapshot seen)
 	return cas_pair(slot, ON_RESET, seen, seen);
 }
 
-/* After a run. A timer keeps TASK_AT_ONCE only for the run that a reset asked for. */
-static inline bool task_rearm(struct slot *slot, struct snapshot seen, int64_t deadline)
+/* The state for a next run. A timer keeps TASK_AT_ONCE only for the run that a reset asked for. */
+static inline uint64_t as_rearmed(uint64_t state)
 {
-	uint64_t state =
-		seen.state & ~(seen.state & TASK_AGAIN ? TASK_AGAIN | TASK_SOONER : TASK_AT_ONCE);
+	state &= ~(state & TASK_AGAIN ? TASK_AGAIN | TASK_SOONER : TASK_AT_ONCE);
+	return as_pending(state & ~TASK_QUEUED) | TASK_MOVED;
+}
 
-	return cas_pair(slot, ON_REARM, seen,
-			(struct snapshot){ as_pending(state) | TASK_MOVED, deadline });
+/* After a run. @next comes from as_rearmed(). */
+static inline bool task_rearm(struct slot *slot, struct snapshot seen, struct snapshot next)
+{
+	return cas_pair(slot, ON_REARM, seen, next);
+}
+
+/* For its own run. This takes the place of any reset before it. */
+static inline bool task_suspend(struct slot *slot, uint64_t seen)
+{
+	uint64_t next = (seen & ~(TASK_AGAIN | TASK_SOONER)) | TASK_SUSPENDED;
+
+	return next == seen || cas_word(slot, ON_MARK, seen, next);
+}
+
+/* For a resume that need not move the task. @stop is TASK_STOP or zero. */
+static inline bool task_note_resume(struct slot *slot, uint64_t seen, uint64_t stop)
+{
+	return cas_word(slot, ON_REQUEST_STOP, seen, seen | TASK_RESUMED | stop);
+}
+
+/*
+ * For one that does: a pending task becomes a far timer, with the deadline of @next, its sequence
+ * number and any TASK_STOP. A queued member keeps its turn.
+ */
+static inline bool task_resume(struct slot *slot, struct snapshot *seen, struct snapshot next)
+{
+	const uint64_t lost = TASK_QUEUED | TASK_SPREAD | TASK_AT_ONCE | TASK_SEQUENCE;
+
+	next.state |= (as_detached(seen->state) & ~lost) | TASK_RESUMED | TASK_MOVED;
+	if (seen->state & TASK_QUEUED && seen->state & TASK_LIMITED)
+		next.state |= TASK_TURN;
+	return update_pair(slot, ON_RESET, seen, next);
 }
 
 /* ---- On the way out ---- */
 
 static inline bool task_request_stop(struct slot *slot, uint64_t seen)
 {
-	return cas_word(slot, ON_REQUEST_STOP, seen, seen | TASK_STOP);
+	return cas_word(slot, ON_REQUEST_STOP, seen,
+			seen & TASK_STOP ? seen : seen | TASK_STOP | TASK_RESUMED);
 }
 
 /* No reset moves a group's timeout from where it was @seen, after this. */
@@ -306,11 +338,12 @@ static inline bool task_stop_group(struct slot *slot, struct snapshot seen)
 			(struct snapshot){ seen.state | TASK_STOP, seen.deadline });
 }
 
-/* Makes a group's timer due at @deadline, even if it has been claimed, and lets no reset move it.
+/* Makes a group's or a gate's timer due at @deadline, even if it has been claimed. @stop as above.
  */
-static inline bool task_post_group(struct slot *slot, struct snapshot *seen, int64_t deadline)
+static inline bool task_rearm_group(struct slot *slot, struct snapshot *seen, int64_t deadline,
+				    uint64_t stop)
 {
-	uint64_t state = as_pending(as_detached(seen->state)) | TASK_STOP | TASK_MOVED;
+	uint64_t state = as_pending(as_detached(seen->state)) | stop | TASK_MOVED;
 
 	return update_pair(slot, stage_of(seen->state) == STAGE_RUNNING ? ON_REARM : ON_RESET, seen,
 			   (struct snapshot){ state, deadline });

@@ -65,7 +65,14 @@ enum stage {
 /* Some call, other than the one that made it, may have yet to lower the bounds to its deadline. */
 #define TASK_MOVED BIT(23)
 
-/* Two bits are free. Then come the top of its sequence number, and its generation. */
+/* Only its own run ends it. With TASK_GROUP it is no group, but a gate's timer: see groups/gate.c.
+ */
+#define TASK_SUSPENDED BIT(24)
+/* Resumed, or first asked to stop, since its last run began. If it is suspended, it is due. */
+#define TASK_RESUMED BIT(25)
+#define TASK_HAS_HISTORY (TASK_EXTRA | TASK_SUSPENDED)
+
+/* Then come the top of its sequence number, and its generation. */
 #define TASK_SEQUENCE_SHIFT 26
 #define TASK_SEQUENCE (UINT64_C(0x3f) << TASK_SEQUENCE_SHIFT)
 #define TASK_GENERATION_SHIFT 32
@@ -197,7 +204,7 @@ static const struct transition_rule {
 	[ON_REQUEUE] = { AT_WAITING, AT_PENDING, TASK_IN_QUEUE, 0, false },
 	[ON_RESET] = { AT_LIVE, AT_SAME, TASK_IN_INBOX, TASK_IN_HEAP, false },
 	[ON_REARM] = { AT_RUNNING, AT_PENDING, 0, 0, false },
-	[ON_REQUEST_STOP] = { AT_PREPARING | AT_PENDING | AT_RUNNING, AT_SAME, 0, 0, false },
+	[ON_REQUEST_STOP] = { AT_LIVE, AT_SAME, 0, 0, false },
 	[ON_MARK] = { AT_LIVE | AT_ENDING, AT_SAME, 0, 0, false },
 	[ON_SEIZE] = { AT_PENDING | AT_WAITING | AT_RUNNING, AT_ENDING, TASK_IN_INBOX, TASK_IN_HEAP,
 		       false },

@@ -162,7 +162,7 @@ bool stack_is_half_free(const void *base)
 {
 	const uintptr_t here = (uintptr_t)__builtin_frame_address(0), shallow = 8192;
 
-	if (!top && (uintptr_t)base - here < shallow)
+	if (!top && (uintptr_t)base + shallow - here < 2 * shallow)
 		return true;
 	if (!top)
 		learn_own_stack();

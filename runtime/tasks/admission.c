@@ -6,6 +6,7 @@
 #include "shards/search.h"
 #include "tasks/end.h"
 #include "tasks/members.h"
+#include "tasks/suspend.h"
 #include "workers/wake.h"
 
 /* ---- Taking a place ---- */
@@ -64,13 +65,16 @@ static int try_queue(struct chime_pool *pool, struct admission_request *request)
 {
 	struct worker_set *set = &pool->workers;
 	int64_t capacity = pool->config.queue_capacity;
-	int may_start = request->group ? member_may_start(request->group, request->group_id) : 1;
+	int prospect = request->group ? member_prospect(pool, request->group, request->group_id)
+				      : PROSPECT_STARTS;
 	bool has_place;
 
-	if (may_start < 0)
-		return may_start;
-	request->lacks_turn = !may_start;
-	if (!may_start)
+	if (prospect < 0)
+		return prospect;
+	request->lacks_turn = prospect == PROSPECT_LACKS_TURN;
+	if (prospect == PROSPECT_GATED)
+		has_place = admission_force_place(pool); /* which it gives back at the gate */
+	else if (request->lacks_turn)
 		has_place = take_place(pool, worker_set_reliable(set), capacity, false);
 	else if (pool->config.flags & CHIME_QUEUE_FIRST)
 		has_place = take_place_or_grow(pool, 0, &set->floor, request) ||
@@ -263,7 +267,9 @@ static int decide(struct chime_pool *pool, bool queued, struct admission_request
 		return 0;
 	request->decision = DECISION_NONE;
 	if (on_full == CHIME_FULL_BLOCK && atomic_load(&pool->admission.last_blocked) &&
-	    may_block(pool))
+	    may_block(pool) &&
+	    !(request->group &&
+	      member_prospect(pool, request->group, request->group_id) == PROSPECT_GATED))
 		return block(pool, request);
 	answer = try_queue(pool, request);
 	if (!answer && on_full == CHIME_FULL_BLOCK)
@@ -328,12 +334,15 @@ static bool consider(struct shard *shard, void *arg)
 static bool seize_oldest(struct eviction *eviction)
 {
 	struct held_task task = held_task(eviction->oldest, eviction->seen.state);
+	const bool stops = task.state & TASK_SUSPENDED;
 
 	if (!state_is_queued(task.state) ||
-	    !end_seize(eviction->pool, &task, eviction->seen.deadline,
-		       (struct outcome){ .end = CHIME_DROPPED }, false))
+	    !(stops ? suspend_displace(eviction->pool, task.slot, eviction->seen)
+		    : end_seize(eviction->pool, &task, eviction->seen.deadline,
+				(struct outcome){ .end = CHIME_DROPPED }, false)))
 		return false;
-	*eviction->victim = task;
+	if (!stops)
+		*eviction->victim = task;
 	eviction->request->decision = DECISION_QUEUE;
 	return true;
 }

@@ -67,6 +67,14 @@ static inline void admission_free_place(struct chime_pool *pool)
 	pool_signal_room(pool);
 }
 
+/* For a member that its gate lets in, which cannot be refused. Returns true. */
+static inline bool admission_force_place(struct chime_pool *pool)
+{
+	if (pool->is_bounded)
+		atomic_fetch_add(&pool->admission.taken, 1);
+	return true;
+}
+
 /* Takes what a new task needs, if there is surely room. Otherwise it changes nothing. */
 ALWAYS_INLINE bool admission_try(struct chime_pool *pool, bool queued)
 {

@@ -2,6 +2,7 @@
 #include "tasks/end.h"
 
 #include "tasks/stop.h"
+#include "tasks/suspend.h"
 
 uint64_t end_finish_again(struct chime_pool *pool, struct slot *slot, struct outcome outcome)
 {
@@ -41,10 +42,16 @@ int cancel_task(struct chime_pool *pool, struct slot *slot, chime_id id, bool st
 		if (!state_holds(state, id) || stage_of(state) == STAGE_ENDED)
 			return -ENOENT;
 		task = held_task(slot, state);
-		if (state_is_pending(state))
+		if (state_is_pending(state) && !(state & TASK_SUSPENDED))
 			result = cancel_pending(pool, &task);
 		else if (stage_of(state) == STAGE_ENDING || !stops_runs)
 			result = -EBUSY;
+		else if (state_is_pending(state))
+			result = suspend_stop(pool, slot,
+					      (struct snapshot){ state, task_read(slot).deadline },
+					      false)
+					 ? -EBUSY
+					 : AGAIN;
 		else
 			result = request_stop(pool, slot, id, state);
 	} while (result == AGAIN);

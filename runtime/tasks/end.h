@@ -201,9 +201,9 @@ static inline struct outcome end_outcome(struct slot *slot, uint64_t state, enum
 {
 	struct outcome outcome = { .end = (uint8_t)end };
 
-	if (state & TASK_EXTRA) {
-		outcome.result = extra_get(slot_extra(slot), result);
-		outcome.ran = extra_get(slot_extra(slot), runs);
+	if (state & TASK_HAS_HISTORY) {
+		outcome.result = extra_get(slot_history(slot), result);
+		outcome.ran = extra_get(slot_history(slot), runs);
 	}
 	return outcome;
 }

@@ -31,23 +31,39 @@ void wake_list_flush(struct chime_pool *pool, const struct wake_list *list);
 /* -ENOENT or -ECANCELED if the group takes no more members; or zero. Takes no lock. */
 int member_refusal(struct slot *group, chime_id id);
 
-/* That error; or 1 if a new member would have its turn at once, and zero if not. */
-int member_may_start(struct slot *group, chime_id id);
+enum prospect {
+	PROSPECT_STARTS,
+	PROSPECT_LACKS_TURN,
+	PROSPECT_GATED,
+};
+
+/* That error; or what would become of a queued member that joined now. */
+int member_prospect(struct chime_pool *pool, struct slot *group, chime_id id);
+
+/* A group that is being opened; or with no .group, a gate's timer. */
+struct opening {
+	const struct chime_group *group;
+	struct gate *gate; /* or NULL */
+};
 
 /* A filled slot that is a member, a group or both. */
 struct link {
 	struct slot *slot;
 	struct slot *group; /* that had .group_id a moment ago; or NULL */
 	chime_id group_id;
-	const struct chime_group *opens; /* if it is no task, but this group */
+	const struct opening *opens; /* if it is no task, but this group */
 	const struct completion *completion;
 	int64_t rank;
+	chime_id id; /* that it will have, if it .opens */
 	bool is_kept;
-	bool asks_now;	/* for its turn */
-	bool runs_here; /* so it must have its turn at once */
+	bool asks_to_start; /* at its group's gate, as it is queued and has its place or will run
+			       here */
+	bool asks_now;	    /* for its turn */
+	bool runs_here;	    /* so it must have its turn at once */
 
 	bool waits;	/* it has asked, and lacks its turn */
 	uint32_t flags; /* for its state word */
+	int64_t due;	/* when its gate's timer needs a runner, or CHIME_FOREVER */
 	struct node *lock;
 };
 
@@ -81,17 +97,25 @@ bool turn_claim(struct chime_pool *pool, struct slot *member, struct snapshot *s
 
 /* In place of task_rearm(), for such a member. Passes its turn on. */
 bool turn_rearm(struct chime_pool *pool, struct slot *member, struct snapshot seen,
-		int64_t deadline, struct wake_list *list);
+		struct snapshot next, struct wake_list *list);
 
 /* Tells the threads that wait to run this task that they may be able to. The @id may be stale. */
 void help_notify(struct chime_pool *pool, struct slot *slot, chime_id id);
+
+/* For a suspended member that has been asked to stop: lets it past its group's gate, if it waits
+ * there. */
+void gate_let_through(struct chime_pool *pool, struct slot *member, chime_id id);
+
+/* Whether it waits to start, and cannot until some group is no longer paused. The @id may be stale.
+ */
+bool gate_is_paused_for(struct slot *member, chime_id id);
 
 /* The rest of end_task(), for a member. */
 bool member_end(struct chime_pool *pool, struct held_task *task, const struct ending *ending);
 
 /* ---- A group ---- */
 
-/* For whoever has claimed its timeout. */
+/* For whoever has claimed its timeout, or its gate's timer. */
 void group_expire(struct chime_pool *pool, struct slot *group, chime_id id);
 
 /* Does nothing unless the slot has a group with that @id. */

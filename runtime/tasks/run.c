@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "tasks/run.h"
+#include "tasks/suspend.h"
 
 bool run_claimed_slowly(struct runner_record *record, struct slot *slot, uint64_t state,
 			int64_t lateness)
@@ -10,13 +11,18 @@ bool run_claimed_slowly(struct runner_record *record, struct slot *slot, uint64_
 /* ---- Before a run ---- */
 
 /*
- * A periodic task can be armed again just after a shutdown's scan has passed its slot. The thread
- * that armed it will drop it, but another runner may claim it first, and must not run it.
+ * A task can be armed again just after a shutdown's scan has passed its slot. The thread that armed
+ * it will drop it, but another runner may claim it first, and must not run it.
  */
 static bool is_past_shutdown(struct chime_pool *pool, struct slot *slot, uint64_t state)
 {
-	return state & TASK_EXTRA && pool_mode(pool) & (MODE_DROP_PERIODIC | MODE_STOP) &&
-	       extra_get(slot_extra(slot), period);
+	uint32_t mode = pool_mode(pool);
+
+	if (!(state & TASK_EXTRA) || !(mode & MODE_SHUT))
+		return false;
+	if (extra_get(slot_extra(slot), period))
+		return mode & (MODE_DROP_PERIODIC | MODE_STOP);
+	return mode & MODE_STOP && extra_get(slot_history(slot), runs);
 }
 
 static void end_unrun(struct runner_record *record, struct slot *slot, enum chime_state end)
@@ -40,6 +46,8 @@ bool run_may_start(struct runner_record *record, struct slot *slot, uint64_t sta
 
 	if (state & TASK_GROUP)
 		group_expire(pool, slot, slot_id(slot, state));
+	else if (state & TASK_SUSPENDED)
+		return true;
 	else if (state & TASK_MEMBER && member_should_stop(pool, slot, &(int64_t){ CHIME_FOREVER }))
 		end_unrun(record, slot, CHIME_CANCELLED);
 	else if (is_past_shutdown(pool, slot, state))
@@ -106,9 +114,10 @@ static struct next_run next_period(struct chime_pool *pool, struct extra *extra,
 static struct next_run next_run_of(const struct callback *run, struct snapshot seen, int result)
 {
 	struct extra *extra = slot_extra(run->slot);
-	uint32_t flags = extra_get(extra, flags);
+	uint32_t flags = seen.state & TASK_EXTRA ? extra_get(extra, flags) : 0;
 
-	if (result < 0 && !run->retries && !(flags & CHIME_IGNORE_FAILURE))
+	if (!(seen.state & TASK_EXTRA) ||
+	    (result < 0 && !run->retries && !(flags & CHIME_IGNORE_FAILURE)))
 		return (struct next_run){ .deadline = TIME_NONE };
 	if (seen.state & TASK_SOONER && flags & CHIME_FIXED_DELAY)
 		seen.deadline = time_min(seen.deadline, next_period(run->pool, extra, 0).deadline);
@@ -121,19 +130,18 @@ static struct next_run next_run_of(const struct callback *run, struct snapshot s
 
 /* Fails if @seen is out of date. */
 static bool arm_again(struct chime_pool *pool, const struct held_task *task, struct snapshot seen,
-		      struct next_run next)
+		      struct snapshot next)
 {
-	int64_t due = task_due(task->slot, (struct snapshot){ seen.state, next.deadline });
+	int64_t due = task_due(task->slot, next);
 	struct counts *counts = &task->shard->counts;
 	struct wake_list list = WAKE_LIST_EMPTY;
 
 	split_count_add(&counts->added[KIND_TIMER], task->as_owner, 1);
-	if (seen.state & TASK_LIMITED ? !turn_rearm(pool, task->slot, seen, next.deadline, &list)
-				      : !task_rearm(task->slot, seen, next.deadline)) {
+	if (seen.state & TASK_LIMITED ? !turn_rearm(pool, task->slot, seen, next, &list)
+				      : !task_rearm(task->slot, seen, next)) {
 		split_count_add(&counts->removed[KIND_TIMER], task->as_owner, 1);
 		return false;
 	}
-	stats_add(task->stats, STAT_SKIPPED_PERIODS, next.skipped);
 	enqueue_timer(pool, task->shard, task->slot, due);
 	runner_become_free(pool);
 	if (!runner_looks_next(pool))
@@ -142,11 +150,13 @@ static bool arm_again(struct chime_pool *pool, const struct held_task *task, str
 		help_notify(pool, task->slot, task->id);
 	if (seen.state & TASK_LIMITED)
 		wake_list_flush(pool, &list);
+	if (next.state & TASK_STOP)
+		pool_note_stopped(pool);
 	shutdown_apply_if_shut(pool, task->slot, task->id);
 	return true;
 }
 
-/* For a task with extras. Returns true if it is to run again; otherwise it has seized it. */
+/* For a task with a history. Returns true if it is to run again; otherwise it has seized it. */
 static OUT_OF_LINE bool run_again(const struct callback *run, struct held_task *task,
 				  struct outcome *outcome)
 {
@@ -155,23 +165,32 @@ static OUT_OF_LINE bool run_again(const struct callback *run, struct held_task *
 	struct slot *slot = run->slot;
 	struct snapshot seen;
 
-	extra_set(slot_extra(slot), result, outcome->result);
-	count_alone(&slot_extra(slot)->runs, 1);
+	extra_set(slot_history(slot), result, outcome->result);
+	count_alone(&slot_history(slot)->runs, 1);
+	if (run->suspends && outcome->result >= 0) {
+		do
+			seen = task_read(slot);
+		while (!arm_again(pool, task, seen, suspend_next(run, seen)));
+		return true;
+	}
 	for (;;) {
 		struct next_run next = next_run_of(run, seen = task_read(slot), outcome->result);
+		struct snapshot armed = { as_rearmed(seen.state) & ~(TASK_SUSPENDED | TASK_RESUMED),
+					  next.deadline };
 
 		if (next.deadline == TIME_NONE)
 			outcome->end = by_result;
 		else if (seen.state & TASK_STOP)
 			outcome->end = CHIME_CANCELLED;
-		else if (shutdown_drops(pool, pool_mode(pool), slot,
-					(struct snapshot){ seen.state, next.deadline }))
+		else if (shutdown_drops(pool, pool_mode(pool), slot, armed))
 			outcome->end = CHIME_DROPPED;
-		else if (arm_again(pool, task, seen, next))
-			return true;
 		else
-			continue;
-		if (task_seize(slot, &seen, *outcome))
+			outcome->end = 0;
+		if (!outcome->end && arm_again(pool, task, seen, armed)) {
+			stats_add(task->stats, STAT_SKIPPED_PERIODS, next.skipped);
+			return true;
+		}
+		if (outcome->end && task_seize(slot, &seen, *outcome))
 			break;
 	}
 	task->state = seen.state;
@@ -185,7 +204,7 @@ void run_finish(const struct callback *run, int result)
 	struct ending ending = { run_outcome(result), .has_turn = seen.state & TASK_LIMITED };
 
 	task.stats = &run->record->stats;
-	if (!(seen.state & TASK_EXTRA)) {
+	if (!(seen.state & TASK_HAS_HISTORY)) {
 		/* No other thread can change how it ends, so only a .done has to show in its stage.
 		 */
 		while (seen.state & TASK_DONE && !task_seize(run->slot, &seen, ending.outcome))

@@ -17,7 +17,7 @@
 
 /* The flags of a task that may be unfit to start, and of one that has more to do after its run. */
 #define RUN_NEEDS_CHECK (TASK_EXTRA | TASK_GROUPED)
-#define RUN_NEEDS_MORE (RUN_NEEDS_CHECK | TASK_DONE | TASK_KEEP)
+#define RUN_NEEDS_MORE (RUN_NEEDS_CHECK | TASK_SUSPENDED | TASK_DONE | TASK_KEEP)
 
 static inline struct outcome run_outcome(int result)
 {

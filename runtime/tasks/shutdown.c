@@ -2,6 +2,7 @@
 #include "tasks/shutdown.h"
 
 #include "tasks/end.h"
+#include "tasks/suspend.h"
 #include "workers/callback.h"
 #include "workers/wake.h"
 
@@ -69,6 +70,12 @@ bool shutdown_drops(struct chime_pool *pool, uint32_t mode, struct slot *slot, s
 		return false;
 	if (mode & MODE_STOP)
 		return true;
+	/* A graceful shutdown leaves a run in progress alone. */
+	if (seen.state & TASK_SUSPENDED && extra_get(slot_history(slot), runs))
+		return false;
+	if (stage_of(seen.state) == STAGE_WAITING &&
+	    gate_is_paused_for(slot, slot_id(slot, seen.state)))
+		return true;
 	if (seen.state & TASK_QUEUED)
 		return false;
 	due = task_due(slot, seen);
@@ -90,8 +97,10 @@ bool shutdown_seize(struct chime_pool *pool, uint32_t mode, struct slot *slot, c
 			return false;
 		*task = held_task(slot, seen->state);
 		*outcome = end_outcome(slot, seen->state, CHIME_DROPPED);
-	} while (!end_seize(pool, task, seen->deadline, *outcome, true));
-	return true;
+	} while (seen->state & TASK_SUSPENDED
+			 ? !suspend_stop(pool, slot, *seen, true)
+			 : !end_seize(pool, task, seen->deadline, *outcome, true));
+	return !(seen->state & TASK_SUSPENDED);
 }
 
 void shutdown_apply(struct chime_pool *pool, struct slot *slot, chime_id id)

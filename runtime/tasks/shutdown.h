@@ -57,7 +57,10 @@ void terminate_put(struct chime_pool *pool);
 bool shutdown_drops(struct chime_pool *pool, uint32_t mode, struct slot *slot,
 		    struct snapshot seen);
 
-/* Seizes the slot's task, as it was @seen, if @mode drops it. An @id of zero stands for any. */
+/*
+ * Seizes the slot's task, as it was @seen, if @mode drops it. A suspended one is only stopped. An
+ * @id of zero stands for any.
+ */
 bool shutdown_seize(struct chime_pool *pool, uint32_t mode, struct slot *slot, chime_id id,
 		    struct held_task *task, struct snapshot *seen, struct outcome *outcome);
 

@@ -22,6 +22,7 @@ struct stop_hook {
 struct run_context {
 	struct callback callback;
 	struct stop_hook hook;
+	int64_t resumes_at; /* only with .suspends */
 };
 
 /* These two are for the run's own thread. They wait for a call that another thread is making. */

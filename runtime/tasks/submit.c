@@ -4,7 +4,7 @@
 #include "tasks/run.h"
 
 chime_id submit(struct chime_pool *pool, const struct chime_task *task, struct slot *group,
-		const struct chime_group *opens)
+		const struct opening *opens)
 {
 	struct shard *shard = store_shard_for_caller(&pool->store, task->priority);
 	struct submission submission;
@@ -22,6 +22,9 @@ chime_id submit(struct chime_pool *pool, const struct chime_task *task, struct s
 
 		id = admission_decide(pool, submission.is_queued, &request);
 		submission.admitted = request;
+		/* It gets no place, and cannot be dropped. */
+		if (request.decision == DECISION_DROP && task->flags & CHIME_SUSPENDED)
+			submission.is_queued = false;
 	}
 	if (likely(!id))
 		id = submit_admitted(pool, &submission, task,
@@ -138,19 +141,43 @@ static enum stage next_stage(uint64_t state, enum decision decision)
 	return state & TASK_QUEUED && state & TASK_LIMITED ? STAGE_WAITING : STAGE_PENDING;
 }
 
-/* Leaves PREPARING, in which others may have cancelled, reset or released the task. */
+/* In place of an early @end, for a suspended task. One that has been resumed meanwhile is due too.
+ */
+static struct snapshot stop_early(struct chime_pool *pool, struct slot *slot, struct snapshot next,
+				  enum chime_state end)
+{
+	if (end == CHIME_DROPPED)
+		history_note_drop(slot, next.state);
+	if (end)
+		next.state |= TASK_STOP | TASK_RESUMED;
+	if (next.state & TASK_RESUMED && !(next.state & TASK_QUEUED))
+		next = (struct snapshot){ next.state & ~(TASK_SPREAD | TASK_AT_ONCE),
+					  suspend_due_now(pool) };
+	return next;
+}
+
+/* Leaves PREPARING, in which others may have cancelled, reset, resumed or released the task. */
 static struct snapshot commit(struct chime_pool *pool, struct slot *slot, enum decision decision,
 			      uint64_t done, int64_t *due)
 {
-	struct outcome early = { 0 };
-	struct snapshot seen;
+	struct snapshot seen, next;
+	enum stage stage;
 
 	do {
-		seen = task_read(slot);
-		*due = task_due(slot, seen);
-		early.end = (uint8_t)early_end(pool, slot, seen.state, decision);
-	} while (!task_commit(slot, &seen, done,
-			      early.end ? STAGE_ENDING : next_stage(seen.state, decision), early));
+		enum chime_state end;
+
+		next = seen = task_read(slot);
+		next.state = (seen.state & ~TASK_DONE) | done;
+		end = early_end(pool, slot, seen.state, decision);
+		stage = next_stage(seen.state, decision);
+		if (seen.state & TASK_SUSPENDED)
+			next = stop_early(pool, slot, next, end);
+		*due = task_due(slot, next);
+		if (end && !(seen.state & TASK_SUSPENDED)) {
+			stage = STAGE_ENDING;
+			next.deadline = outcome_pack((struct outcome){ .end = (uint8_t)end });
+		}
+	} while (!task_commit(slot, &seen, next, stage));
 	return seen;
 }
 
@@ -182,6 +209,8 @@ static void prepare(struct chime_pool *pool, struct submission *submission,
 		submit_announce(pool, submission, held.id, due);
 		if (seen.state & (TASK_MEMBER | TASK_WATCHED))
 			member_committed(pool, held.slot, held.id);
+		if (seen.state & TASK_STOP)
+			pool_note_stopped(pool);
 	}
 }
 
@@ -207,7 +236,7 @@ chime_id submit_prepare(struct chime_pool *pool, struct submission submission,
 	if (admitted->decision == DECISION_EVICT)
 		id = admission_evict(pool, admitted, &victim);
 	else if (admitted->decision == DECISION_RUN_HERE && !(own && record_is_at_work(own)))
-		id = records_take(pool, &borrowed);
+		id = records_borrow(pool, &borrowed, false);
 	if (id && link)
 		member_unlink(pool, link);
 	if (id)
@@ -217,11 +246,8 @@ chime_id submit_prepare(struct chime_pool *pool, struct submission submission,
 	/* The hook may wait for the victim to end. */
 	if (pool->config.decorate)
 		end_victim(pool, &victim);
-	if (borrowed) {
-		atomic_store(&borrowed->thread, thread_clock());
-		borrowed->stack_base = __builtin_frame_address(0);
+	if (borrowed)
 		runner_begin_work(borrowed);
-	}
 	prepare(pool, &submission, task, borrowed ? borrowed : own);
 	if (borrowed) {
 		runner_end_work(borrowed);

@@ -14,7 +14,7 @@
  */
 #pragma once
 
-#include "tasks/end.h"
+#include "tasks/suspend.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -25,8 +25,8 @@ struct submission {
 	bool as_owner;
 	bool is_queued;
 	struct admission_request admitted;
-	struct completion *completion;	 /* the room taken in .done_on; or NULL */
-	const struct chime_group *opens; /* if it is no task, but this group */
+	struct completion *completion; /* the room taken in .done_on; or NULL */
+	const struct opening *opens;   /* if it is no task, but this group */
 
 	struct slot *slot;
 	uint64_t before;       /* the slot's state */
@@ -151,6 +151,10 @@ ALWAYS_INLINE void submit_fill(struct chime_pool *pool, struct submission *submi
 	}
 	if (task->flags & CHIME_KEEP)
 		state |= TASK_KEEP;
+	if (task->flags & CHIME_SUSPENDED)
+		state |= TASK_SUSPENDED;
+	if (task->flags & CHIME_SUSPENDED || task_needs_extra(task))
+		history_init(slot);
 	if (task_needs_extra(task))
 		state |= submit_fill_extra(pool, slot, *task, generation_of(state), sequence);
 	else if (submission->is_queued && unlikely(pool->measures))
@@ -203,7 +207,8 @@ ALWAYS_INLINE chime_id submit_accept(struct chime_pool *pool, const struct submi
 	struct stats *stats = shard_stats(submission->shard, submission->as_owner);
 	chime_id id = id_from(submission->fresh.state, slot_number(submission->slot));
 
-	stats_add(stats, submission->opens ? STAT_GROUPS_OPENED : STAT_ACCEPTED, 1);
+	stats_add(stats, submission->opens ? STAT_GROUPS_OPENED : STAT_ACCEPTED,
+		  !submission->opens || submission->opens->group);
 	if (submission->is_queued)
 		stats_add(stats, STAT_ENQUEUED, 1);
 	if (!submission->opens)
@@ -251,7 +256,14 @@ ALWAYS_INLINE int submit_link(struct chime_pool *pool, struct submission *submis
 			       submission->opens,
 			       submission->completion,
 			       task->rank,
+			       .id = submission->opens
+					     ? slot_id(submission->slot, submission->fresh.state)
+					     : 0,
 			       .is_kept = task->flags & CHIME_KEEP,
+			       .asks_to_start = submission->is_queued &&
+						submission->admitted.decision != DECISION_EVICT &&
+						submission->admitted.decision != DECISION_DROP,
+			       .due = CHIME_FOREVER,
 			       .asks_now = submission->is_queued && !is_prepared,
 			       .runs_here = submission->admitted.decision == DECISION_RUN_HERE };
 	err = member_link(pool, link);
@@ -323,6 +335,6 @@ ALWAYS_INLINE chime_id submit_admitted(struct chime_pool *pool, struct submissio
  * NULL. With @opens, the task stands for that group's timeout.
  */
 chime_id submit(struct chime_pool *pool, const struct chime_task *task, struct slot *group,
-		const struct chime_group *opens);
+		const struct opening *opens);
 
 #pragma GCC visibility pop

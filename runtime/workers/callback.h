@@ -34,6 +34,7 @@ struct callback {
 	uint8_t kind;	/* enum callback_kind */
 	bool retries;	/* the task has reset itself */
 	bool is_hooked; /* the run has called chime_on_stop() */
+	bool suspends;	/* it has called chime_suspend() */
 	bool borrows_record;
 	int16_t stop_reason; /* once the run has been told of one */
 };

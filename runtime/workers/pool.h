@@ -15,16 +15,17 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Zero while a pool simply runs. All but the last two, once set, stay set. */
+/* Zero while a pool simply runs. All but the last three, once set, stay set. */
 enum mode {
 	MODE_SHUT = 1 << 0, /* no new tasks */
 	MODE_DROP_PERIODIC = 1 << 1,
 	MODE_DROP_DELAYED = 1 << 2,
-	MODE_STOP = 1 << 3,    /* drop everything; claim nothing */
+	MODE_STOP = 1 << 3,    /* drop everything; stop what cannot be dropped */
 	MODE_CLOSING = 1 << 4, /* the last task has ended, and the workers are leaving */
 	MODE_TERMINATED = 1 << 5,
 	MODE_STAYING = 1 << 6, /* a worker stays for what is pending: wake it when a task ends */
-	MODE_WATCHER = 1 << 7, /* a count from here up: signal .progress when one ends or moves */
+	MODE_HALTED = 1 << 7,  /* claim nothing, while chime_shutdown_now() takes what is pending */
+	MODE_WATCHER = 1 << 8, /* a count from here up: signal .progress when one ends or moves */
 };
 
 #define TASK_EVENTS 256
@@ -56,7 +57,7 @@ enum watcher {
 	WATCH_TIMEOUTS = 1 << 2,  /* the monitor, when a run has both a stop hook and a timeout */
 	WATCH_MONITOR = WATCH_STARVING | WATCH_CALLBACKS | WATCH_TIMEOUTS,
 	WATCH_HELPERS = 1 << 3, /* tasks that wait, when work can get no thread */
-	WATCH_LENDERS = 1 << 4, /* members that wait, when another has to wait for its turn */
+	WATCH_LENDERS = 1 << 4, /* members that wait, when another is held back by a limit */
 };
 
 #define TIMED_WAITERS 2
@@ -92,6 +93,9 @@ struct stop_hooks {
 /* For the thread that calls chime_run() and chime_before_wait(). */
 struct loop {
 	_Atomic int64_t sleeps_until; /* [any] TIME_NONE while it is awake, or has been woken */
+	_Atomic(void *) thread;	      /* [any] stands for the one that last called chime_run() */
+	_Atomic uint64_t
+		stops; /* [any] counts the news for wait_for_termination(), once there is any */
 	_Atomic int64_t due_by; /* [any] its last chime_run() was for all that was due by this */
 };
 
@@ -246,6 +250,15 @@ static inline void helpers_wake(struct chime_pool *pool, enum watcher reason)
 	if (unlikely(atomic_load(&pool->idle.watchers) & reason) &&
 	    atomic_fetch_and(&pool->idle.watchers, ~(uint32_t)reason) & reason)
 		pool_signal_task_events(pool, CHANNEL_OF_HELPERS);
+}
+
+/* For a pool with no workers: a suspended task that has been asked to stop may be able to run. */
+static inline void pool_note_stopped(struct chime_pool *pool)
+{
+	if (pool->has_workers)
+		return;
+	atomic_fetch_add(&pool->loop.stops, 1);
+	eventcount_signal(&pool->terminated);
 }
 
 #pragma GCC visibility pop

@@ -41,6 +41,18 @@ int records_take(struct chime_pool *pool, struct runner_record **record)
 	return 0;
 }
 
+int records_borrow(struct chime_pool *pool, struct runner_record **record, bool is_loop)
+{
+	int err = records_take(pool, record);
+
+	if (err)
+		return err;
+	frame_set(*record, thread, thread_clock());
+	frame_set(*record, is_loop, is_loop);
+	(*record)->stack_base = __builtin_frame_address(0);
+	return 0;
+}
+
 void records_vacate(struct runner_record *record)
 {
 	/* The next write is a full barrier. */
@@ -48,6 +60,7 @@ void records_vacate(struct runner_record *record)
 			      record_status(record) & ~(RECORD_WORKER | RECORD_BUSY),
 			      memory_order_release);
 	atomic_store_explicit(&record->proc_id, 0, memory_order_relaxed);
+	atomic_store_explicit(&record->is_loop, false, memory_order_release);
 	record->stays_busy = false;
 	give_back(&record->pool->records, record->number);
 }
@@ -82,10 +95,8 @@ void callback_show_watched(struct callback *callback, uintptr_t function)
 
 	if (!callback->record && !pool_is_inherited(pool) &&
 	    (!callback->outer || callback->outer->pool != pool) &&
-	    !records_take(pool, &callback->record)) {
-		atomic_store(&callback->record->thread, thread_clock());
+	    !records_borrow(pool, &callback->record, false))
 		callback->borrows_record = true;
-	}
 	if (!callback->record)
 		return;
 	callback_show(callback, function);

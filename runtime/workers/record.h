@@ -87,6 +87,7 @@ struct runner_record {
 	_Atomic int32_t proc_id;	/* only for a worker that may be replaced */
 	_Atomic(const char *) waits_in; /* the call in which it sleeps, or NULL */
 	_Atomic chime_id waits_for;	/* and the id in this pool that it waits for, or zero */
+	_Atomic bool is_loop;		/* it is in chime_run() or chime_advance() */
 	_Atomic uint32_t depth;		/* of its callbacks */
 	uint64_t serials;		/* [occupant] */
 	const void *stack_base;		/* [occupant] where it began its work */
@@ -112,6 +113,11 @@ struct runner_records {
 /* The lowest vacant one. -ENOMEM, or -EAGAIN if all are taken. */
 int records_take(struct chime_pool *pool, struct runner_record **record);
 void records_vacate(struct runner_record *record);
+
+/* For a thread that is no worker, and is about to run tasks from about here on its stack. Fails as
+ * above. */
+int records_borrow(struct chime_pool *pool, struct runner_record **record, bool is_loop);
+
 void records_destroy(struct runner_records *records);
 
 /* For a walk over all records: the first from *@at on, or NULL. */

@@ -258,7 +258,7 @@ void wake_for_all_work(struct chime_pool *pool)
 {
 	struct next_event next = scan_next_event(&pool->store, SCAN_UNMISSED);
 
-	if (!(pool_mode(pool) & MODE_STOP))
+	if (!(pool_mode(pool) & MODE_HALTED))
 		wake_for_work(pool, next.queued, next.wake_at);
 }
 
@@ -266,7 +266,7 @@ void wake_a_successor(struct chime_pool *pool)
 {
 	struct next_event next = scan_next_event(&pool->store, SCAN_UNMISSED);
 
-	if (!(pool_mode(pool) & MODE_STOP))
+	if (!(pool_mode(pool) & MODE_HALTED))
 		find_a_thread(pool, next.queued, next.first);
 }
 
@@ -282,7 +282,7 @@ void wake_refresh_poll_fd(struct chime_pool *pool, int64_t due_by)
 	has_fired = poll_fd_clear(poll_fd, pool->is_manual ? 0 : pool_now(pool));
 	next = scan_next_event(&pool->store, SCAN_UNMISSED);
 	mode = pool_mode(pool);
-	if (mode & MODE_STOP)
+	if (mode & MODE_HALTED)
 		next = NO_NEXT_EVENT;
 	if (mode & MODE_TERMINATED || time_has_come(next.first, due_by) ||
 	    wake_is_due(pool, next.queued, next.wake_at))
