@@ -11,7 +11,7 @@
 #include <sched.h>
 #include <signal.h>
 
-#include "torture.h"
+#include "scene.h"
 
 #define MAX_PRODUCERS 3
 #define FREEZES 24
@@ -36,7 +36,7 @@ static _Thread_local struct producer *self;
 static atomic_int is_winter; /* [main] writes; a futex word */
 static atomic_bool is_over;  /* [main] writes */
 
-static void await_word(atomic_int *word, bool value)
+static void await_value(atomic_int *word, bool value)
 {
 	while (peek(*word) != value)
 		word_wait(word, !value, CHIME_FOREVER);
@@ -48,7 +48,7 @@ static void on_signal(int number)
 
 	(void)number;
 	word_set(&self->is_frozen, true);
-	await_word(&is_winter, false);
+	await_value(&is_winter, false);
 	word_set(&self->is_frozen, false);
 	errno = saved;
 }
@@ -73,16 +73,10 @@ static void freeze(struct producer *producer)
 	word_wait(&producer->is_frozen, false, below(aims ? CHIME_MS : 100 * CHIME_US));
 	if (!aims || atomic_exchange_explicit(&producer->points_left, 0, memory_order_relaxed))
 		check_equal(pthread_kill(producer->thread, SIGUSR1), 0, NULL);
-	await_word(&producer->is_frozen, true);
+	await_value(&producer->is_frozen, true);
 }
 
 /* ---- The producers ------------------------------------------------------- */
-
-static int do_nothing(void *arg)
-{
-	(void)arg;
-	return 0;
-}
 
 static void count_out(void *arg, chime_id id, enum chime_state end, int result)
 {
@@ -170,7 +164,7 @@ static void freeze_and_witness(int count, int32_t priority)
 	}
 	word_set(&is_winter, false);
 	for (int i = 0; i < count; i++)
-		await_word(&producers[i].is_frozen, false);
+		await_value(&producers[i].is_frozen, false);
 }
 
 void freeze_pick_config(struct chime_config *config)
@@ -201,7 +195,7 @@ void freeze_play(void)
 			.is_leisurely = one_in(2),
 		};
 		producers[i].thread = spawn(produce, &producers[i]);
-		await_word(&producers[i].is_warm, true);
+		await_value(&producers[i].is_warm, true);
 	}
 	for (int i = 0; i < FREEZES; i++)
 		freeze_and_witness(count, priority);

@@ -221,6 +221,11 @@ static void look_for(struct member *task)
 	expect(seen[task - members] || !is_pending_or_running(task), task);
 }
 
+static void look_inside(struct member *member)
+{
+	inside_look(member_id(member));
+}
+
 /* After a chime_wait_idle() that began at @since, when @member had been scheduled. */
 void member_check_idle(const struct member *member, int64_t since)
 {
@@ -307,7 +312,7 @@ static const struct move {
 	{ 4, true, take_next },	  { 10, false, cancel },	{ 5, false, try_cancel },
 	{ 6, false, reset },	  { 4, false, release },	{ 3, false, await },
 	{ 1, false, look_for },	  { 2, false, await_idleness }, { 1, false, change_settings },
-	{ 3, true, advance },
+	{ 3, true, advance },	  { 1, true, look_inside },	{ 1, false, look_inside },
 };
 
 static void pick_and_make(void)

@@ -14,9 +14,9 @@ __attribute__((noreturn)) static void usage(const char *bad)
 {
 	fprintf(stderr,
 		"torture: cannot use '%s'\n"
-		"Usage: torture [SECONDS [SEED [again|groups]]]\n"
+		"Usage: torture [SECONDS [SEED [again|KIND]]]\n"
 		"Plays the rounds from SEED on, or with 'again' that one over and over.\n"
-		"With 'groups' it plays only those that have groups.\n",
+		"With a KIND it plays only those: jobs, freezes, groups, waits or stalls.\n",
 		bad);
 	exit(2);
 }
@@ -39,26 +39,31 @@ static int64_t real_time(clockid_t clock)
 	return now.tv_sec * CHIME_SEC + now.tv_nsec;
 }
 
+static unsigned int next_of_kind(unsigned int seed, const char *kind)
+{
+	for (unsigned int i = 0; i < SEED_CYCLE; i++)
+		if (!kind || strcmp(round_kind(seed + i), kind) == 0)
+			return seed + i;
+	usage(kind);
+}
+
 int main(int argc, char **argv)
 {
 	int64_t until = real_time(CLOCK_MONOTONIC) + (argc > 1 ? number(argv[1]) : 5) * CHIME_SEC;
-	unsigned int first = argc > 2 ? number(argv[2]) : real_time(CLOCK_REALTIME) % CHIME_SEC;
-	unsigned int rounds = 0, step = 1;
+	unsigned int seed = argc > 2 ? number(argv[2]) : real_time(CLOCK_REALTIME) % CHIME_SEC;
+	bool repeats = argc > 3 && strcmp(argv[3], "again") == 0;
+	const char *kind = argc > 3 && !repeats ? argv[3] : NULL;
+	unsigned int rounds = 0;
 	int64_t tasks = 0;
 
-	if (argc == 4 && strcmp(argv[3], "again") == 0) {
-		step = 0;
-	} else if (argc == 4 && strcmp(argv[3], "groups") == 0) {
-		step = GROUP_SEEDS;
-		first -= first % GROUP_SEEDS;
-	} else if (argc > 3) {
+	if (argc > 4)
 		usage(argv[argc - 1]);
-	}
-	printf("From seed %u: ", first);
+	seed = next_of_kind(seed, kind);
+	printf("From seed %u: ", seed);
 	fflush(stdout);
 	watchdog_start();
 	do {
-		int64_t made = round_play(first + rounds * step);
+		int64_t made = round_play(seed);
 
 		if (made < 0) {
 			puts("skipped, as this system refuses the back end in $CHIME_BACKEND");
@@ -66,6 +71,7 @@ int main(int argc, char **argv)
 		}
 		tasks += made;
 		rounds++;
+		seed = repeats ? seed : next_of_kind(seed + 1, kind);
 	} while (real_time(CLOCK_MONOTONIC) < until);
 	printf("%u rounds, %" PRId64 " tasks, no fault\n", rounds, tasks);
 	return 0;

@@ -8,6 +8,7 @@ torture_sources = files(
   'group_moves.c',
   'group_round.c',
   'home.c',
+  'inside.c',
   'job.c',
   'loop.c',
   'main.c',
@@ -19,6 +20,8 @@ torture_sources = files(
   'report.c',
   'round.c',
   'runners.c',
+  'scene.c',
+  'stalls.c',
   'waits.c',
 )
 

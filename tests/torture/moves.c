@@ -246,6 +246,8 @@ static void move_query(struct job *job)
 	struct chime_status status;
 	int err = chime_query(this_round.pool, job_id(job), &status);
 
+	if (one_in(16))
+		inside_look(job_id(job));
 	if (err) {
 		check_equal(err, -ENOENT, job);
 		check(!(job->spec.flags & CHIME_KEEP) || peek(job->released), job);

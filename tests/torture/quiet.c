@@ -76,9 +76,12 @@ void quiet_meet(void)
 {
 	int count = has_workers() ? this_round.config.max_workers : runners_blocking();
 	int first = job_total();
+	/* Each worker above the core would cost two of the monitor's ticks. */
+	int core = this_round.config.flags & CHIME_GROW_ON_BLOCK ? count - one_in(8)
+								 : (int)below(count + 1);
 
 	if (has_workers())
-		check_equal(chime_resize(this_round.pool, (int)below(count + 1), count), 0, NULL);
+		check_equal(chime_resize(this_round.pool, core, count), 0, NULL);
 	/* A worker that is going through a backlog takes its tasks in another way. */
 	if (queue_adds_workers() && one_in(2))
 		crowd_backlog((int)below(200));

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "torture.h"
 
@@ -57,6 +58,7 @@ static void print_pool(void)
 		" queued, %" PRIu64 " running\n",
 		chime_now(this_round.pool), stats.phase, stats.backend, stats.workers,
 		stats.pending, stats.queued, stats.running);
+	chime_dump(this_round.pool, STDERR_FILENO);
 }
 
 void fail(const struct job *job, const char *format, ...)
@@ -65,7 +67,8 @@ void fail(const struct job *job, const char *format, ...)
 
 	/* Never unlocked: one report is enough. */
 	flockfile(stderr);
-	fprintf(stderr, "FAILED with seed %u, while %s: ", this_round.seed, peek(current_stage));
+	fprintf(stderr, "FAILED with seed %u (%s), while %s: ", this_round.seed,
+		round_kind(this_round.seed), peek(current_stage));
 	va_start(args, format);
 	vfprintf(stderr, format, args);
 	va_end(args);

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <time.h>
 
-#include "torture.h"
+#include "scene.h"
 
 #define MAX_CALLERS 12
 #define MAX_CALLERS_IF_WIDE 80
@@ -61,6 +61,8 @@ static void pick_workers(struct chime_config *config)
 	config->core_workers = core ? core : CHIME_ZERO;
 	config->keep_alive = PICK(keep_alives);
 	config->flags = below(CHIME_QUEUE_FIRST << 1);
+	if (!(config->flags & CHIME_QUEUE_FIRST) && one_in(2))
+		config->flags |= CHIME_GROW_ON_BLOCK;
 	config->spin = one_in(4) ? (1 + below(300)) * CHIME_US : 0;
 }
 
@@ -111,6 +113,7 @@ static void pick_config(struct chime_config *config)
 		config->slack = PICK(slacks);
 	config->shards = this_round.is_wide ? 9 + (uint32_t)below(120) : PICK(shards);
 	hooks_pick(config);
+	inside_pick(config);
 	runners_pick(config);
 }
 
@@ -258,7 +261,14 @@ static void destroy_in_storm(void)
 	audit_jobs();
 }
 
-static void play_storms(void)
+static int64_t forget_jobs(void)
+{
+	audit_hooks();
+	memset(jobs, 0, job_total() * sizeof(jobs[0]));
+	return job_total();
+}
+
+static int64_t play_storms(void)
 {
 	if (one_in(3))
 		home_start();
@@ -272,9 +282,10 @@ static void play_storms(void)
 		destroy_in_storm();
 	else
 		shut_down_in_storm();
+	return forget_jobs();
 }
 
-static void play_freezes(void)
+static int64_t play_freezes(void)
 {
 	freeze_play();
 	watchdog_enter("the pool stops after the freezes");
@@ -284,6 +295,7 @@ static void play_freezes(void)
 	runners_join();
 	destroy();
 	audit_jobs();
+	return forget_jobs();
 }
 
 static int create_pool(void)
@@ -293,46 +305,63 @@ static int create_pool(void)
 	if (err == -EOPNOTSUPP)
 		return err;
 	check_equal(err, 0, NULL);
+	atomic_store_explicit(&this_round.made, this_round.pool, memory_order_release);
 	this_round.epoch = true_now();
 	runners_start();
 	return 0;
 }
 
-static int64_t play_with_jobs(void)
-{
-	bool freezes = one_in(16);
-	int err;
+/* ---- The kinds of round -------------------------------------------------- */
 
+static void jobs_pick_config(struct chime_config *config)
+{
 	this_round.is_brief = !one_in(6);
 	this_round.churns = this_round.is_brief && one_in(5);
 	this_round.is_wide = !this_round.churns && one_in(this_round.is_brief ? 20 : 4);
-	(freezes ? freeze_pick_config : pick_config)(&this_round.config);
-	err = create_pool();
-	if (err)
-		return err;
-	(freezes ? play_freezes : play_storms)();
-	audit_hooks();
-	memset(jobs, 0, job_total() * sizeof(jobs[0]));
-	return job_total();
+	pick_config(config);
 }
 
-static int64_t play_with_groups(void)
+static void groups_pick_config(struct chime_config *config)
 {
-	bool waits = one_in(4);
-	int err;
-
 	this_round.is_brief = one_in(2);
-	(waits ? waits_pick_config : pick_config)(&this_round.config);
-	if (!waits)
-		groups_adapt_config(&this_round.config);
-	err = create_pool();
-	return err ? err : (waits ? waits_play : groups_play)();
+	pick_config(config);
+	groups_adapt_config(config);
+}
+
+/* Those that wait for the monitor's ticks are slow, and so are rare. */
+static const struct round_kind {
+	const char *name;
+	unsigned int share; /* of SEED_CYCLE seeds in a row */
+	void (*pick_config)(struct chime_config *config);
+	int64_t (*play)(void);
+} kinds[] = {
+	{ "jobs", 30, jobs_pick_config, play_storms },
+	{ "freezes", 2, freeze_pick_config, play_freezes },
+	{ "groups", 24, groups_pick_config, groups_play },
+	{ "waits", 6, scene_pick_config, waits_play },
+	{ "stalls", 2, stalls_pick_config, stalls_play },
+};
+
+/* The step is odd and large, so that even a short run meets each kind. */
+static const struct round_kind *kind_of(unsigned int seed)
+{
+	const struct round_kind *kind = kinds;
+
+	for (unsigned int place = seed * 39 % SEED_CYCLE; place >= kind->share; kind++)
+		place -= kind->share;
+	return kind;
+}
+
+const char *round_kind(unsigned int seed)
+{
+	return kind_of(seed)->name;
 }
 
 int64_t round_play(unsigned int seed)
 {
 	static const int64_t nears[] = { 2 * CHIME_US, 50 * CHIME_US, 200 * CHIME_US, CHIME_MS };
 	static const int chaos_odds[] = { 3, 10, 50, 300 };
+	int err;
 
 	random_seed(seed);
 	this_round = (struct round){
@@ -342,5 +371,7 @@ int64_t round_play(unsigned int seed)
 	this_round.resizes = one_in(4);
 	this_round.has_priorities = one_in(3);
 	chaos_set_odds(PICK(chaos_odds));
-	return seed % GROUP_SEEDS ? play_with_jobs() : play_with_groups();
+	kind_of(seed)->pick_config(&this_round.config);
+	err = create_pool();
+	return err ? err : kind_of(seed)->play();
 }

@@ -23,8 +23,8 @@
 #define MAX_WORKERS 6
 #define MAX_RUNNERS 3
 
-/* The rounds whose seeds are multiples of this play with groups. */
-#define GROUP_SEEDS 2
+/* Any this many seeds in a row have each kind of round. */
+#define SEED_CYCLE 64
 
 /* A timer that is this far off does not run in any round. */
 #define FAR_OFF (3600 * CHIME_SEC)
@@ -98,10 +98,12 @@ struct loop {
 
 /* [fixed] set before the round's threads start   [main] the main thread writes   [any] */
 struct round {
-	unsigned int seed;	      /* [fixed] */
-	int64_t number;		      /* [fixed] counts the rounds */
-	struct chime_config config;   /* [fixed] */
-	struct chime_pool *pool;      /* [fixed] */
+	unsigned int seed;	    /* [fixed] */
+	int64_t number;		    /* [fixed] counts the rounds */
+	struct chime_config config; /* [fixed] */
+	struct chime_pool *pool;    /* [fixed] */
+	_Atomic(struct chime_pool *)
+		made;		      /* [any] the same, released, for hooks that come sooner */
 	int64_t epoch;		      /* [fixed] the pool's clock at the start */
 	int64_t near;		      /* [fixed] the longest delay of a timer that is to run */
 	bool is_brief;		      /* [fixed] nothing but a race with a shutdown */
@@ -183,11 +185,18 @@ void quiet_await_retirement(void);
 void freeze_pick_config(struct chime_config *config);
 void freeze_play(void);
 
-/* group_round.c and waits.c. Each plays a round, destroys the pool and says how many it made. */
+/* inside.c */
+void inside_pick(struct chime_config *config);
+void inside_look(chime_id id);
+int inside_count_stalls(chime_id id);
+void inside_await_stall(void); /* in a run, until .on_stall has named it */
+
+/* The other kinds of round. Each plays one, destroys the pool and says how many tasks it made. */
 void groups_adapt_config(struct chime_config *config);
 int64_t groups_play(void);
-void waits_pick_config(struct chime_config *config);
 int64_t waits_play(void);
+void stalls_pick_config(struct chime_config *config);
+int64_t stalls_play(void);
 
 /* home.c */
 void home_start(void);
@@ -221,6 +230,7 @@ void audit_hooks(void);
 
 /* round.c. Returns how many tasks it made, or -EOPNOTSUPP if $CHIME_BACKEND cannot be had. */
 int64_t round_play(unsigned int seed);
+const char *round_kind(unsigned int seed);
 pthread_t spawn(void *(*function)(void *), void *arg);
 void join(pthread_t thread);
 

@@ -1,191 +1,309 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Waits without limit, on one worker or two, where whatever is missed is a hang: fork and join,
- * runs that block until they are stopped, members that start by rank, and groups in a shutdown.
+ * Scenes of waiting: tasks that fork and join, runs that block until they are stopped, members that
+ * start by rank, and groups in a shutdown.
  */
-#include "torture.h"
+#include "scene.h"
 
 #define MAX_CHILDREN 3
 #define MAX_HEIGHT 4
-#define MAX_THREADS 3
 #define MAX_RANKED 24
 #define MAX_OPENED 500
 
-static atomic_int task_count; /* [any] */
-
-static chime_id schedule(struct chime_task task)
-{
-	chime_id id = chime_schedule(this_round.pool, &task);
-
-	check(id > 0, NULL);
-	bump(task_count);
-	return id;
-}
-
-static chime_id open_group(struct chime_group group)
-{
-	chime_id id = chime_group_open(this_round.pool, &group);
-
-	check(id > 0, NULL);
-	return id;
-}
-
-static int await_and_release(chime_id id, int *result)
-{
-	int end = chime_wait(this_round.pool, id, CHIME_FOREVER, result);
-
-	check_equal(chime_release(this_round.pool, id), 0, NULL);
-	return end;
-}
-
-static void close_and_await(chime_id group)
-{
-	check_equal(chime_group_close(this_round.pool, group), 0, NULL);
-	check_equal(await_and_release(group, NULL), CHIME_COMPLETED, NULL);
-}
-
 /* ---- Fork and join ------------------------------------------------------- */
+
+/* A group, on the stack of the task that waits for it. [fixed] but for .active */
+struct limit {
+	chime_id id;
+	struct limit *outer;
+	int32_t max_running;
+	bool gives_results; /* to chime_group_next(), so its members add none of their own */
+	atomic_int active;  /* [any] its members that are running, and not waiting */
+};
 
 /* Its task writes, and its parent reads once it has joined it. */
 struct branch {
+	const struct branch *parent;
+	struct limit *limit; /* or NULL */
 	int height;
 	int retries; /* that are left */
 	int runs;    /* that went to the end */
 };
 
+/* The innermost branch that this thread is in, and which is waiting if another starts here. */
+static _Thread_local const struct branch *current;
+
 static int fork_and_join(void *arg);
 
-static chime_id fork_branch(struct branch *branch, int height, chime_id group, uint32_t flags)
+static void count_active(const struct branch *branch, int change)
 {
-	*branch = (struct branch){ .height = height, .retries = one_in(8) };
-	return schedule((struct chime_task){ .run = fork_and_join,
-					     .arg = branch,
-					     .delay = one_in(4) ? below(100 * CHIME_US) : 0,
-					     .flags = flags,
-					     .group = group,
-					     .rank = below(3) });
+	for (struct limit *limit = branch->limit; limit; limit = limit->outer) {
+		int was = atomic_fetch_add_explicit(&limit->active, change, memory_order_relaxed);
+
+		check(was + change <= limit->max_running || !limit->max_running, NULL);
+	}
 }
 
-static void join_one_by_one(struct branch *children, int count, int height)
+static void open_limit(struct limit *limit, struct limit *outer, uint32_t flags)
+{
+	*limit = (struct limit){ .outer = outer, .max_running = (int32_t)below(4) };
+	limit->id = OPEN_GROUP(.group = outer ? outer->id : 0, .max_running = limit->max_running,
+			       .flags = flags);
+}
+
+static chime_id fork_branch(struct branch *child, const struct branch *parent, struct limit *limit,
+			    uint32_t flags)
+{
+	*child = (struct branch){ parent, limit, parent->height - 1, .retries = one_in(8) };
+	return SCHEDULE(fork_and_join, child, .delay = one_in(4) ? below(100 * CHIME_US) : 0,
+			.flags = flags, .group = limit ? limit->id : 0, .rank = below(3));
+}
+
+/* A wait with a timeout runs nothing and lends nothing, so it needs a worker in its place. */
+static int64_t any_timeout(void)
+{
+	return pool_grows() && one_in(4) ? FAR_OFF : CHIME_FOREVER;
+}
+
+static void join_branch(const struct branch *parent, chime_id id, int64_t timeout)
+{
+	count_active(parent, -1);
+	check_equal(chime_wait(this_round.pool, id, timeout, NULL), CHIME_COMPLETED, NULL);
+	count_active(parent, 1);
+	check_equal(chime_release(this_round.pool, id), 0, NULL);
+}
+
+static void close_and_join(const struct branch *parent, struct limit *limit, int64_t timeout)
+{
+	check_equal(chime_group_close(this_round.pool, limit->id), 0, NULL);
+	join_branch(parent, limit->id, timeout);
+}
+
+/* The last first, so that under a limit it has the others ahead of it. */
+static void fork_and_join_each(const struct branch *parent, struct branch *children, int count,
+			       struct limit *limit)
 {
 	chime_id ids[MAX_CHILDREN];
 
 	for (int i = 0; i < count; i++)
-		ids[i] = fork_branch(&children[i], height, 0, CHIME_KEEP);
+		ids[i] = fork_branch(&children[i], parent, limit, CHIME_KEEP);
 	for (int i = count; i--;)
-		check_equal(await_and_release(ids[i], NULL), CHIME_COMPLETED, NULL);
+		join_branch(parent, ids[i],
+			    limit && limit == parent->limit ? CHIME_FOREVER : any_timeout());
 }
 
-static void join_as_they_end(struct branch *children, int count, int height)
+static void join_one_by_one(const struct branch *parent, struct branch *children, int count)
 {
-	chime_id group = open_group(
-		(struct chime_group){ .max_running = (int32_t)below(3), .flags = CHIME_KEEP });
+	fork_and_join_each(parent, children, count, NULL);
+}
+
+static void join_under_limit(const struct branch *parent, struct branch *children, int count)
+{
+	struct limit limit;
+
+	open_limit(&limit, NULL, CHIME_KEEP);
+	fork_and_join_each(parent, children, count, &limit);
+	close_and_join(parent, &limit, any_timeout());
+}
+
+static void join_as_they_end(const struct branch *parent, struct branch *children, int count)
+{
+	struct limit limit;
 	chime_id id;
 
+	open_limit(&limit, NULL, CHIME_KEEP);
+	limit.gives_results = true;
 	for (int i = 0; i < count; i++)
-		fork_branch(&children[i], height, group, CHIME_KEEP);
-	for (; (id = chime_group_next(this_round.pool, group, CHIME_FOREVER)) > 0; count--)
-		check_equal(await_and_release(id, NULL), CHIME_COMPLETED, NULL);
+		fork_branch(&children[i], parent, &limit, CHIME_KEEP);
+	for (; (id = chime_group_next(this_round.pool, limit.id, any_timeout())) > 0; count--)
+		join_branch(parent, id, 0);
 	check(id == -ENOENT && !count, NULL);
-	close_and_await(group);
+	close_and_join(parent, &limit, any_timeout());
 }
 
-static void join_nested(struct branch *children, int count, int height)
+static void join_nested(const struct branch *parent, struct branch *children, int count)
 {
-	chime_id outer = open_group(
-		(struct chime_group){ .max_running = (int32_t)below(3), .flags = CHIME_KEEP });
-	chime_id inner = open_group(
-		(struct chime_group){ .max_running = (int32_t)below(3), .group = outer });
+	struct limit outer, inner;
 
+	open_limit(&outer, NULL, CHIME_KEEP);
+	open_limit(&inner, &outer, 0);
 	for (int i = 0; i < count; i++)
-		fork_branch(&children[i], height, one_in(2) ? inner : outer, 0);
-	check_equal(chime_group_close(this_round.pool, inner), 0, NULL);
-	close_and_await(outer);
+		fork_branch(&children[i], parent, one_in(2) ? &inner : &outer, 0);
+	check_equal(chime_group_close(this_round.pool, inner.id), 0, NULL);
+	close_and_join(parent, &outer, any_timeout());
+}
+
+static bool can_lend(const struct branch *branch)
+{
+	for (const struct limit *limit = branch->limit; limit; limit = limit->outer)
+		if (limit->max_running == 1 || limit->gives_results)
+			return false;
+	return branch->limit;
+}
+
+/* The children need the turn that their parent has. */
+static void join_in_own_group(const struct branch *parent, struct branch *children, int count)
+{
+	struct limit inner;
+
+	if (one_in(2)) {
+		fork_and_join_each(parent, children, count, parent->limit);
+		return;
+	}
+	open_limit(&inner, parent->limit, CHIME_KEEP);
+	for (int i = 0; i < count; i++)
+		fork_branch(&children[i], parent, &inner, 0);
+	close_and_join(parent, &inner, CHIME_FOREVER);
+}
+
+static const struct limit *outermost(const struct limit *limit)
+{
+	while (limit && limit->outer)
+		limit = limit->outer;
+	return limit;
+}
+
+/* A waiter runs only its own offspring, and members that may be ahead of those. */
+static bool may_run_on_top_of(const struct branch *branch, const struct branch *waiter)
+{
+	if (branch->limit && outermost(branch->limit) == outermost(waiter->limit))
+		return true;
+	while (branch && branch != waiter)
+		branch = branch->parent;
+	return branch;
 }
 
 static int fork_and_join(void *arg)
 {
-	static void (*const ways[])(struct branch *, int, int) = { join_one_by_one,
-								   join_as_they_end, join_nested };
+	static void (*const ways[])(const struct branch *, struct branch *,
+				    int) = { join_one_by_one, join_under_limit, join_as_they_end,
+					     join_nested };
 	struct branch children[MAX_CHILDREN], *branch = arg;
 	int count = branch->height ? 1 + (int)below(MAX_CHILDREN) : 0;
+	const struct branch *waiter = current;
 
+	check(!waiter || may_run_on_top_of(branch, waiter), NULL);
 	if (branch->retries-- > 0)
 		return chime_reset(this_round.pool, chime_self(), below(50 * CHIME_US));
+	current = branch;
+	count_active(branch, 1);
 	if (count)
-		PICK(ways)(children, count, branch->height - 1);
+		(can_lend(branch) && !one_in(4) ? join_in_own_group : PICK(ways))(branch, children,
+										  count);
 	else if (one_in(2))
 		dawdle();
 	for (int i = 0; i < count; i++)
 		check_equal(children[i].runs, 1, NULL);
+	count_active(branch, -1);
+	current = waiter;
 	branch->runs++;
 	return 0;
 }
 
-static void *grow_tree(void *unused)
+static void grow_tree(void)
 {
-	struct branch root;
+	struct branch ground = { .height = 2 + (int)below(MAX_HEIGHT) }, root;
 
-	join_one_by_one(&root, 1, 1 + (int)below(MAX_HEIGHT));
+	join_one_by_one(&ground, &root, 1);
 	check_equal(root.runs, 1, NULL);
-	return unused;
 }
 
 /* ---- Runs that block ----------------------------------------------------- */
 
-static void set_word(void *word)
+/* What may stop the runs of one scene. [any] lowered or set before the call */
+struct causes {
+	_Atomic int64_t timeout;
+	atomic_bool cancel;
+};
+
+static void check_stopped(struct causes *causes)
 {
-	word_set(word, true);
+	int reason = chime_stop_reason();
+
+	if (reason == -ETIMEDOUT)
+		check(peek(causes->timeout) <= true_now() && !chime_time_left(), NULL);
+	else
+		check(reason == -ECANCELED && peek(causes->cancel), NULL);
 }
 
-static int await_word(void *arg)
-{
-	atomic_int *word = arg;
-
-	while (!peek(*word))
-		word_wait(word, false, CHIME_FOREVER);
-	return 0;
-}
-
-static int block_until_stopped(void *unused)
+static int block_until_stopped(void *causes)
 {
 	atomic_int is_stopped = false;
 
-	(void)unused;
 	check_equal(chime_on_stop(set_word, &is_stopped), 0, NULL);
 	await_word(&is_stopped);
-	check(chime_stop_requested(), NULL);
+	check_stopped(causes);
 	return chime_on_stop(NULL, NULL);
 }
 
-static int sleep_until_stopped(void *unused)
+static int sleep_until_stopped(void *causes)
 {
-	(void)unused;
 	check_equal(chime_sleep(CHIME_FOREVER), -ECANCELED, NULL);
+	check_stopped(causes);
 	return 0;
 }
 
-/* Only a sleeper sees a timeout without a free worker. */
+/* They take up every worker. Each gives up with zero, which must not make it the winner. */
 static void stop_blocked_runs(void)
 {
-	chime_id outer = open_group(
-		(struct chime_group){ .max_running = (int32_t)below(3), .flags = CHIME_KEEP });
-	chime_id inner = open_group((struct chime_group){ .group = outer });
-	bool cancels = one_in(2), times_out = !cancels || one_in(2);
+	int64_t delay = 1 + below(200 * CHIME_US);
+	bool cancels = !one_in(4), times_out = !cancels || one_in(2), resets = one_in(2);
+	bool hooks_work = cancels || has_workers() || this_round.config.on_stall;
+	struct causes causes = { times_out ? true_now() + delay : CHIME_FOREVER, false };
+	chime_id outer = OPEN_GROUP(.max_running = (int32_t)below(3),
+				    .timeout = times_out && !resets ? delay : 0,
+				    .flags = CHIME_KEEP | (one_in(2) ? CHIME_FIRST_WINS : 0));
+	chime_id inner = chime_group_open(this_round.pool, &(struct chime_group){ .group = outer });
 	int result;
 
-	for (int64_t left = 1 + below(3); left > 0; left--)
-		schedule((struct chime_task){ .run = cancels && one_in(2) ? block_until_stopped
-									  : sleep_until_stopped,
-					      .group = one_in(2) ? inner : outer });
+	for (int64_t left = 1 + below(3); left > 0 && inner > 0; left--) {
+		struct chime_task task = { hooks_work && one_in(2) ? block_until_stopped
+								   : sleep_until_stopped,
+					   &causes, .group = one_in(2) ? inner : outer };
+
+		if (chime_schedule(this_round.pool, &task) < 0)
+			check(peek(causes.timeout) <= true_now(), NULL);
+	}
 	dawdle();
-	if (times_out)
-		check_equal(chime_reset(this_round.pool, outer, below(50 * CHIME_US)), 0, NULL);
+	if (times_out && resets)
+		check_equal(chime_reset(this_round.pool, outer, delay), 0, NULL);
 	dawdle();
+	poke(causes.cancel, cancels);
 	if (cancels)
 		chime_cancel(this_round.pool, outer);
 	check_equal(await_and_release(outer, &result), CHIME_CANCELLED, NULL);
-	check(result ? result == -ETIMEDOUT && times_out : cancels, NULL);
+	check(result ? result == -ETIMEDOUT && peek(causes.timeout) <= true_now() : cancels, NULL);
+}
+
+static int outstay_timeout(void *unused)
+{
+	(void)unused;
+	while (chime_time_left())
+		nap(chime_time_left());
+	return 0;
+}
+
+static int start_too_late(void *unused)
+{
+	(void)unused;
+	fail(NULL, "a member has started after its group's timeout");
+}
+
+/* The first passes its turn on only after the timeout, which no thread may be free to notice. */
+static void start_nothing_after_timeout(void)
+{
+	chime_id group = OPEN_GROUP(.max_running = 1, .timeout = FAR_OFF, .flags = CHIME_KEEP);
+	atomic_int is_set = false;
+	int result;
+
+	SCHEDULE(await_word, &is_set, .group = group);
+	SCHEDULE(outstay_timeout, .group = group);
+	SCHEDULE(start_too_late, .group = group, .delay = below(2), .rank = 1);
+	check_equal(chime_reset(this_round.pool, group, below(300 * CHIME_US)), 0, NULL);
+	check_equal(chime_group_close(this_round.pool, group), 0, NULL);
+	word_set(&is_set, true);
+	check_equal(await_and_release(group, &result), CHIME_CANCELLED, NULL);
+	check_equal(result, -ETIMEDOUT, NULL);
 }
 
 /* ---- Ranks --------------------------------------------------------------- */
@@ -267,6 +385,7 @@ static void open_against_shutdown(void)
 	poke(opened, 0);
 	poke(ended, 0);
 	poke(this_round.stopping, one_in(2));
+	poke(this_round.shut, true);
 	for (int i = 0; i < MAX_THREADS; i++)
 		threads[i] = spawn(open_until_refused, NULL);
 	while (!peek(opened))
@@ -283,45 +402,14 @@ static void open_against_shutdown(void)
 
 /* ---- The round ----------------------------------------------------------- */
 
-static void decorate(void *context, chime_id id, struct chime_task *task)
-{
-	(void)context;
-	(void)id;
-	(void)task;
-	if (one_in(4))
-		dawdle();
-}
-
-void waits_pick_config(struct chime_config *config)
-{
-	config->max_workers = 1 + (int32_t)below(2);
-	config->core_workers = one_in(4) ? CHIME_ZERO : config->max_workers;
-	config->decorate = one_in(4) ? decorate : NULL;
-	config->queue_capacity = one_in(4) ? MAX_JOBS : 0;
-	config->shards = (uint32_t)below(3);
-}
-
 int64_t waits_play(void)
 {
-	int count = 1 + (int)below(MAX_THREADS);
-	pthread_t threads[MAX_THREADS];
-
-	poke(task_count, 0);
-	if (one_in(4))
-		check_equal(chime_set_keep_alive(this_round.pool, 0, true), 0, NULL);
-	watchdog_enter("tasks fork and join");
-	for (int i = 0; i < count; i++)
-		threads[i] = spawn(grow_tree, NULL);
-	for (int i = 0; i < count; i++)
-		join(threads[i]);
-	watchdog_enter("runs block until they are stopped");
-	for (int i = 0; i < 8; i++)
-		stop_blocked_runs();
-	watchdog_enter("members start by rank");
-	start_by_rank();
+	scene_play("tasks fork and join", grow_tree, 1 + (int)below(MAX_THREADS));
+	for (int i = 0; i < 4; i++)
+		scene_play("runs block until they are stopped", stop_blocked_runs, 1);
+	scene_play("a group times out between two members", start_nothing_after_timeout, 1);
+	scene_play("members start by rank", start_by_rank, 1);
 	watchdog_enter("groups are opened as the pool is shut down");
 	open_against_shutdown();
-	check_equal(chime_destroy(this_round.pool), 0, NULL);
-	this_round.pool = NULL;
-	return peek(task_count);
+	return scene_end_round();
 }
