@@ -4,6 +4,7 @@
  * of exactly its stated size, so that ASan sees a byte too many.
  */
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "config.h"
@@ -121,6 +122,7 @@ static bool try_task(struct chime_pool *pool)
 	task.done_on = pick_target(pool);
 	task.group = pick_group_id();
 	task.rank = pick_number();
+	task.name = pick_text();
 	input = resize(&task, sizeof(task));
 	id = chime_schedule_sized(pool, (void *)input.bytes, input.size);
 	free(input.bytes);
@@ -136,6 +138,11 @@ static void count_wake(void *context)
 {
 	require(!context, ".wake got a bad context");
 	wakes++;
+}
+
+static void check_stall(void *context, chime_id id)
+{
+	require(!context && id >= 0, ".on_stall got bad arguments");
 }
 
 static void pick_config(struct chime_config *config)
@@ -160,7 +167,10 @@ static void pick_config(struct chime_config *config)
 	config->flags |= choice % 4 == 1 ? CHIME_MEASURE : 0;
 	if (config->max_workers == CHIME_ZERO ? choice >= 7 : choice == 14)
 		config->wake = count_wake;
+	config->flags |= choice % 4 == 2 ? CHIME_GROW_ON_BLOCK : 0;
 	config->slack = pick_number();
+	config->on_stall = script_one_in(4) ? check_stall : NULL;
+	config->stall_after = pick_number();
 
 	/* Thousands of threads would make each input take seconds. */
 	if (config->core_workers > FEW_WORKERS)
@@ -171,6 +181,9 @@ static bool config_is_invalid(const struct chime_config *config)
 {
 	if (config->max_workers == CHIME_ZERO &&
 	    (config->queue_capacity == CHIME_ZERO || config->on_full == CHIME_FULL_BLOCK))
+		return true;
+	if (config->flags & CHIME_GROW_ON_BLOCK &&
+	    (config->max_workers == CHIME_ZERO || config->flags & CHIME_QUEUE_FIRST))
 		return true;
 	if (config->wake && config->max_workers != CHIME_ZERO)
 		return true;
@@ -186,9 +199,9 @@ static bool config_is_invalid(const struct chime_config *config)
 	       config->keep_alive < CHIME_ZERO || config->queue_capacity < CHIME_ZERO ||
 	       config->max_tasks < CHIME_ZERO || config->block_timeout < CHIME_ZERO ||
 	       config->spin < CHIME_ZERO || (config->stack_size && config->stack_size < 4096) ||
-	       config->flags >= CHIME_MEASURE << 1 || config->on_full > CHIME_FULL_DROP_OLDEST ||
-	       config->clock > CHIME_CLOCK_MANUAL || config->backend > CHIME_BACKEND_FUTEX ||
-	       config->reserved;
+	       config->flags >= CHIME_GROW_ON_BLOCK << 1 || config->stall_after < CHIME_ZERO ||
+	       config->on_full > CHIME_FULL_DROP_OLDEST || config->clock > CHIME_CLOCK_MANUAL ||
+	       config->backend > CHIME_BACKEND_FUTEX || config->reserved;
 }
 
 /* Whether it asks for nothing that the system could refuse. */
@@ -210,6 +223,20 @@ static void check_answer(const struct chime_config *config, bool too_big, int er
 		require(!err || err == -EINVAL || err == -EAGAIN || err == -ENOMEM ||
 				err == -EOPNOTSUPP,
 			"chime_create() returned %d", err);
+}
+
+/* Names may have any bytes in them. */
+static void check_dump(struct chime_pool *pool)
+{
+	FILE *file = tmpfile();
+
+	require(file, "no temporary file");
+	require_equal(chime_dump(pool, fileno(file)), 0);
+	rewind(file);
+	for (int byte; (byte = getc(file)) != EOF;)
+		require((byte >= ' ' && byte != 0x7f) || byte == '\n', "the dump has the byte %#x",
+			byte);
+	require_equal(fclose(file), 0);
 }
 
 /* The first task that needs the pool wakes it, or else its termination does. */
@@ -234,6 +261,8 @@ static void use_pool(struct chime_pool *pool, const struct chime_config *config)
 			owed += try_group(pool, group, closed);
 		owed += try_task(pool);
 	}
+	if (script_one_in(4))
+		check_dump(pool);
 	if (script_one_in(2))
 		try_settings(pool, config);
 	require_equal(chime_destroy(loop_goes_first ? loop : pool), 0);
@@ -253,6 +282,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	script_open(data, size);
 	pick_config(&config);
+	fill_text();
 	script_read(name, script_below(sizeof(name)));
 	config.name = script_one_in(2) ? name : NULL;
 	input = resize(&config, sizeof(config));

@@ -18,6 +18,8 @@ struct sized {
 
 /* config_input.c */
 int64_t pick_number(void);
+void fill_text(void); /* while there is no pool */
+const char *pick_text(void);
 struct sized resize(void *fields, size_t known);
 struct sized make_output(void);
 void check_output(struct sized output, size_t known);

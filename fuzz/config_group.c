@@ -74,6 +74,7 @@ int try_group(struct chime_pool *pool, struct chime_group group, const struct ch
 	group.timeout = pick_number();
 	group.max_running = (int32_t)pick_number();
 	group.flags = script_one_in(4) ? (uint32_t)pick_number() : script_below(16) * CHIME_KEEP;
+	group.name = pick_text();
 	input = resize(&group, sizeof(group));
 	id = chime_group_open_sized(pool, (void *)input.bytes, input.size);
 	free(input.bytes);

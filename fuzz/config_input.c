@@ -26,6 +26,22 @@ int64_t pick_number(void)
 	return number;
 }
 
+static char text[128];
+
+void fill_text(void)
+{
+	size_t length = script_one_in(4) ? script_below(sizeof(text)) : 0;
+
+	memset(text, 0, sizeof(text));
+	script_read(text + sizeof(text) - 1 - length, length);
+}
+
+/* NULL, or some of the end of the text, past which ASan sees any byte that is read. */
+const char *pick_text(void)
+{
+	return script_one_in(2) ? &text[sizeof(text) - 1 - script_below(sizeof(text))] : NULL;
+}
+
 /* Whole words only: half of a function's address would be the caller's fault. */
 static size_t pick_size(size_t known)
 {

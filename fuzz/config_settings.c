@@ -9,7 +9,7 @@
 		(config)->core_workers, (config)->max_workers, (config)->keep_alive,               \
 			(config)->queue_capacity, (config)->max_tasks, (config)->block_timeout,    \
 			(int64_t)(config)->stack_size, (config)->shards, (config)->flags,          \
-			(config)->on_full, (config)->clock                                         \
+			(config)->on_full, (config)->clock, (config)->stall_after                  \
 	}
 
 /* Without @exactly, a zero in @want stands for any default. */
@@ -26,7 +26,8 @@ static void compare(const struct chime_config *got, const struct chime_config *w
 	require(got->slack == (want->slack > 0 ? want->slack : 0) ||
 			got->clock == CHIME_CLOCK_MANUAL,
 		"the slack differs");
-	require(got->wake == want->wake && !got->reserved, "the rest differs");
+	require(got->wake == want->wake && got->on_stall == want->on_stall && !got->reserved,
+		"the rest differs");
 	if (exactly)
 		require(got->backend == want->backend && !strcmp(got->name, want->name),
 			"the back end or the name differs");
@@ -92,10 +93,13 @@ static void make_again(const struct chime_config *config)
 void try_settings(struct chime_pool *pool, const struct chime_config *asked)
 {
 	struct sized output = make_output();
-	struct chime_config want, got;
+	struct chime_config implied = *asked, want, got;
 
+	if (!asked->core_workers && !asked->max_workers && !(asked->flags & CHIME_QUEUE_FIRST))
+		implied.flags |= CHIME_GROW_ON_BLOCK;
 	require_equal(chime_get_config(pool, &want), 0);
-	compare(&want, asked, false);
+	compare(&want, &implied, false);
+	require_equal(want.flags, implied.flags);
 	require_equal(chime_get_config_sized(pool, (void *)output.bytes, output.size), 0);
 	require(!memcmp(output.bytes, &want,
 			output.size < sizeof(want) ? output.size : sizeof(want)),

@@ -22,12 +22,6 @@ struct task *pick_group(void)
 
 /* ---- Joining ------------------------------------------------------------- */
 
-/* Whether the cancel of an outer group has yet to come here, so that either answer is right. */
-bool join_is_in_doubt(const struct task *group)
-{
-	return group && !group_refusal(group) && is_doomed(group);
-}
-
 bool join_is_refused(const struct task *node)
 {
 	return group_refusal(node->group) || (node->group && node->spec.done_on &&
@@ -75,6 +69,7 @@ static void pick_group_spec(struct task *group)
 		      (script_one_in(4) ? CHIME_FAIL_FAST : 0) |
 		      (script_one_in(5) ? CHIME_FIRST_WINS : 0);
 	spec->arg = &group->given;
+	spec->name = pick_name();
 	spec->done = !is_in_a_race(group) && script_one_in(4) ? NULL : on_done;
 	if (!is_in_a_race(group))
 		spec->done_on = pick_done_on(group->group);
@@ -94,6 +89,7 @@ static chime_id open_group(const struct task *group)
 		.timeout = group->spec.delay,
 		.max_running = group->as_group.max_running,
 		.flags = group->spec.flags,
+		.name = group->spec.name,
 	};
 
 	trace("open group %d in %d: timeout %" PRId64 ", max_running %d, flags %#x%s%s",
@@ -113,7 +109,7 @@ void call_group_open(void)
 	*group =
 		(struct task){ .number = model.group_count, .is_group = true, .given.task = group };
 	pick_group_spec(group);
-	if (join_is_in_doubt(group->group) || (group->base <= model.now && !may_wake_worker()))
+	if (group->base <= model.now && !may_wake_worker())
 		return;
 	if (model_is_shut_to(group) || join_is_refused(group)) {
 		check_refusal(group, open_group(group));
@@ -166,7 +162,7 @@ void call_group_cancel(void)
 
 	trace("%s group %d", sync ? "cancel_sync" : "cancel", group->number);
 	require_equal(chime_try_cancel(pool, group->id), task_is_gone(group) ? -ENOENT : -EINVAL);
-	model_cancel_group(group, false);
+	model_cancel_group(group, BY_CANCEL);
 	frame_push(&call);
 	got = sync ? chime_cancel_sync(pool, group->id) : chime_cancel(pool, group->id);
 	trace("= %d", got);
@@ -203,5 +199,7 @@ void call_group_reset(void)
 	}
 	frame_push(&call);
 	require_equal(move(pool, group->id, time), want);
+	if (top->below && group_is_due(group))
+		await_stops(group);
 	call_end();
 }

@@ -12,6 +12,7 @@ struct visits {
 static void check_description(struct task *task, const struct chime_task *spec)
 {
 	require(spec->run == task->spec.run && spec->arg == task->spec.arg &&
+			spec->name == task->spec.name &&
 			spec->done == (task->given_done_on ? NULL : task->spec.done),
 		"task %d is shown with the wrong pointers", task->number);
 	require_equal(spec->group, task->spec.group);

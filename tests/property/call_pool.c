@@ -114,14 +114,14 @@ void call_before_wait(void)
 		require(!got || (got == CHIME_FOREVER && !pool_is_needed()), "that is wrong");
 }
 
-/* A group that has been cancelled may still have its timeout taken, which counts as a task. */
-static int count_stale_timeouts(uint64_t since)
+/* A group's timeout counts as a task, even after a cancel, and so does a .done left to the pool. */
+static int count_due_groups(uint64_t since)
 {
 	int count = 0;
 
 	for_each_group(group)
-		count += group->cancelled && !group->as_group.has_fired &&
-			 group->base <= model.now && (is_live(group) || group->left_at > since);
+		if (group->base <= model.now && (is_live(group) || group->left_at > since))
+			count += 1 + group->as_group.is_posted;
 	return count;
 }
 
@@ -142,6 +142,9 @@ static bool run_may_wait(void)
 {
 	for_each_task(task)
 		if (task->stage == PENDING && (is_doomed(task) || task->fate != SAFE))
+			return false;
+	for_each_group(group)
+		if (group_is_due(group) && !group_is_empty(group))
 			return false;
 	return pool_is_needed();
 }
@@ -179,10 +182,10 @@ void call_run(void)
 	call_end();
 
 	/* Inside the terminated hook, either answer is right. */
-	if (finished && (!top || got))
+	if ((finished && (!top || got)) || (got < 0 && !call.runs && model_finished()))
 		require_equal(got, -ESHUTDOWN);
 	else
-		require(got >= call.runs && got <= call.runs + count_stale_timeouts(call.began),
+		require(got >= call.runs && got <= call.runs + count_due_groups(call.began),
 			"it ran %d", call.runs);
 	require(!limit || got <= limit, "it ran more than its limit");
 	if (!limit || got < limit)

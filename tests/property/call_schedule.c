@@ -50,6 +50,7 @@ static void pick_full_form(struct chime_task *spec)
 	if (script_one_in(3))
 		spec->flags |= CHIME_KEEP;
 	spec->priority = pick_priority();
+	spec->name = pick_name();
 	if (script_below(5) >= 2)
 		pick_timer(spec);
 	if (loop_pool() && script_one_in(2))
@@ -72,6 +73,7 @@ static void pick_member(struct chime_task *spec, const struct task *group, bool 
 	spec->done_on = pick_done_on(group);
 	spec->flags = script_one_in(2) ? CHIME_KEEP : 0;
 	spec->priority = pick_priority();
+	spec->name = pick_name();
 	if (group->as_group.max_running || outermost_limit(group))
 		spec->rank = SCRIPT_PICK(ranks);
 	if (!queued)
@@ -152,7 +154,7 @@ static void schedule(enum form form, struct chime_task spec, struct task *group)
 	chime_id id;
 	int err;
 
-	if (model.task_count == MAX_TASKS || join_is_in_doubt(group))
+	if (model.task_count == MAX_TASKS)
 		return;
 	if (model_deadline(spec.delay, spec.flags & CHIME_ABSOLUTE) <= model.now &&
 	    !may_wake_worker())
@@ -182,7 +184,7 @@ static void schedule(enum form form, struct chime_task spec, struct task *group)
 	}
 	call_end();
 	require(call.task->route != ROUTE_DISPLACE, "no task was dropped to make room");
-	if (model.phase == CHIME_ACCEPTING && !call.task->cancelled)
+	if (model.phase == CHIME_ACCEPTING && call.task->end != CHIME_CANCELLED)
 		require_equal(call.runs, route == ROUTE_RUN_HERE);
 }
 
@@ -207,7 +209,7 @@ void call_schedule_in(struct task *group, bool queued)
 	schedule(FORM_FULL, spec, group);
 }
 
-/* While the worker waits, nothing may join that could keep it waiting. */
+/* While a runner waits, nothing may join that could keep it waiting. */
 void call_schedule_member(void)
 {
 	struct task *group = pick_group();

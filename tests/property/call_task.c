@@ -272,8 +272,27 @@ void call_set_period(void)
 
 /* ---- Outcomes ------------------------------------------------------------ */
 
+static void check_thread(const struct task *task, const struct chime_status *status)
+{
+	for_each_frame(frame) {
+		if (frame->kind >= IN_TASK && frame->task == task) {
+			require((status->thread == frame->tid && status->elapsed >= 0) ||
+					(!status->thread &&
+					 (!is_on_runner(frame) || task->stage == ACCEPTED ||
+					  task->taken_back ||
+					  (task->stage == IN_DONE && task->given_done_on))),
+				"%s %d is shown on thread %d", kind_of(task), task->number,
+				status->thread);
+			return;
+		}
+	}
+	require_equal(status->thread, 0);
+	require_equal(status->elapsed, 0);
+}
+
 void check_status(struct task *task, const struct chime_status *status)
 {
+	check_thread(task, status);
 	require_equal(status->runs, task->runs);
 	if (task->stage != RUNNING)
 		observe_result(task, status->result);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Waiting for tasks and groups: by polling, or on the worker, which then runs what it waits for. */
+/* Waiting for tasks and groups: by polling, or on a runner, which then runs what it waits for. */
 #include "calls.h"
 
 bool would_deadlock(const struct task *node)
@@ -91,29 +91,27 @@ void call_group_next(void)
 
 /* ---- Helping ------------------------------------------------------------- */
 
-static bool is_part_of(const struct task *node, const struct task *awaited)
-{
-	return node == awaited || is_inside(node, awaited);
-}
-
-static bool has_rival(const struct task *task, const struct task *awaited)
+/* A waiter runs those that are ahead, and lends the turns that its own thread has. */
+static bool can_get_turn(const struct task *task)
 {
 	const struct task *root = outermost_limit(task);
 
-	for_each_task(other)
-		if (root && is_live(other) && is_inside(other, root) && !is_part_of(other, awaited))
-			return task != awaited || !turn_is_granted(task);
-	return false;
+	for_each_frame(frame)
+		if (root && frame->task && is_inside(frame->task, root) &&
+		    (frame->thread != this_thread || frame->kind == IN_SCHEDULE ||
+		     frame->task->end >= CHIME_CANCELLED))
+			return false;
+	return true;
 }
 
-static bool needs_only_a_runner(const struct task *node, const struct task *awaited)
+static bool needs_only_a_runner(const struct task *node)
 {
 	if (node->stage != PENDING || is_doomed(node) || turn_holder(node))
 		return false;
 	if (node->is_group)
 		return node->as_group.is_closed || group_is_due(node);
 	return !task_repeats(node) && node->fate == SAFE && node->earliest == node->latest &&
-	       task_is_due(node) && !has_rival(node, awaited);
+	       task_is_due(node) && can_get_turn(node);
 }
 
 /* The wait must end with no other thread, and with the clock standing still. */
@@ -123,9 +121,20 @@ static bool can_help(const struct task *awaited, bool to_its_end)
 		return false;
 	for_each_node(node)
 		if (is_live(node) && (node == awaited ? to_its_end : is_inside(node, awaited)) &&
-		    !needs_only_a_runner(node, awaited))
+		    !needs_only_a_runner(node))
 			return false;
 	return true;
+}
+
+/* Which member borrows a turn is the library's choice. */
+static void count_wait(int change)
+{
+	for_each_frame(frame) {
+		if (frame->thread == this_thread && frame->kind >= IN_TASK && frame->task) {
+			frame->task->waits += change;
+			turn_lose_track(frame->task);
+		}
+	}
 }
 
 static void help(struct task *awaited, bool to_its_end)
@@ -135,21 +144,28 @@ static void help(struct task *awaited, bool to_its_end)
 	chime_id got;
 
 	trace("help %s %d%s", kind_of(awaited), awaited->number, to_its_end ? "" : " to its next");
+	count_wait(1);
 	frame_push(&call);
 	got = to_its_end ? chime_wait(pool, awaited->id, CHIME_FOREVER, &result)
 			 : chime_group_next(pool, awaited->id, CHIME_FOREVER);
 	call_end();
+	count_wait(-1);
 	if (to_its_end)
 		check_outcome(awaited, (int)got, result);
 	else
 		check_next(awaited, got);
 }
 
+static bool runs_tasks(void)
+{
+	return top && top->thread == this_thread && is_on_runner(top);
+}
+
 void call_help(void)
 {
 	bool groups_only = script_one_in(2);
 
-	if (this_thread != WORKER_THREAD || model.phase == CHIME_STOPPING || shutdown_in_progress())
+	if (!runs_tasks() || model.phase == CHIME_STOPPING || shutdown_in_progress())
 		return;
 	for_each_node(node) {
 		bool to_its_end = !node->is_group || (node->as_group.is_closed && groups_only);
@@ -173,7 +189,7 @@ void call_fork_and_join(void)
 		call_schedule_in(group, true);
 	if (!script_one_in(3))
 		close_group(group);
-	if (this_thread != WORKER_THREAD || model.phase != CHIME_ACCEPTING || !model.task_count)
+	if (!runs_tasks() || model.phase != CHIME_ACCEPTING || !model.task_count)
 		return;
 	last = &model.tasks[model.task_count - 1];
 	if (script_one_in(2) && can_help(last, true))

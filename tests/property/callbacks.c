@@ -24,6 +24,12 @@ static void leave(void)
 		baton_give();
 }
 
+/* A worker calls a stop hook only from inside some other callback. */
+bool is_on_monitor(void)
+{
+	return this_thread == WORKER_THREAD && !nesting;
+}
+
 static void play_inside(enum frame_kind kind, struct task *task)
 {
 	struct frame frame = { .kind = kind, .task = task };
@@ -68,7 +74,6 @@ static void claim(struct task *task)
 {
 	observe(task);
 	require(task->stage == PENDING, "task %d ran, and was not pending", task->number);
-	require(!is_doomed(task), "task %d ran in a group that was cancelling", task->number);
 	require(task->fate != MUST_DROP || shutdown_in_progress(),
 		"task %d ran, and should have been dropped", task->number);
 	if (top->kind == IN_CHIME_RUN)
@@ -76,13 +81,17 @@ static void claim(struct task *task)
 	else if (top->kind == IN_ADVANCE)
 		check_claim_by_advance(task);
 	else if (top->kind == IN_WAIT)
-		require(task == top->task || is_inside(task, top->task),
-			"task %d ran, and was not awaited", task->number);
+		require(is_part_of(task, top->task) ||
+				(outermost_limit(task) &&
+				 outermost_limit(task) == outermost_limit(top->task)),
+			"task %d ran, and the wait did not need it", task->number);
 	else
 		require(top->task == task && task->route == ROUTE_RUN_HERE,
 			"task %d ran in a call that runs nothing", task->number);
 	require_equal(chime_now(pool), model.now);
 	require(task_is_due(task), "task %d ran early", task->number);
+	model_check_timeouts(task);
+	require(!is_doomed(task), "task %d ran in a group that had stopped", task->number);
 	top->runs++;
 	model_start_run(task);
 }
@@ -125,6 +134,7 @@ static int run_as(chime_fn function, void *arg)
 	trace("  returns %d", result);
 	task->result = result;
 	task->stop_arg = NULL;
+	task->is_hooked = false;
 	end_step(task);
 	return result;
 }
@@ -206,6 +216,8 @@ void on_take_back(void *context, const struct chime_task *spec)
 	require(context == &model && spec->run == task->spec.run && spec->done == task->spec.done,
 		"task %d came back with the wrong pointers", task->number);
 	require(!spec->done_on && !spec->group, "task %d came back with its ties", task->number);
+	require(spec->name == task->spec.name, "task %d came back with the wrong name",
+		task->number);
 	require_equal(spec->rank, task->spec.rank);
 	require_equal(spec->period, task->spec.period);
 	require_equal(spec->jitter, task->spec.jitter);

@@ -43,7 +43,6 @@ void call_group_cancel(void);
 void call_group_reset(void);
 void close_group(struct task *group);
 struct task *pick_group(void);
-bool join_is_in_doubt(const struct task *group);
 bool join_is_refused(const struct task *node);
 void check_refusal(const struct task *node, chime_id got);
 
@@ -58,6 +57,7 @@ bool would_deadlock(const struct task *node);
 /* call_self.c */
 void call_self(void);
 void call_on_stop(void);
+void await_stops(const struct task *group);
 void require_stops_called(void);
 
 /* call_inspect.c */
@@ -65,6 +65,10 @@ void call_for_each(void);
 void call_wait_idle(void);
 void call_tune(void);
 void call_settings(void);
+
+/* call_dump.c */
+const char *pick_name(void);
+void call_dump(void);
 
 /* call_pool.c */
 void call_run(void);
@@ -102,11 +106,11 @@ bool top_runs_tasks(void);
 bool observe_timeout(void);
 void observe_cancels(void);
 void observe_closes(void);
-void observe_stop(const struct task *task);
 void require_cancels_complete(const struct task *group);
 
 /* callbacks.c */
 extern int terminations;
+bool is_on_monitor(void);
 int on_run(void *arg);
 void on_done(void *arg, chime_id id, enum chime_state end, int result);
 void on_take_back(void *context, const struct chime_task *spec);

@@ -2,6 +2,7 @@
 #include "frame.h"
 
 #include <semaphore.h>
+#include <unistd.h>
 
 #include "trace.h"
 
@@ -11,19 +12,26 @@ _Thread_local int this_thread = WORKER_THREAD;
 
 static sem_t baton;
 
+static void set_top(struct frame *frame)
+{
+	top = frame;
+	model.awaited = top && top->kind == IN_WAIT ? top->task : NULL;
+}
+
 void frame_push(struct frame *frame)
 {
 	frame->below = top;
 	frame->thread = this_thread;
+	frame->tid = gettid();
 	frame->depth = top ? top->depth + 1 : 1;
 	frame->began = ++model.ticks;
-	top = frame;
+	set_top(frame);
 	trace_indent(1);
 }
 
 void frame_pop(void)
 {
-	top = top->below;
+	set_top(top->below);
 	trace_indent(-1);
 }
 
@@ -64,6 +72,19 @@ struct task *running_here(void)
 		if (frame->thread == this_thread && frame->kind == IN_TASK)
 			return frame->task;
 	return NULL;
+}
+
+bool is_on_runner(const struct frame *frame)
+{
+	const int thread = frame->thread;
+
+	if (model_has_worker())
+		return thread == WORKER_THREAD;
+	for (; frame; frame = frame->below)
+		if (frame->thread == thread &&
+		    (frame->kind == IN_CHIME_RUN || frame->kind == IN_ADVANCE))
+			return true;
+	return false;
 }
 
 bool worker_is_free(void)

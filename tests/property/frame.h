@@ -15,7 +15,7 @@ enum frame_kind {
 	/* Calls that can call back. */
 	IN_SCHEDULE,
 	IN_CANCEL_OR_RESET, /* or the opening or closing of a group */
-	IN_WAIT,	    /* on the worker */
+	IN_WAIT,	    /* on a runner */
 	IN_CHIME_RUN,
 	IN_ADVANCE,
 	IN_SHUTDOWN,
@@ -33,7 +33,7 @@ struct frame {
 
 	/* Kept by frame.c and the callbacks. */
 	struct frame *below;
-	int thread, depth;
+	int thread, tid, depth;
 	uint64_t began; /* a value of model.ticks */
 	int runs, drops, drops_in_doubt;
 };
@@ -59,6 +59,9 @@ bool shutdown_in_progress(void);
 
 /* The task whose .run this thread is in. */
 struct task *running_here(void);
+
+/* Whether the thread of @frame is running the pool's tasks there. */
+bool is_on_runner(const struct frame *frame);
 
 bool worker_is_free(void);
 

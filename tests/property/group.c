@@ -21,10 +21,15 @@ bool is_inside(const struct task *node, const struct task *group)
 	return false;
 }
 
+bool is_part_of(const struct task *node, const struct task *whole)
+{
+	return node == whole || is_inside(node, whole);
+}
+
 bool is_doomed(const struct task *node)
 {
 	for_each_outer(outer, node)
-		if (outer->as_group.is_cancelling)
+		if (outer->as_group.cause)
 			return true;
 	return false;
 }
@@ -54,6 +59,37 @@ bool group_is_due(const struct task *group)
 
 /* ---- Outcomes ------------------------------------------------------------ */
 
+static bool has_stopped(const struct task *group)
+{
+	return group->as_group.cause || is_doomed(group);
+}
+
+static bool is_overdue(const struct task *group)
+{
+	return group_is_due(group) && model.phase != CHIME_STOPPING;
+}
+
+/* It takes no new member and no reset from here on. A timeout that has passed came first. */
+static void stop_and_close(struct task *group, enum cause cause)
+{
+	if (!has_stopped(group) && !group->as_group.is_posted)
+		group->as_group.cause = is_overdue(group) ? BY_TIMEOUT : cause;
+	group->cancelled = true;
+	group->as_group.is_closed = true;
+}
+
+/* At a member's start and end, and when it asks. In a tie the outer group cancels the inner. */
+void model_check_timeouts(const struct task *member)
+{
+	struct task *first = NULL;
+
+	for_each_outer(group, member)
+		if (is_overdue(group) && (!first || group->base <= first->base))
+			first = group;
+	if (first && !is_doomed(member))
+		stop_and_close(first, BY_TIMEOUT);
+}
+
 static void note_failure(struct task *group, const struct task *member)
 {
 	struct group *state = &group->as_group;
@@ -65,35 +101,37 @@ static void note_failure(struct task *group, const struct task *member)
 	state->failure = member->result;
 	state->failure_in_doubt = member->result_in_doubt;
 	state->failed_in = model.sighting;
-	state->is_cancelling |= (group->spec.flags & CHIME_FAIL_FAST) != 0;
+	if (group->spec.flags & CHIME_FAIL_FAST)
+		state->cause = BY_FAILURE;
 }
 
 static void note_outcome(struct task *group, const struct task *member)
 {
 	struct group *state = &group->as_group;
 
-	if (member->end == CHIME_COMPLETED && group->spec.flags & CHIME_FIRST_WINS &&
-	    !state->winner) {
+	if (has_stopped(group))
+		return;
+	if (member->end == CHIME_COMPLETED && group->spec.flags & CHIME_FIRST_WINS) {
 		state->winner = member;
-		state->is_cancelling = true;
+		state->cause = BY_WINNER;
 	}
 	if (member->end == CHIME_FAILED ||
-	    (member->end == CHIME_CANCELLED && member->as_group.has_timed_out))
+	    (member->end == CHIME_CANCELLED && member->as_group.cause == BY_TIMEOUT))
 		note_failure(group, member);
 	state->lost_a_member |= member->end == CHIME_DROPPED;
 }
 
-/* The list in chime.h. Also sets the result. */
+/* The lists in chime.h. Also sets the result. */
 static enum chime_state outcome_of(struct task *group)
 {
 	const struct group *state = &group->as_group;
 
-	if (state->winner) {
+	if (state->cause == BY_WINNER) {
 		group->result = state->winner->result;
 		return CHIME_COMPLETED;
 	}
-	if (group->cancelled || is_doomed(group)) {
-		group->result = state->has_timed_out ? -ETIMEDOUT : 0;
+	if (state->cause != BY_FAILURE && has_stopped(group)) {
+		group->result = state->cause == BY_TIMEOUT ? -ETIMEDOUT : 0;
 		group->result_in_doubt = state->timeout_in_doubt;
 		return CHIME_CANCELLED;
 	}
@@ -110,9 +148,25 @@ static enum chime_state outcome_of(struct task *group)
 
 /* ---- Ending -------------------------------------------------------------- */
 
-static bool is_over(const struct task *group)
+/* A waiter calls the .done of no group but those that it awaits. */
+static bool is_left_to_pool(const struct task *group)
 {
-	return group->stage == PENDING && group->as_group.is_closed && group_is_empty(group);
+	return model.awaited && !is_part_of(group, model.awaited) && group->spec.done &&
+	       !group->given_done_on && model.phase != CHIME_STOPPING;
+}
+
+static bool ends_now(struct task *group)
+{
+	if (group->stage != PENDING || !group->as_group.is_closed || !group_is_empty(group))
+		return false;
+	if (is_overdue(group))
+		stop_and_close(group, BY_TIMEOUT);
+	if (!is_left_to_pool(group))
+		return true;
+	group->as_group.is_posted = group->cancelled = true;
+	group->base = model.now;
+	group->armed_at = ++model.ticks;
+	return false;
 }
 
 /* Its .done, if any, has returned. That can end its group, and so on outwards. */
@@ -124,27 +178,26 @@ void model_leave(struct task *node)
 		node->sighting = model.sighting;
 		if (!node->group)
 			return;
+		model_check_timeouts(node);
 		note_outcome(node->group, node);
 		turn_release(node);
 		node = node->group;
-	} while (is_over(node) && !model_decide_end(node, outcome_of(node)));
+	} while (ends_now(node) && !model_decide_end(node, outcome_of(node)));
 }
 
 void model_close_group(struct task *group)
 {
 	group->as_group.is_closed = true;
-	if (is_over(group))
+	if (ends_now(group))
 		model_end(group, outcome_of(group));
 }
 
 /* Its members go in an order of the library's choosing, which observe() follows. */
-void model_cancel_group(struct task *group, bool by_timeout)
+void model_cancel_group(struct task *group, enum cause cause)
 {
-	if (group->stage != PENDING || group->cancelled)
+	if (group->stage != PENDING)
 		return;
-	group->cancelled = true;
-	group->as_group.is_cancelling = true;
-	group->as_group.has_timed_out = by_timeout;
+	stop_and_close(group, cause);
 	model_close_group(group);
 }
 
@@ -153,7 +206,7 @@ int group_refusal(const struct task *group)
 {
 	if (!group)
 		return 0;
-	if (group->stage != PENDING)
+	if (group->stage != PENDING || group->as_group.is_posted)
 		return -ENOENT;
-	return group->as_group.is_cancelling ? -ECANCELED : 0;
+	return has_stopped(group) ? -ECANCELED : 0;
 }

@@ -2,6 +2,7 @@
 model_dep = declare_dependency(
   link_with: static_library(
     'model',
+    'call_dump.c',
     'call_group.c',
     'call_inspect.c',
     'call_loop.c',

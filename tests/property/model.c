@@ -192,6 +192,8 @@ void model_publish(struct task *task)
 	if (model.phase == CHIME_DRAINING && model_has_worker() && task->fate == MUST_DROP &&
 	    task_is_due(task))
 		task->fate = MAY_DROP;
+	if (task->route == ROUTE_RUN_HERE && !task->cancelled)
+		model_check_timeouts(task);
 	task->cancelled |= is_doomed(task);
 	task->end_in_doubt = task->cancelled && (task->fate != SAFE || task->route == ROUTE_DROP);
 	if (task->cancelled)
@@ -241,6 +243,7 @@ void model_start_run(struct task *task)
 	task->step = model.config.before_run ? STEP_BEFORE : STEP_RUN;
 	task->reset = false;
 	task->retry = false;
+	task->stop_reason = 0;
 }
 
 static int64_t missed_periods(const struct task *task)
@@ -333,7 +336,7 @@ void model_cancel(struct task *task)
 	if (task->stage == PENDING)
 		model_end(task, CHIME_CANCELLED);
 	else if (task->stage == ACCEPTED || task->stage == RUNNING)
-		task->cancelled = true;
+		task->cancelled = task->cancelled_alone = true;
 }
 
 static void seal_fates(enum fate if_delayed)

@@ -42,6 +42,15 @@ enum step {
 	STEP_AFTER
 };
 
+/* Why a group has stopped. One inside a group that has stopped gets no cause of its own. */
+enum cause {
+	NO_CAUSE,
+	BY_WINNER,
+	BY_FAILURE,
+	BY_CANCEL,
+	BY_TIMEOUT
+};
+
 /* What .arg points to. A task has two, so that the decorate hook has another to put in. */
 struct handle {
 	struct task *task;
@@ -49,9 +58,10 @@ struct handle {
 
 struct group {
 	int max_running;
-	bool is_closed, is_cancelling;
-	bool has_timed_out, timeout_in_doubt;
-	bool has_fired; /* its timeout has counted as a task */
+	bool is_closed;
+	bool is_posted; /* it is over, and a waiter has left its .done to the pool */
+	enum cause cause;
+	bool timeout_in_doubt; /* it came together with an outer group's stop */
 
 	const struct task *winner;
 	int failure; /* the first */
@@ -84,6 +94,7 @@ struct task {
 	struct task *waits_in;	/* for its turn */
 	uint64_t turn_asked_at; /* a tick; zero unless it waits for its turn, or has it */
 	uint64_t resumed_at;	/* the tick at which its turn came, after a wait */
+	int waits;		/* how many waits its thread is in, inside its run or .done */
 	int held_by;		/* a thread, while it is the holder */
 	bool was_returned;	/* by chime_group_next() */
 
@@ -98,7 +109,11 @@ struct task {
 	enum step step;
 	bool cancelled, reset, retry;
 	int64_t reset_to;
-	struct handle *stop_arg; /* of a chime_on_stop() that is in force */
+	bool cancelled_alone; /* by a call on its own id */
+	int stop_reason;      /* that it has been told */
+	/* Of a chime_on_stop() that is in force. The pool's monitor thread may clear it. */
+	struct handle *_Atomic stop_arg;
+	bool is_hooked; /* it set that before it was asked to stop */
 
 	uint64_t runs;
 	int result;
@@ -121,7 +136,8 @@ struct model {
 	uint64_t ticks;	   /* orders the events of one instant */
 	uint64_t sighting; /* while observe() follows events, whose order it cannot see: its tick */
 
-	uint64_t last_chime_run; /* the tick at which it began */
+	const struct task *awaited; /* by the innermost frame, if that is a wait */
+	uint64_t last_chime_run;    /* the tick at which it began */
 
 	enum chime_phase phase; /* never CHIME_TERMINATED: see model_finished() */
 	bool drop_delayed, keep_periodic;
@@ -184,6 +200,7 @@ void model_shutdown_now(void);
 /* group.c. A node is "doomed" if a group that it is in has started to cancel its members. */
 struct task *next_node(struct task *node);
 bool is_inside(const struct task *node, const struct task *group);
+bool is_part_of(const struct task *node, const struct task *whole);
 bool is_doomed(const struct task *node);
 bool is_live(const struct task *node);
 bool group_is_empty(const struct task *group);
@@ -191,7 +208,8 @@ bool group_has_timeout(const struct task *group);
 bool group_is_due(const struct task *group);
 int group_refusal(const struct task *group);
 void model_close_group(struct task *group);
-void model_cancel_group(struct task *group, bool by_timeout);
+void model_cancel_group(struct task *group, enum cause cause);
+void model_check_timeouts(const struct task *member);
 void model_leave(struct task *node);
 
 /* turn.c: .max_running. */

@@ -29,7 +29,7 @@ void observe_cancels(void)
 		    !group->id || !observe_is_cancelled(group))
 			continue;
 		group->as_group.timeout_in_doubt = top_runs_tasks() && group_is_due(group);
-		model_cancel_group(group, false);
+		model_cancel_group(group, BY_CANCEL);
 	}
 }
 
@@ -37,10 +37,12 @@ void observe_closes(void)
 {
 	struct chime_status status;
 
-	for (int i = model.group_count - 1; i >= 0 && shutdown_in_progress(); i--) {
+	for (int i = model.group_count - 1; i >= 0; i--) {
 		struct task *group = &model.groups[i];
 
-		if (group->stage == PENDING && group_is_empty(group) &&
+		if (group->stage == PENDING &&
+		    (shutdown_in_progress() || group->as_group.is_posted) &&
+		    group_is_empty(group) &&
 		    (chime_query(pool, group->id, &status) || status.state != CHIME_PENDING))
 			model_close_group(group);
 	}
@@ -63,24 +65,10 @@ bool observe_timeout(void)
 	if (!first)
 		return false;
 	trace("group %d has timed out", first->number);
-	require(top->kind != IN_WAIT || first == top->task || is_inside(first, top->task),
-		"that is not what was awaited");
 	order_move_clock(fires_at(first));
 	turn_note_runner();
-	first->as_group.has_fired = true;
-	top->runs++;
-	model_cancel_group(first, true);
+	model_cancel_group(first, BY_TIMEOUT);
 	return true;
-}
-
-/* A member that asks can be the first to see a timeout. What it was told must then stand. */
-void observe_stop(const struct task *task)
-{
-	for_each_outer(group, task)
-		if (group_is_due(group) && observe_is_cancelled(group))
-			model_cancel_group(group, true);
-	require(task->cancelled || is_doomed(task) || model.phase == CHIME_STOPPING,
-		"task %d was told of a timeout that can still be moved", task->number);
 }
 
 /* With a @group, of its members alone. */

@@ -68,8 +68,9 @@ struct task *order_find_due(uint64_t armed_before)
 		if (must_run(task, armed_before))
 			return task;
 	for_each_group(group)
-		if (group_is_due(group) && group->armed_at < armed_before &&
-		    model.phase != CHIME_STOPPING)
+		if ((group_is_due(group) ||
+		     (group->stage == PENDING && group->as_group.is_posted)) &&
+		    group->armed_at < armed_before && model.phase != CHIME_STOPPING)
 			return group;
 	return NULL;
 }

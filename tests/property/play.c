@@ -12,7 +12,7 @@
 struct move {
 	void (*make)(void);
 	unsigned int weight;
-	bool while_helping; /* it cannot keep the worker's wait from ending */
+	bool while_helping; /* it cannot keep a runner's wait from ending */
 };
 
 static void call_elsewhere(void);
@@ -54,6 +54,7 @@ static const struct move moves[] = {
 	{ call_for_each, 1, true },
 	{ call_wait_idle, 2, true },
 	{ call_settings, 2, true },
+	{ call_dump, 1, true },
 };
 
 /* The moves from here on need groups, which some scripts go without. */
@@ -182,7 +183,7 @@ static void play_with_groups(void)
 					       call_group_next,	 call_wait,	 call_self,
 					       call_reset_waiter };
 
-	if (this_thread == WORKER_THREAD && script_one_in(2))
+	if (is_on_runner(top) && script_one_in(model_has_worker() ? 2 : 4))
 		(frame_find(IN_WAIT) || script_one_in(3) ? call_help : call_fork_and_join)();
 	else if (top->task && top->task->group)
 		for (unsigned int count = script_below(3); count > 0; count--)

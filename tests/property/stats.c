@@ -22,6 +22,16 @@ static void check_growth(const struct chime_stats *stats)
 	last = *stats;
 }
 
+static void check_running(const struct chime_stats *stats)
+{
+	uint64_t running = 0;
+
+	for_each_task(task)
+		running += task->stage == RUNNING ||
+			   (task->stage == IN_DONE && !task->taken_back && !task->given_done_on);
+	require_equal(stats->running, running);
+}
+
 static void check_tasks(const struct chime_stats *stats)
 {
 	const struct chime_stats *want = &model.stats;
@@ -36,7 +46,6 @@ static void check_tasks(const struct chime_stats *stats)
 	require_equal(stats->rejected, want->rejected);
 	require_equal(stats->pending, pending);
 	require_equal(stats->queued, queued);
-	require_equal(stats->running, 0);
 	require_equal(stats->completed, want->completed);
 	require_equal(stats->failed, want->failed);
 	require_equal(stats->cancelled + stats->dropped, want->cancelled + want->dropped);
@@ -95,8 +104,10 @@ void call_stats(void)
 	check_growth(&stats);
 	require(stats.workers <= stats.peak_workers && stats.peak_workers <= model_has_worker(),
 		"there are %u workers, and were %u", stats.workers, stats.peak_workers);
+	check_running(&stats);
 	if (top)
 		return;
+	require_equal(stats.longest_elapsed, 0);
 	require_equal(stats.phase, model_finished() ? CHIME_TERMINATED : model.phase);
 	check_tasks(&stats);
 	check_runs(&stats);

@@ -213,9 +213,11 @@ void turn_note_runner(void)
 static void check_limit(const struct task *task, const struct task *limit)
 {
 	int running = 0;
+	bool can_lend = limit->as_group.max_running > 1;
 
 	for_each_task(other)
-		running += other->stage == RUNNING && is_inside(other, limit);
+		running += other->stage == RUNNING && is_inside(other, limit) &&
+			   !(can_lend && other->waits);
 	require(running < limit->as_group.max_running, "task %d exceeds the limit of group %d",
 		task->number, limit->number);
 }
