@@ -54,7 +54,8 @@ static bool flags_are_invalid(const struct chime_task *task)
 {
 	const uint32_t pacing = CHIME_FIXED_DELAY | CHIME_SKIP_MISSED;
 
-	if (task->flags >= CHIME_KEEP << 1)
+	if (task->flags >= CHIME_SUSPENDED << 1 ||
+	    (task->flags & CHIME_SUSPENDED && (task->period || task->flags & CHIME_REUSABLE)))
 		return true;
 	if (task->period)
 		return (task->flags & CHIME_REUSABLE) || (task->flags & pacing) == pacing;

@@ -231,7 +231,7 @@ void call_schedule_invalid(void)
 		{ .run = on_run, .jitter = INT64_MIN },
 		{ .run = on_run, .priority = CHIME_PRIORITY_MIN - 1 },
 		{ .run = on_run, .priority = CHIME_PRIORITY_MAX + 1 },
-		{ .run = on_run, .flags = CHIME_KEEP << 1 },
+		{ .run = on_run, .flags = CHIME_FAIL_FAST },
 		{ .run = on_run, .period = 1, .flags = CHIME_REUSABLE },
 		{ .run = on_run, .period = 1, .flags = CHIME_FIXED_DELAY | CHIME_SKIP_MISSED },
 		{ .run = on_run, .flags = CHIME_FIXED_DELAY },
