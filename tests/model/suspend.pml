@@ -132,8 +132,8 @@ inline arm_again() {
 #endif
 }
 
-/* Each run but the first needs a cause of its own. To be set aside can be one. */
-#define RUNS_MAX (1 + RESUMES + (CANCELS || SHUTS) + TAKES_BACK)
+/* Each run but the first needs a cause of its own. To be set aside is one, and can recur. */
+#define RUNS_MAX (TAKES_BACK -> 255 : 1 + RESUMES + (CANCELS || SHUTS))
 byte runs;
 
 active [2] proctype runner() {
