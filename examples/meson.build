@@ -8,6 +8,7 @@ example_http = static_library(
   'http/dump.c',
   'http/http.c',
   'http/job.c',
+  'http/limits.c',
   'http/listener.c',
   'http/metrics.c',
   'http/options.c',

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* A connection's I/O, done whenever epoll says that its socket is ready. */
+/*
+ * A connection's I/O, done whenever epoll says that its socket is ready. Its timer runs on the
+ * loop's thread, so after a chime_cancel() from there the connection can be freed at once.
+ */
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -9,6 +12,7 @@
 struct client {
 	struct connection connection; /* first, so that a pointer to either is one to both */
 	uint32_t watched;	      /* epoll events */
+	chime_id timer;
 };
 
 static int watch(struct client *client)
@@ -36,9 +40,28 @@ void connection_advance(struct connection *connection)
 	if (connection->state != FINISHED && watch(client))
 		connection_finish(connection);
 	if (connection->state == FINISHED) {
+		chime_cancel(connection->loop->timers, client->timer);
 		connection_close(connection);
 		free(client);
 	}
+}
+
+static int on_timeout(void *connection)
+{
+	connection_time_out(connection);
+	connection_advance(connection);
+	return 0;
+}
+
+void connection_set_timeout(struct connection *connection, int64_t delay)
+{
+	struct client *client = (struct client *)connection;
+	struct chime_pool *timers = connection->loop->timers;
+
+	if (client->timer)
+		chime_reset(timers, client->timer, delay);
+	else if ((client->timer = chime_after(timers, delay, on_timeout, connection)) < 0)
+		connection_finish(connection);
 }
 
 void client_on_event(struct client *client)

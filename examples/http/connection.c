@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/*
- * A connection's life, and its two timers. Their callbacks run on the loop's thread, so after a
- * chime_cancel() from there the connection can be freed at once.
- */
+/* A connection's life. It has one timeout, which is the idle one or else the request's deadline. */
 #include "connection.h"
 
 #include <errno.h>
@@ -11,11 +8,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* Cancelling a timer that has ended, or was never armed, does no harm. */
 void connection_finish(struct connection *connection)
 {
-	chime_cancel(connection->loop->timers, connection->idle_timeout);
-	chime_cancel(connection->loop->timers, connection->deadline);
+	permit_release(connection);
 	if (connection->job)
 		job_abandon(connection->job);
 	connection->job = NULL;
@@ -24,6 +19,7 @@ void connection_finish(struct connection *connection)
 
 void connection_respond(struct connection *connection, enum http_status status, const char *body)
 {
+	permit_release(connection);
 	if (connection->loop->stopping)
 		connection->request.keep_alive = false;
 	connection->output = http_response(&connection->request, status, body);
@@ -36,33 +32,25 @@ void connection_respond(struct connection *connection, enum http_status status, 
 	connection->state = WRITING;
 }
 
-static int on_idle_timeout(void *arg)
+/* The client is told why, if its socket has room; there is no time left to wait for any. */
+static void respond_at_deadline(struct connection *connection)
 {
-	struct connection *connection = arg;
-
-	connection->loop->idle_timeouts++;
-	connection_finish(connection);
-	connection_advance(connection);
-	return 0;
+	connection->request.keep_alive = false;
+	connection_respond(connection,
+			   connection->job ? HTTP_GATEWAY_TIMEOUT : HTTP_REQUEST_TIMEOUT, NULL);
+	if (connection->state == WRITING)
+		connection_send(connection);
 }
 
-/* The client is told why, if its socket has room; there is no time left to wait for any. */
-static int on_deadline(void *arg)
+void connection_time_out(struct connection *connection)
 {
-	struct connection *connection = arg;
-
-	connection->loop->request_timeouts++;
-	if (connection->state != WRITING) {
-		connection->request.keep_alive = false;
-		connection_respond(connection,
-				   connection->job ? HTTP_GATEWAY_TIMEOUT : HTTP_REQUEST_TIMEOUT,
-				   NULL);
-		if (connection->state == WRITING)
-			connection_send(connection);
-	}
+	if (connection->state == IDLE)
+		connection->loop->idle_timeouts++;
+	else
+		connection->loop->request_timeouts++;
+	if (connection->state == READING || connection->state == WORKING)
+		respond_at_deadline(connection);
 	connection_finish(connection);
-	connection_advance(connection);
-	return 0;
 }
 
 static void begin_request(struct connection *connection)
@@ -72,11 +60,7 @@ static void begin_request(struct connection *connection)
 	loop->requests++;
 	connection->request = (struct http_request){ 0 };
 	connection->state = READING;
-	chime_reset(loop->timers, connection->idle_timeout, CHIME_FOREVER);
-	connection->deadline = chime_after(loop->timers, loop->server->options.request_timeout,
-					   on_deadline, connection);
-	if (connection->deadline < 0)
-		connection_finish(connection);
+	connection_set_timeout(connection, loop->server->options.request_timeout);
 }
 
 static void take_request(struct connection *connection)
@@ -111,8 +95,7 @@ static void end_request(struct connection *connection)
 	free(connection->output);
 	connection->output = NULL;
 	connection->state = IDLE;
-	chime_cancel(loop->timers, connection->deadline);
-	chime_reset(loop->timers, connection->idle_timeout, loop->server->options.idle_timeout);
+	connection_set_timeout(connection, loop->server->options.idle_timeout);
 }
 
 static bool has_no_request(const struct connection *connection)
@@ -184,10 +167,7 @@ void connection_init(struct connection *connection, struct loop *loop, int fd)
 	connection->fd = fd;
 	LIST_INSERT_HEAD(&loop->connections, connection, link);
 	count_in(loop->server);
-	connection->idle_timeout = chime_after(loop->timers, loop->server->options.idle_timeout,
-					       on_idle_timeout, connection);
-	if (connection->idle_timeout < 0)
-		connection_finish(connection);
+	connection_set_timeout(connection, loop->server->options.idle_timeout);
 }
 
 void connection_close(struct connection *connection)

@@ -13,7 +13,7 @@ enum connection_state {
 	READING, /* in this state and the next two, the request's deadline runs instead */
 	WORKING,
 	WRITING,
-	FINISHED, /* it has no timers and no job, and is about to be closed */
+	FINISHED, /* it has no timeout and no job, and is about to be closed */
 };
 
 /* Only its loop's thread touches it. */
@@ -22,7 +22,8 @@ struct connection {
 	LIST_ENTRY(connection) link;
 	int fd;
 	enum connection_state state;
-	chime_id idle_timeout, deadline;
+	chime_id tenant; /* its client's group, as last looked up */
+	chime_id permit; /* while WORKING: the request's place in that group */
 	struct http_request request;
 	struct job *job; /* while WORKING */
 	char *output;	 /* while WRITING */
@@ -36,12 +37,15 @@ struct connection {
 /* Takes over @fd. */
 void connection_open(struct loop *loop, int fd);
 
-/* Does or starts the I/O that the state calls for. May free the connection. */
+/* Sees to the I/O that the state calls for. May free the connection. */
 void connection_advance(struct connection *connection);
+
+/* Has connection_time_out() called after @delay, and not before. */
+void connection_set_timeout(struct connection *connection, int64_t delay);
 
 /* ---- connection.c ---- */
 
-/* @connection is zeroed. If its timer cannot be armed, it is FINISHED. */
+/* @connection is zeroed. */
 void connection_init(struct connection *connection, struct loop *loop, int fd);
 
 /* Goes on as far as the input allows. No I/O may be in progress. */
@@ -60,6 +64,9 @@ void connection_on_sent(struct connection *connection, ssize_t result);
 /* Sets the response, for connection_advance() to send. */
 void connection_respond(struct connection *connection, enum http_status status, const char *body);
 
+/* The idle timeout or the request's deadline has come. Makes it FINISHED. */
+void connection_time_out(struct connection *connection);
+
 /* Makes it FINISHED, from any state. */
 void connection_finish(struct connection *connection);
 
@@ -73,6 +80,14 @@ void connections_stop(struct loop *loop);
 
 /* Responds to connection->request, or starts a job that will. */
 void route(struct connection *connection);
+
+/* ---- limits.c ---- */
+
+/* Counts the request against its client's limits. -EAGAIN past them, or another negative errno. */
+int permit_take(struct connection *connection);
+
+/* The request is no longer in flight. Does nothing if it has no permit. */
+void permit_release(struct connection *connection);
 
 /* ---- job.c ---- */
 

@@ -70,6 +70,7 @@ static const char *name_of(enum http_status status)
 		[HTTP_NOT_FOUND] = "Not Found",
 		[HTTP_REQUEST_TIMEOUT] = "Request Timeout",
 		[HTTP_CONTENT_TOO_LARGE] = "Content Too Large",
+		[HTTP_TOO_MANY_REQUESTS] = "Too Many Requests",
 		[HTTP_HEAD_TOO_LARGE] = "Request Header Fields Too Large",
 		[HTTP_INTERNAL_ERROR] = "Internal Server Error",
 		[HTTP_NOT_IMPLEMENTED] = "Not Implemented",

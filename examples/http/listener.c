@@ -83,6 +83,7 @@ bool listener_pause(struct loop *loop, int error)
 {
 	if (error != EMFILE && error != ENFILE && error != ENOBUFS && error != ENOMEM)
 		return false;
+	loop->accept_pauses++;
 	chime_reset(loop->timers, loop->accept_again, PAUSE);
 	return true;
 }

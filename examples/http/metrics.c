@@ -20,7 +20,7 @@ static void describe(FILE *out, const char *name, const char *type, const char *
 }
 
 struct totals {
-	uint64_t requests, idle_timeouts, request_timeouts;
+	uint64_t requests, limited, idle_timeouts, request_timeouts, accept_pauses;
 	struct chime_stats stats[POOLS];
 };
 
@@ -35,6 +35,9 @@ static void write_server(FILE *out, const struct server *server, const struct to
 		{ "http_connections_peak", "gauge", "The most that were open at once.",
 		  server->peak_open },
 		{ "http_requests_total", "counter", "Requests begun.", totals->requests },
+		{ "http_limited_total", "counter", "Requests answered with 429.", totals->limited },
+		{ "http_accept_pauses_total", "counter",
+		  "Times that descriptors or memory ran out.", totals->accept_pauses },
 		{ "http_idle_timeouts_total", "counter", "Connections closed for being idle.",
 		  totals->idle_timeouts },
 		{ "http_request_timeouts_total", "counter", "Requests that missed their deadline.",
@@ -130,6 +133,8 @@ static void add_loop(struct totals *totals, const struct loop *loop)
 	struct chime_stats stats = { 0 }, *sum = &totals->stats[TIMERS];
 
 	totals->requests += loop->requests;
+	totals->limited += loop->limited;
+	totals->accept_pauses += loop->accept_pauses;
 	totals->idle_timeouts += loop->idle_timeouts;
 	totals->request_timeouts += loop->request_timeouts;
 	chime_get_stats(loop->timers, &stats);

@@ -18,6 +18,8 @@ static const char usage[] =
 	"  --request-timeout MS  from a request's first byte to its response's last (5000)\n"
 	"  --workers N           threads for slow work (4)\n"
 	"  --queue N             slow requests that may wait for one; the rest get 503 (64)\n"
+	"  --rate N              requests a second for each address, then 429; 0: any (1000)\n"
+	"  --in-flight N         requests at once for each address, then 429; 0: any (32)\n"
 	"  --stall-after MS      count slow work that lasts this long as a stall (1000)\n";
 
 static const char cores_usage[] =
@@ -31,6 +33,8 @@ static const struct option all_options[] = {
 	{ "request-timeout", required_argument, NULL, 'r' },
 	{ "workers", required_argument, NULL, 'w' },
 	{ "queue", required_argument, NULL, 'q' },
+	{ "rate", required_argument, NULL, 'R' },
+	{ "in-flight", required_argument, NULL, 'f' },
 	{ "stall-after", required_argument, NULL, 's' },
 	{ "help", no_argument, NULL, 'h' },
 	{ 0 },
@@ -76,6 +80,12 @@ static void apply(struct options *options, const struct option *option)
 	case 'q':
 		options->queue = number_for(option, 0, INT_MAX);
 		break;
+	case 'R':
+		options->rate = number_for(option, 0, CHIME_SEC);
+		break;
+	case 'f':
+		options->in_flight = number_for(option, 0, INT_MAX);
+		break;
 	case 's':
 		options->stall_after = number_for(option, 1, INT_MAX) * CHIME_MS;
 		break;
@@ -100,6 +110,8 @@ struct options options_parse(int argc, char **argv, int cores)
 		.stall_after = CHIME_SEC,
 		.workers = 4,
 		.queue = 64,
+		.rate = 1000,
+		.in_flight = 32,
 		.cores = cores,
 	};
 	int found, index;

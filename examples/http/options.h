@@ -10,6 +10,7 @@ struct options {
 	int port;
 	int64_t idle_timeout, request_timeout, stall_after;
 	int workers, queue;
+	int rate, in_flight; /* for each client; zero: no limit */
 	int cores;
 };
 

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What each path does. */
+#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,18 +26,33 @@ static void send_report(struct connection *connection, char *text)
 	free(text);
 }
 
+static void serve_within_limits(struct connection *connection, const char *path)
+{
+	int error = permit_take(connection);
+
+	if (error == -EAGAIN) {
+		connection->loop->limited++;
+		connection_respond(connection, HTTP_TOO_MANY_REQUESTS, NULL);
+	} else if (error) {
+		connection_respond(connection, HTTP_UNAVAILABLE, NULL);
+	} else if (!strcmp(path, "/")) {
+		connection_respond(connection, HTTP_OK, "Hello from chime\n");
+	} else if (!strcmp(path, "/slow")) {
+		start_slow(connection);
+	} else {
+		connection_respond(connection, HTTP_NOT_FOUND, NULL);
+	}
+}
+
+/* The reports are outside the limits, as they are wanted most when those are reached. */
 void route(struct connection *connection)
 {
 	const char *path = connection->request.path;
 
-	if (!strcmp(path, "/"))
-		connection_respond(connection, HTTP_OK, "Hello from chime\n");
-	else if (!strcmp(path, "/slow"))
-		start_slow(connection);
-	else if (!strcmp(path, "/metrics"))
+	if (!strcmp(path, "/metrics"))
 		send_report(connection, metrics_text(connection->loop->server));
 	else if (!strcmp(path, "/dump"))
 		send_report(connection, dump_text(connection->loop->server));
 	else
-		connection_respond(connection, HTTP_NOT_FOUND, NULL);
+		serve_within_limits(connection, path);
 }

@@ -43,7 +43,7 @@ void server_init(struct server *server, struct options options)
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	allow_many_connections();
-	*server = (struct server){ .options = options };
+	*server = (struct server){ .options = options, .tenants_lock = PTHREAD_MUTEX_INITIALIZER };
 	check(chime_create(&work, &server->work), "chime_create");
 }
 

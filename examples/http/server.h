@@ -4,6 +4,7 @@
 #define HTTP_SERVER_H
 
 #include <chime.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/queue.h>
 
@@ -20,7 +21,7 @@ struct loop {
 	bool stopping;		   /* [loop] */
 	LIST_HEAD(, connection) connections; /* [loop] */
 	/* [loop] counts; [any] reads, for /metrics */
-	_Atomic uint64_t requests, idle_timeouts, request_timeouts;
+	_Atomic uint64_t requests, limited, idle_timeouts, request_timeouts, accept_pauses;
 };
 
 struct server {
@@ -29,6 +30,8 @@ struct server {
 	struct loop *loops;	 /* [fixed] a list */
 	_Atomic uint64_t accepted, open, peak_open; /* [any] connections */
 	_Atomic uint64_t stalls;		    /* [any] */
+	pthread_mutex_t tenants_lock;
+	void *tenants; /* [tenants_lock] a tsearch() tree, by address */
 };
 
 /* server.c. These end the program if they fail. */

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A connection's I/O, through the ring. It has at most one operation there, which may be using its
- * buffers. So when a timer or a job changes its state, that operation is cancelled, and the
- * connection goes on, or is freed, only once the completion has come.
+ * A connection is one task on its core's pool, suspended while the ring has its operation. The
+ * kernel may be using its buffers then. Only its own run can end a suspended task, and that does so
+ * only with no operation in the ring. So its .done can free them, whatever else has happened.
  */
 #include <errno.h>
 #include <poll.h>
@@ -20,7 +20,11 @@ enum operation {
 
 struct client {
 	struct connection connection; /* first, so that a pointer to either is one to both */
+	chime_id task;
+	int64_t timeout; /* on the pool's clock */
 	enum operation pending;
+	bool completed; /* the pending operation has, with .result */
+	int result;
 	bool half_closed; /* it sends no more, but may still be waiting for a response */
 };
 
@@ -35,15 +39,10 @@ static struct io_uring_sqe *start(struct client *client, enum operation operatio
 	return ring_sqe(core_of(client), client);
 }
 
-void connection_advance(struct connection *connection)
+static void start_operation(struct client *client)
 {
-	struct client *client = (struct client *)connection;
+	struct connection *connection = &client->connection;
 
-	if (client->pending) {
-		ring_cancel(core_of(client), client);
-		return;
-	}
-	connection_process(connection);
 	switch (connection->state) {
 	case IDLE:
 	case READING:
@@ -62,8 +61,6 @@ void connection_advance(struct connection *connection)
 				   connection->output_size - connection->sent, MSG_NOSIGNAL);
 		break;
 	case FINISHED:
-		connection_close(connection);
-		free(client);
 		break;
 	}
 }
@@ -80,22 +77,70 @@ static void take_result(struct client *client, int result)
 		client->half_closed = true;
 }
 
+/* Runs after a completion, at the timeout, and when a job or a stop has changed the state. */
+static int serve(void *arg)
+{
+	struct client *client = arg;
+	struct connection *connection = &client->connection;
+	int64_t now = chime_now(connection->loop->timers);
+
+	if (client->completed) {
+		if (client->result != -ECANCELED && connection->state != FINISHED)
+			take_result(client, client->result);
+		client->pending = NONE;
+		client->completed = false;
+	}
+	if (chime_stop_requested())
+		connection_finish(connection);
+	if (connection->state != FINISHED && now >= client->timeout)
+		connection_time_out(connection);
+
+	if (client->pending) { /* it was for the old state, and has to come back first */
+		ring_cancel(core_of(client), client);
+		return chime_suspend(CHIME_FOREVER);
+	}
+	connection_process(connection);
+	start_operation(client);
+	return connection->state == FINISHED ? 0 : chime_suspend(client->timeout - now);
+}
+
+static void free_client(void *client, chime_id id, enum chime_state end, int result)
+{
+	(void)id, (void)end, (void)result;
+	connection_close(client);
+	free(client);
+}
+
+void connection_advance(struct connection *connection)
+{
+	chime_resume(connection->loop->timers, ((struct client *)connection)->task);
+}
+
+void connection_set_timeout(struct connection *connection, int64_t delay)
+{
+	((struct client *)connection)->timeout = chime_now(connection->loop->timers) + delay;
+}
+
 void client_on_completion(struct client *client, int result)
 {
-	if (result != -ECANCELED && client->connection.state != FINISHED)
-		take_result(client, result);
-	client->pending = NONE;
+	client->completed = true;
+	client->result = result;
 	connection_advance(&client->connection);
 }
 
 void connection_open(struct loop *loop, int fd)
 {
 	struct client *client = calloc(1, sizeof(*client));
+	const struct chime_task task = {
+		.run = serve, .arg = client, .done = free_client, .name = "connection"
+	};
 
 	if (!client) {
 		close(fd);
 		return;
 	}
 	connection_init(&client->connection, loop, fd);
-	connection_advance(&client->connection);
+	client->task = chime_schedule(loop->timers, &task);
+	if (client->task < 0)
+		free_client(client, 0, CHIME_DROPPED, 0);
 }

@@ -11,7 +11,7 @@
 
 #include "../check.h"
 
-/* Of timers and results in one turn: a flood of them does not starve the sockets. */
+/* Of tasks in one call: a flood of them does not hold up the ring. */
 #define BATCH 256
 
 /* The pool's .wake, on any thread. The write could block only if the count reached 2^64. */
@@ -50,20 +50,28 @@ static void handle_completions(struct core *core)
 	io_uring_cq_advance(&core->ring, count);
 }
 
-/* Returns false once the pool has terminated. */
+/* Both return false once the pool has terminated. */
+static bool run_tasks(struct loop *loop)
+{
+	int result = chime_run(loop->timers, 0, BATCH);
+
+	return result != -ESHUTDOWN && check(result, "chime_run") >= 0;
+}
+
 static bool turn(struct core *core)
 {
 	struct loop *loop = &core->loop;
-	int result;
 
 	ring_wait(core, check(chime_before_wait(loop->timers), "chime_before_wait"));
 
 	/* This comes first: until then the core counts as asleep, and a new timer could wake it. */
-	result = chime_run(loop->timers, 0, BATCH);
-	if (result == -ESHUTDOWN)
+	if (!run_tasks(loop))
 		return false;
-	check(result, "chime_run");
 	handle_completions(core);
+
+	/* Those that were just resumed, so that the next wait submits their operations. */
+	if (!run_tasks(loop))
+		return false;
 
 	/* The pool terminates once the last abandoned job has come back to be freed. */
 	if (loop->listener < 0 && LIST_EMPTY(&loop->connections))

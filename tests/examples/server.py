@@ -2,6 +2,7 @@
 
 import re
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -30,8 +31,9 @@ class Response:
 
 
 class Client:
-    def __init__(self, port: int) -> None:
-        self.socket = socket.create_connection((LOOPBACK, port), PATIENCE)
+    def __init__(self, port: int, source: str) -> None:
+        bound = (source, 0) if source else None
+        self.socket = socket.create_connection((LOOPBACK, port), PATIENCE, bound)
         self.stream = self.socket.makefile("rb", buffering=512)
 
     def send(self, data: bytes) -> "Client":
@@ -61,6 +63,11 @@ class Client:
         self.stream.close()
         self.socket.close()
 
+    def vanish(self) -> None:
+        """Closes with a reset, which cannot be taken for a half-close."""
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        self.close()
+
 
 class Server:
     def __init__(self, process: subprocess.Popen[str]) -> None:
@@ -74,8 +81,9 @@ class Server:
         assert self.process.stdout
         return self.process.stdout.readline()
 
-    def connect(self) -> Client:
-        return Client(self.port)
+    def connect(self, source: str = "") -> Client:
+        """Each loopback address that is given as `source` is another client to the server."""
+        return Client(self.port, source)
 
     def get(self, path: str) -> Response:
         client = self.connect()
@@ -114,12 +122,15 @@ def serving(
     request_ms: int = NEVER,
     workers: int = 2,
     queue: int = 8,
+    rate: int = 0,
+    in_flight: int = 1000,
     launcher: Sequence[str] = (),
     options: Sequence[str] = (),
 ) -> Iterator[Server]:
     """At the end the server must stop cleanly, with no word from a sanitizer."""
     command = [*launcher, str(program(NAME)), "--port=0", *[f"--cores={LOOPS}"] * PER_CORE]
     command += [f"--workers={workers}", f"--queue={queue}"]
+    command += [f"--rate={rate}", f"--in-flight={in_flight}"]
     command += [f"--idle-timeout={idle_ms}", f"--request-timeout={request_ms}", *options]
     with tempfile.TemporaryFile("w+") as errors:
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, text=True) as process:

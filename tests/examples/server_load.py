@@ -1,7 +1,9 @@
 """An example server under wrk, with slow work going to the workers and coming back."""
 
+import time
+
 from cases import expect, main, wait_until
-from server import request_for, serving
+from server import NEVER, request_for, serving
 from wrk import WRK_CONNECTIONS, summary_of, wrk
 
 REQUEST = request_for("/")
@@ -22,6 +24,26 @@ def test_no_result_is_lost_on_its_way_back() -> None:
         summary = summary_of(load)
         server.await_metric("http_connections_open", 1)
     assert "Socket errors" not in summary and "Non-2xx" not in summary, summary
+
+
+def test_clients_vanish_at_every_stage() -> None:
+    """The server waits to read, has a job running or waits to write, or is timing them out."""
+    stages = [b"", REQUEST[:-2], request_for(f"/slow?ms={NEVER}"), request_for("/metrics") * 100]
+    with serving(idle_ms=50, request_ms=50) as server, wrk(server, "/slow?ms=0") as load:
+        for pause in range(0, 70, 5):
+            clients = [server.connect().send(data) for data in stages * 10]
+            time.sleep(pause / 1000)
+            for number, client in enumerate(clients):
+                (client.vanish if number % 3 else client.close)()
+        summary_of(load)
+
+
+def test_a_client_past_its_limits_leaves_room_for_another() -> None:
+    with serving(queue=4, in_flight=4) as server, wrk(server, "/slow?ms=2") as load:
+        wait_until(lambda: server.metrics()["http_limited_total"] > 0)
+        other = server.connect("127.0.0.2")
+        expect({other.get("/slow?ms=0").status for _ in range(50)}, {200})
+        assert "Non-2xx" in summary_of(load)
 
 
 def test_a_stop_under_load_is_clean() -> None:

@@ -3,21 +3,15 @@
 import os
 import re
 import socket
-import struct
 import time
 from pathlib import Path
 
-from cases import expect, main, run, wait_until
-from server import LOOPS, NAME, NEVER, PER_CORE, Client, request_for, samples_of, serving
+from cases import PATIENCE, expect, main, run, wait_until
+from server import LOOPS, NAME, NEVER, PER_CORE, request_for, samples_of, serving
 
 ENDLESS_WORK = request_for(f"/slow?ms={NEVER}")
+OTHER_CLIENT = "127.0.0.2"
 RUNNING, QUEUED = 'chime_running{pool="work"}', 'chime_queued{pool="work"}'
-
-
-def vanish(client: Client) -> None:
-    """Closes with a reset, which cannot be taken for a half-close."""
-    client.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    client.close()
 
 
 def test_pipelined_requests_are_answered_in_order() -> None:
@@ -139,7 +133,7 @@ def test_a_full_pool_gives_503_until_clients_leave() -> None:
         expect(server.get("/").status, 200)
         expect(server.metrics()['chime_rejected_total{pool="work"}'], 1)
         for client in clients:
-            vanish(client)
+            client.vanish()
         server.await_metric(QUEUED, 0)
         server.await_metric(RUNNING, 0)
         expect(server.get("/slow?ms=0").status, 200)
@@ -164,7 +158,8 @@ def test_metrics_are_typed_and_the_histogram_adds_up() -> None:
     types = dict(re.findall(r"# TYPE (\w+) (\w+)\n", text))
     for name in samples_of(text):
         assert re.sub(r"(_bucket|_sum|_count)?({.*})?$", "", name) in types, name
-    expect(histogram(text, "chime_lateness_seconds")[-1], 5)
+    runs = histogram(text, "chime_lateness_seconds")[-1]
+    assert runs > 5 if PER_CORE else runs == 5, runs  # a resumed task runs as a timer too
 
 
 def test_metrics_show_how_long_jobs_waited_and_ran() -> None:
@@ -174,7 +169,7 @@ def test_metrics_show_how_long_jobs_waited_and_ran() -> None:
         second = server.connect().send(request_for("/slow?ms=40"))
         server.await_metric(QUEUED, 1)
         time.sleep(0.04)  # for this long, one runs and the other waits
-        vanish(first)
+        first.vanish()
         expect(second.response().status, 200)
         text = server.get("/metrics").body
     waits, runs = histogram(text, "chime_queue_wait_seconds"), histogram(text, "chime_run_seconds")
@@ -184,6 +179,42 @@ def test_metrics_show_how_long_jobs_waited_and_ran() -> None:
     samples = samples_of(text)
     assert samples["chime_queue_wait_seconds_sum"] >= 0.04, samples
     assert samples["chime_run_seconds_sum"] >= 0.08, samples
+
+
+def test_requests_in_flight_are_limited_for_each_client_across_loops() -> None:
+    with serving(in_flight=2) as server:
+        busy = [server.connect().send(ENDLESS_WORK) for _ in range(2)]
+        server.await_metric(RUNNING, 2)
+        expect({server.get("/").status for _ in range(10 * LOOPS)}, {429})
+        expect(server.connect(OTHER_CLIENT).get("/").status, 200)
+        expect(server.metrics()["http_limited_total"], 10 * LOOPS)
+        busy[0].vanish()
+        server.await_metric(RUNNING, 1)
+        expect({server.get("/slow?ms=0").status for _ in range(10 * LOOPS)}, {200})
+        busy[1].vanish()
+
+
+def test_a_clients_rate_outlives_its_connections() -> None:
+    rate = 5
+    with serving(rate=rate) as server:
+        began = time.monotonic()
+        statuses = [server.get("/").status for _ in range(rate)]
+        expect(set(statuses), {200})
+        while statuses[-2:] != [429, 200]:
+            assert time.monotonic() - began < PATIENCE, statuses[-2:]
+            statuses.append(server.get("/").status)
+            time.sleep(0.005)
+        assert statuses.count(200) <= rate + rate * (time.monotonic() - began), statuses
+        other = server.connect(OTHER_CLIENT)
+        expect({other.get("/").status for _ in range(rate)}, {200})
+
+
+def test_a_quiet_client_is_forgotten_and_can_come_back() -> None:
+    with serving(request_ms=200) as server:
+        client = server.connect()
+        expect(client.get("/").status, 200)
+        wait_until(lambda: " 0 groups" in server.get("/dump").body.split("\n\n")[0])
+        expect(client.get("/").status, 200)
 
 
 def test_stuck_work_is_counted_once_and_shown_in_the_dump() -> None:
@@ -199,7 +230,7 @@ def test_stuck_work_is_counted_once_and_shown_in_the_dump() -> None:
         expect(['"http-loop"' in loop for loop in loops], [True] * LOOPS)
         expect(server.metrics()["chime_stalls_total"], 1)
         for client in clients:
-            vanish(client)
+            client.vanish()
 
 
 def test_a_stop_answers_what_has_begun_and_closes_the_idle() -> None:
@@ -221,7 +252,7 @@ def test_a_stop_waits_for_abandoned_work_to_come_back() -> None:
         server.await_metric(QUEUED, 4)
         server.stop()
         for client in clients:
-            vanish(client)
+            client.vanish()
 
 
 def test_accepting_resumes_after_descriptors_ran_out() -> None:
@@ -229,8 +260,8 @@ def test_accepting_resumes_after_descriptors_ran_out() -> None:
         monitor = server.connect()
         expect(monitor.get("/").status, 200)
         clients = [server.connect().send(request_for("/")) for _ in range(40)]
-        timer_runs = "chime_lateness_seconds_count"  # only the end of a pause is one
-        wait_until(lambda: samples_of(monitor.get("/metrics").body)[timer_runs] > 0)
+        pauses = "http_accept_pauses_total"
+        wait_until(lambda: samples_of(monitor.get("/metrics").body)[pauses] > 0)
         for client in clients:  # all at once: each loop has a backlog, in an order of its own
             client.socket.shutdown(socket.SHUT_WR)
         expect({client.response().status for client in clients}, {200})

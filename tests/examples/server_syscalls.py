@@ -46,7 +46,7 @@ def calls_for(path: str, count: int) -> Counter[str]:
 
 
 def test_chime_adds_no_system_call_to_a_request_on_the_loop() -> None:
-    """Each request arms a timer, cancels it, and resets another twice."""
+    """Each request moves its timeout twice, and passes its client's limits."""
     began = time.monotonic()
     calls = calls_for("/", REQUESTS)
     seconds = time.monotonic() - began

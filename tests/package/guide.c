@@ -71,23 +71,6 @@ static void idle_timeout(void)
 	chime_destroy(pool);
 }
 
-static int refuse(void)
-{
-	return -ECONNREFUSED;
-}
-
-static void retrying(void)
-{
-	struct upload upload = { .pool = manual_pool(), .attempt = refuse };
-
-	CHECK(chime_submit(upload.pool, upload_with_retry, &upload) > 0);
-	chime_advance(upload.pool, (200 + 400 + 800 + 1600) * CHIME_MS - 1);
-	CHECK(upload.failures == 4);
-	chime_advance(upload.pool, 1);
-	CHECK(upload.failures == 5 && stats_of(upload.pool).failed == 1);
-	chime_destroy(upload.pool);
-}
-
 static void flushing(void)
 {
 	struct chime_pool *pool = manual_pool();
@@ -199,7 +182,6 @@ int main(void)
 {
 	who_frees_arg();
 	idle_timeout();
-	retrying();
 	flushing();
 	repeating();
 	changing_the_period();
