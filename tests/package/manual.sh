@@ -35,7 +35,7 @@ check_dump_from_gdb() {
 }
 
 check_links() {
-	python3 "$TOP/tests/package/links.py" "$SOURCE/README.md" "$SOURCE"/docs/*.md \
+	python3 "$TOP/tests/package/links.py" "$SOURCE"/*.md "$SOURCE"/{docs,examples}/*.md \
 		"$SOURCE"/docs/guide/*.md
 }
 
