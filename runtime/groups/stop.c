@@ -245,8 +245,10 @@ void group_expire(struct chime_pool *pool, struct slot *group, chime_id id)
 {
 	if (task_state(group) & TASK_SUSPENDED)
 		gate_expire(pool, group, id);
+	else if (pool_mode(pool) & MODE_STOP) /* The shutdown sees to its members. */
+		group_close(pool, group, id);
 	else
-		cancel_group(pool, group, id, pool_mode(pool) & MODE_STOP ? 0 : GROUP_TIMED_OUT);
+		cancel_group(pool, group, id, GROUP_TIMED_OUT);
 }
 
 /* ---- For a member ---- */
