@@ -23,6 +23,11 @@ bool member_may_be_cancelled(const struct member *member)
 	return peek(member->cancel_asked);
 }
 
+bool members_may_be_dropped(void)
+{
+	return peek(this_round.shut) || this_round.config.queue_capacity;
+}
+
 /* ---- A group's outcome --------------------------------------------------- */
 
 struct ends {
@@ -146,10 +151,12 @@ void group_audit_results(bool all_were_taken)
 
 static void audit_task(const struct member *task)
 {
-	bool may_be_dropped = peek(this_round.shut) || this_round.config.queue_capacity;
+	bool may_be_dropped = members_may_be_dropped();
 	bool may_be_cancelled = peek(task->was_cancelled) || member_may_be_cancelled(task);
 
 	expect(task->runs || may_be_dropped || may_be_cancelled, task);
+	if (task->kind == SUSPENDER && (task->runs || task->spec.flags & CHIME_SUSPENDED))
+		expect(task->runs >= task->planned, task);
 	if (task->end == CHIME_CANCELLED)
 		expect(may_be_cancelled, task);
 	else if (task->end == CHIME_DROPPED)
@@ -183,6 +190,7 @@ void group_audit(const struct chime_stats *stats)
 {
 	bool measures = this_round.config.flags & CHIME_MEASURE;
 	uint64_t accepted = 0, runs = 0, queued_runs = 0;
+	uint64_t unsure = 0; /* queued runs that a full queue may have made timers */
 
 	for (struct member *member = members; member < members + member_total(); member++) {
 		if (member_id(member) < 0) {
@@ -193,6 +201,9 @@ void group_audit(const struct chime_stats *stats)
 		accepted += !member->is_group;
 		runs += member->runs;
 		queued_runs += member->runs && !(member->spec.flags & CHIME_TIMER);
+		unsure +=
+			(member->spec.flags & (CHIME_TIMER | CHIME_SUSPENDED)) == CHIME_SUSPENDED &&
+			members_may_be_dropped();
 	}
 	if (!stats)
 		return;
@@ -201,7 +212,7 @@ void group_audit(const struct chime_stats *stats)
 	check_equal(stats->completed + stats->failed + stats->cancelled + stats->dropped, accepted,
 		    NULL);
 	check_equal(stats->runs, runs, NULL);
-	check_equal(sum_of(stats->lateness), runs - queued_runs, NULL);
+	check(sum_of(stats->lateness) - (runs - queued_runs) <= unsure, NULL);
 	check_equal(sum_of(stats->ran), measures ? runs : 0, NULL);
-	check_equal(sum_of(stats->waited), measures ? queued_runs : 0, NULL);
+	check_equal(sum_of(stats->waited), measures ? runs - sum_of(stats->lateness) : 0, NULL);
 }

@@ -29,8 +29,9 @@ static bool is_pending_or_running(const struct member *member)
 
 static void add_task(struct member *group)
 {
-	static const enum kind kinds[] = { QUEUED,   QUEUED,   QUEUED,	 ONE_SHOT, ONE_SHOT,
-					   PERIODIC, REUSABLE, RETRYING, SLEEPER };
+	static const enum kind kinds[] = { QUEUED,   QUEUED,	QUEUED,	  ONE_SHOT,
+					   ONE_SHOT, PERIODIC,	REUSABLE, RETRYING,
+					   SLEEPER,  SUSPENDER, SUSPENDER };
 
 	member_add_task(one_in(16) ? NULL : group, PICK(kinds));
 }
@@ -135,6 +136,35 @@ static void reset(struct member *member)
 	       member);
 }
 
+static void resume(struct member *member)
+{
+	bool is_sealed = peek(member->is_sealed);
+	int err = chime_resume(this_round.pool, member_id(member));
+
+	expect(err == -ENOENT || (!is_sealed && err == (member->is_group ? -EINVAL : 0)), member);
+}
+
+static void set_limits(struct member *group, const struct chime_group *limits)
+{
+	int err = chime_group_set_limits(this_round.pool, member_id(group), limits);
+
+	expect(err == -ENOENT || err == (group->has_gate ? 0 : -EINVAL), group);
+}
+
+/* Each pause is followed by a change, so no group is left paused. */
+static void change_limits(struct member *group)
+{
+	struct chime_group limits = { 0 };
+
+	if (one_in(2)) {
+		set_limits(group, &(struct chime_group){ .max_active = CHIME_ZERO });
+		dawdle();
+	}
+	if (!one_in(8))
+		member_pick_limits(group, &limits);
+	set_limits(group, &limits);
+}
+
 /* ---- Outcomes ------------------------------------------------------------ */
 
 static void release(struct member *member)
@@ -234,7 +264,8 @@ void member_check_idle(const struct member *member, int64_t since)
 
 	if (member->is_group || chime_query(this_round.pool, member_id(member), &status))
 		status.state = CHIME_COMPLETED;
-	if (member->is_group || peek(member->is_reset))
+	if (member->is_group || peek(member->is_reset) || member->kind == SUSPENDER ||
+	    member_may_wait_to_start(member))
 		return;
 	if (!(member->spec.flags & CHIME_TIMER))
 		expect(!is_running && status.state > CHIME_RUNNING, member);
@@ -313,6 +344,7 @@ static const struct move {
 	{ 6, false, reset },	  { 4, false, release },	{ 3, false, await },
 	{ 1, false, look_for },	  { 2, false, await_idleness }, { 1, false, change_settings },
 	{ 3, true, advance },	  { 1, true, look_inside },	{ 1, false, look_inside },
+	{ 6, false, resume },	  { 3, true, change_limits },
 };
 
 static void pick_and_make(void)

@@ -16,12 +16,14 @@
  * [turn] the callbacks of all that is inside it, if its limit is 1   [any] any thread
  */
 struct member {
-	bool is_group;		 /* [fixed] */
-	struct member *outer;	 /* [fixed] or NULL */
-	struct chime_task spec;	 /* [fixed] a group's has the fields that both have */
-	enum kind kind;		 /* [fixed] */
-	int planned;		 /* [fixed] the run in which it ends itself */
-	int32_t max_running;	 /* [fixed] */
+	bool is_group;		/* [fixed] */
+	struct member *outer;	/* [fixed] or NULL */
+	struct chime_task spec; /* [fixed] a group's has the fields that both have */
+	enum kind kind;		/* [fixed] */
+	int planned;		/* [fixed] the run in which it ends itself */
+	int32_t max_running;	/* [fixed] */
+	bool has_gate,
+		has_max_waiting; /* [fixed] limits on starting, and whether those may refuse */
 	bool fails;		 /* [fixed] */
 	bool stays_near;	 /* [fixed] no reset makes it FAR_OFF */
 	bool has_silent_members; /* [fixed] that have no .done, so that their ends are unknown */
@@ -57,6 +59,8 @@ chime_id member_id(const struct member *member);
 struct member *member_add_task(struct member *outer, enum kind kind);
 struct member *member_add_group(struct member *outer, int64_t timeout);
 struct member *member_recent(bool is_group);
+void member_pick_limits(const struct member *group, struct chime_group *limits);
+bool member_may_wait_to_start(const struct member *member);
 void member_lower_timeout(struct member *group, int64_t delay);
 void member_seal(struct member *member);
 
@@ -69,6 +73,7 @@ void member_decorate(void *context, chime_id id, struct chime_task *task);
 
 /* group_audit.c */
 bool member_may_be_cancelled(const struct member *member);
+bool members_may_be_dropped(void);
 void group_check_outcome(const struct member *group);
 void group_note_next(struct member *group, chime_id id);
 void group_audit_results(bool all_were_taken);

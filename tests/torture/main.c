@@ -16,7 +16,8 @@ __attribute__((noreturn)) static void usage(const char *bad)
 		"torture: cannot use '%s'\n"
 		"Usage: torture [SECONDS [SEED [again|KIND]]]\n"
 		"Plays the rounds from SEED on, or with 'again' that one over and over.\n"
-		"With a KIND it plays only those: jobs, freezes, groups, waits or stalls.\n",
+		"With a KIND it plays only those: jobs, freezes, groups, waits, stalls,\n"
+		"suspensions or gates.\n",
 		bad);
 	exit(2);
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Makes tasks and groups at random, and checks what the call says. */
+#include <stdio.h>
 #include <string.h>
 
 #include "groups.h"
@@ -11,17 +12,30 @@ struct member members[MAX_MEMBERS];
 static atomic_int member_count;				   /* [any] may pass MAX_MEMBERS */
 static _Atomic(struct member *) recent[2][RECENT_MEMBERS]; /* [any] released; tasks, and groups */
 
-void member_fail(const struct member *member, const char *where, const char *what)
+static void print_member(const struct member *member)
 {
 	const struct member *outer = member->outer;
 
-	fail(NULL,
-	     "%s: %s\n%s %td, id %#" PRIx64 ", in %td: kind %d, flags %#x, limit %d, .done %d, "
-	     ".done_on %d\n  %d of %d runs, %d dones, end %d, result %d, cancel asked %d",
-	     where, what, member->is_group ? "Group" : "Task", member - members, member_id(member),
-	     outer ? outer - members : -1, member->kind, member->spec.flags, member->max_running,
-	     !!member->spec.done, !!member->spec.done_on, member->runs, member->planned,
-	     peek(member->dones), member->end, member->result, peek(member->cancel_asked));
+	fprintf(stderr,
+		"%s %td, id %" PRId64 ", in %td: kind %d, flags %#x, limit %d, gate %d, .done %d, "
+		".done_on %d\n  %d of %d runs, %d dones, end %d, result %d, cancel asked %d, late "
+		"%d\n",
+		member->is_group ? "Group" : "Task", member - members, member_id(member),
+		outer ? outer - members : -1, member->kind, member->spec.flags, member->max_running,
+		member->has_gate, !!member->spec.done, !!member->spec.done_on, member->runs,
+		member->planned, peek(member->dones), member->end, member->result,
+		peek(member->cancel_asked), member->is_too_late);
+}
+
+/* Shows it, the groups that it is in, and its own members. */
+void member_fail(const struct member *member, const char *where, const char *what)
+{
+	flockfile(stderr);
+	for (const struct member *shown = member; shown; shown = shown->outer)
+		print_member(shown);
+	for (struct member *shown = peek(member->enlisted); shown; shown = peek(shown->next))
+		print_member(shown);
+	fail(NULL, "%s: %s", where, what);
 }
 
 int member_total(void)
@@ -82,7 +96,9 @@ static void check_refusal(const struct member *member, chime_id err)
 	if (err == -ESHUTDOWN)
 		expect(peek(this_round.shut), member);
 	else if (err == -EAGAIN)
-		expect(!member->is_group && (config->queue_capacity || config->max_tasks), member);
+		expect((outer && outer->has_max_waiting) ||
+			       (!member->is_group && (config->queue_capacity || config->max_tasks)),
+		       member);
 	else if (err == -ECANCELED)
 		expect(outer && member_may_be_cancelled(member), member);
 	else
@@ -111,7 +127,7 @@ static void pick_timing(struct member *task)
 	struct chime_task *spec = &task->spec;
 
 	task->planned = 1;
-	if (task->kind == PERIODIC || task->kind == RETRYING)
+	if (task->kind == PERIODIC || task->kind == RETRYING || task->kind == SUSPENDER)
 		task->planned += (int)below(4);
 	if (task->kind == PERIODIC)
 		spec->period = 1 + below(this_round.near);
@@ -120,6 +136,11 @@ static void pick_timing(struct member *task)
 	if (task->kind == ONE_SHOT || task->kind == PERIODIC || task->kind == REUSABLE) {
 		spec->flags |= CHIME_TIMER;
 		spec->delay = one_in(4) ? FAR_OFF : below(this_round.near);
+	}
+	if (task->kind == SUSPENDER) {
+		/* A second cancel would not bring it back from far off. */
+		task->stays_near = true;
+		spec->flags |= (one_in(2) ? CHIME_SUSPENDED : 0) | (one_in(2) ? CHIME_TIMER : 0);
 	}
 	poke(task->is_far, task->kind == REUSABLE || spec->delay == FAR_OFF);
 }
@@ -151,6 +172,24 @@ void member_lower_timeout(struct member *group, int64_t delay)
 		continue;
 }
 
+void member_pick_limits(const struct member *group, struct chime_group *limits)
+{
+	limits->max_active = (int32_t)below(4);
+	if (!limits->max_active || one_in(4)) {
+		limits->interval = 1 + below(this_round.near / 4);
+		limits->burst = (int32_t)below(4);
+	}
+	if (group->has_max_waiting)
+		limits->max_waiting = (int32_t)below(5) + CHIME_ZERO;
+}
+
+bool member_may_wait_to_start(const struct member *member)
+{
+	while ((member = member->outer) && !member->has_gate)
+		continue;
+	return member;
+}
+
 struct member *member_add_group(struct member *outer, int64_t timeout)
 {
 	static const uint32_t policies[] = {
@@ -166,6 +205,8 @@ struct member *member_add_group(struct member *outer, int64_t timeout)
 	group->is_group = true;
 	group->has_silent_members = one_in(4);
 	group->max_running = PICK(limits);
+	group->has_gate = one_in(4);
+	group->has_max_waiting = group->has_gate && one_in(3);
 	group->spec.flags |= PICK(policies);
 	poke(group->least_timeout, CHIME_FOREVER);
 	if (timeout)
@@ -177,6 +218,8 @@ struct member *member_add_group(struct member *outer, int64_t timeout)
 				     .timeout = timeout,
 				     .max_running = group->max_running,
 				     .flags = group->spec.flags };
+	if (group->has_gate)
+		member_pick_limits(group, &spec);
 	return publish(group, chime_group_open(this_round.pool, &spec), was_barred);
 }
 

@@ -109,7 +109,9 @@ static void check_stop_reason(struct member *task)
 	if (reason == -ETIMEDOUT)
 		expect(may_have_timed_out(task), task);
 	else if (reason == -ESHUTDOWN)
-		expect(peek(this_round.stopping), task);
+		expect(peek(this_round.stopping) ||
+			       (task->spec.flags & CHIME_SUSPENDED && members_may_be_dropped()),
+		       task);
 	else if (reason)
 		expect(reason == -ECANCELED && member_may_be_cancelled(task), task);
 	else
@@ -161,6 +163,9 @@ static int result_of_run(struct member *task)
 
 	if (task->runs >= task->planned)
 		return task->fails ? -mark : mark;
+	/* Nobody moves a manual clock while its pool is being destroyed. */
+	if (task->kind == SUSPENDER)
+		expect(!chime_suspend(clock_is_manual() ? 0 : below(this_round.near)), task);
 	if (task->kind != RETRYING)
 		return mark;
 	poke(task->is_reset, true);

@@ -4,6 +4,7 @@ torture_sources = files(
   'churn.c',
   'crowd.c',
   'freeze.c',
+  'gates.c',
   'group_audit.c',
   'group_moves.c',
   'group_round.c',
@@ -22,6 +23,7 @@ torture_sources = files(
   'runners.c',
   'scene.c',
   'stalls.c',
+  'suspensions.c',
   'waits.c',
 )
 

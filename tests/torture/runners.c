@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The threads that serve the round's pool, if it has no workers. */
-#include "torture.h"
+#include "scene.h"
 
 /* [main] */
 static pthread_t runners[MAX_RUNNERS];
@@ -41,10 +41,26 @@ void runners_start(void)
 	}
 }
 
+int runners_count(void)
+{
+	return runner_count;
+}
+
 /* How many tasks the runners are sure to run side by side. */
 int runners_blocking(void)
 {
 	return all_blocking ? runner_count : 1;
+}
+
+/* Leaves the pool with nobody to run it. Each returns after its next task. */
+void runners_dismiss(void)
+{
+	poke(this_round.loop.quit, true);
+	for (; runner_count; runner_count--)
+		while (pthread_tryjoin_np(runners[runner_count - 1], NULL)) {
+			SCHEDULE(do_nothing, .delay = 1);
+			nap(50 * CHIME_US);
+		}
 }
 
 void runners_join(void)

@@ -60,7 +60,7 @@ int64_t scene_end_round(void)
 {
 	watchdog_enter("the pool is destroyed after its scenes");
 	poke(this_round.shut, true);
-	if (!has_workers())
+	if (runners_count())
 		check(chime_shutdown_now(this_round.pool, NULL, NULL) >= 0, NULL);
 	runners_join();
 	check_equal(chime_destroy(this_round.pool), 0, NULL);
@@ -122,11 +122,21 @@ static chime_id note(chime_id id)
 	return id;
 }
 
+chime_id try_schedule(struct chime_task task)
+{
+	chime_id id;
+
+	task.name = one_in(2) ? "task" : NULL;
+	id = chime_schedule(this_round.pool, &task);
+	if (id > 0)
+		bump(task_count);
+	poke(PICK(recent), id);
+	return id;
+}
+
 chime_id schedule(struct chime_task task)
 {
-	task.name = one_in(2) ? "task" : NULL;
-	bump(task_count);
-	return note(chime_schedule(this_round.pool, &task));
+	return note(try_schedule(task));
 }
 
 chime_id open_group(struct chime_group group)

@@ -12,7 +12,12 @@
 
 #define SCHEDULE(...) schedule((struct chime_task){ __VA_ARGS__ })
 #define OPEN_GROUP(...) open_group((struct chime_group){ __VA_ARGS__ })
-#define count_down(field) (atomic_fetch_sub_explicit(&(field), 1, memory_order_relaxed) - 1)
+
+/* Returns what is left. */
+static inline int count_down(atomic_int *count)
+{
+	return atomic_fetch_sub_explicit(count, 1, memory_order_relaxed) - 1;
+}
 
 /* One or two workers; a pool that replaces its blocked ones; or up to three event loops. */
 void scene_pick_config(struct chime_config *config);
@@ -25,6 +30,7 @@ void scene_play(const char *stage, void (*scene)(void), int threads);
 /* Destroys the pool, and returns how many tasks the round made. */
 int64_t scene_end_round(void);
 
+chime_id try_schedule(struct chime_task task); /* this one may be refused */
 chime_id schedule(struct chime_task task);
 chime_id open_group(struct chime_group group);
 int await_and_release(chime_id id, int *result);

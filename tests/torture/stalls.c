@@ -81,7 +81,7 @@ static int block(void *arg)
 {
 	struct barrier *barrier = arg;
 
-	if (!count_down(barrier->to_come))
+	if (!count_down(&barrier->to_come))
 		open_barrier(barrier);
 	else if (barrier->is_announced || one_in(2))
 		block_in_chime(barrier);

@@ -41,9 +41,10 @@ enum kind {
 	ONE_SHOT,
 	PERIODIC,
 	REUSABLE,
-	RETRYING, /* resets itself, and fails */
-	SLEEPER,  /* sleeps until it is asked to stop */
-	MEETER,	  /* waits until all the others of its meeting have started */
+	RETRYING,  /* resets itself, and fails */
+	SLEEPER,   /* sleeps until it is asked to stop */
+	MEETER,	   /* waits until all the others of its meeting have started */
+	SUSPENDER, /* suspends briefly after each run but the last; only in rounds of groups */
 };
 
 /*
@@ -197,6 +198,9 @@ int64_t groups_play(void);
 int64_t waits_play(void);
 void stalls_pick_config(struct chime_config *config);
 int64_t stalls_play(void);
+void suspensions_pick_config(struct chime_config *config);
+int64_t suspensions_play(void);
+int64_t gates_play(void);
 
 /* home.c */
 void home_start(void);
@@ -220,7 +224,9 @@ void word_set(atomic_int *word, int value);
 /* runners.c */
 void runners_pick(struct chime_config *config);
 void runners_start(void);
+int runners_count(void);
 int runners_blocking(void);
+void runners_dismiss(void);
 void runners_join(void);
 
 /* audit.c */
