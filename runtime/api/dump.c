@@ -269,7 +269,7 @@ struct census {
 	struct chime_pool *pool;
 	int64_t now;
 	struct task_kind kinds[KINDS_TALLIED]; /* a hash table */
-	struct task_kind others;
+	uint64_t others;
 	struct row groups[MOST_GROUPS];
 };
 
@@ -278,10 +278,14 @@ static bool is_same_name(const char *a, const char *b)
 	return a == b || (a && b && !strncmp(a, b, LONGEST_NAME));
 }
 
-/* By name, or else by function. Those that find the table crowded are summed as others. */
+/*
+ * By name, or else by function. Where the table is crowded, the smallest kind makes way and is
+ * summed as others, so that many small ones cannot hide a large one.
+ */
 static struct task_kind *kind_of(struct census *census, const char *name, uintptr_t function)
 {
 	uint64_t hash = name ? 0 : function;
+	struct task_kind *smallest = NULL;
 
 	for (size_t i = 0; name && name[i] && i < LONGEST_NAME; i++)
 		hash = hash * 31 + (unsigned char)name[i];
@@ -289,12 +293,14 @@ static struct task_kind *kind_of(struct census *census, const char *name, uintpt
 	for (uint32_t step = 0; step < 16; step++) {
 		struct task_kind *kind = &census->kinds[(hash + step) % KINDS_TALLIED];
 
-		if (!kind->count)
-			*kind = (struct task_kind){ name, .function = function };
 		if (is_same_name(kind->name, name) && (name || kind->function == function))
 			return kind;
+		if (!smallest || kind->count < smallest->count)
+			smallest = kind;
 	}
-	return &census->others;
+	census->others += smallest->count;
+	*smallest = (struct task_kind){ name, .function = function };
+	return smallest;
 }
 
 static void count_members(struct census *census, struct slot *group, chime_id id)
@@ -357,7 +363,7 @@ static void say_count(struct dump *dump, uint64_t count, const char *what)
 static void say_pending(struct dump *dump, struct census *census)
 {
 	struct row rows[MOST_KINDS] = { 0 };
-	uint64_t left = census->others.count;
+	uint64_t left = census->others;
 
 	for (uint32_t i = 0; i < KINDS_TALLIED; i++) {
 		keep_if_large(rows, MOST_KINDS,

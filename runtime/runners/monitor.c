@@ -167,7 +167,7 @@ static bool has_reason(struct monitor *monitor)
 
 	return call_stop_hooks(pool) || monitor->asleep ||
 	       (pool->config.on_stall && has_callback(pool)) ||
-	       (pool->workers.grows_on_block && is_starving(pool));
+	       (pool->workers.grows_on_block && (is_starving(pool) || wake_has_no_taker(pool)));
 }
 
 /* Returns false if it is to exit. */

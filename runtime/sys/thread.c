@@ -189,7 +189,8 @@ int32_t thread_proc_id(void)
 	char text[16];
 
 	read_start_of("/proc/thread-self/stat", text, sizeof(text));
-	return (int32_t)strtol(text, NULL, 10);
+	/* The shortage of descriptors may pass, and the two differ only across PID namespaces. */
+	return text[0] ? (int32_t)strtol(text, NULL, 10) : thread_id_of(thread_clock());
 }
 
 /* "ID (NAME) STATE ...", where the name has up to 15 bytes of any kind. */

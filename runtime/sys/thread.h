@@ -70,7 +70,7 @@ static inline int32_t thread_id_of(clockid_t clock)
 	return ~(clock >> 3);
 }
 
-/* This thread's id as /proc has it, which may be another pid namespace's. Zero if unknown. */
+/* This thread's id as /proc has it, which may be another pid namespace's; or else its own. */
 int32_t thread_proc_id(void);
 
 /* Whether it sleeps in the kernel, rather than runs or waits for a CPU. False if unknown. */

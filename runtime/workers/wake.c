@@ -3,7 +3,6 @@
 
 #include "shards/timers.h"
 #include "workers/callback.h"
-#include "workers/wake.h"
 
 /* ---- Sleepers ---- */
 
@@ -268,6 +267,8 @@ void wake_a_successor(struct chime_pool *pool)
 
 	if (!(pool_mode(pool) & MODE_HALTED))
 		find_a_thread(pool, next.queued, next.first);
+	if (wake_has_no_taker(pool))
+		monitor_wake(pool, WATCH_STARVING);
 }
 
 void wake_refresh_poll_fd(struct chime_pool *pool, int64_t due_by)

@@ -78,6 +78,13 @@ static inline bool wake_may_help(struct chime_pool *pool)
 		atomic_load(&pool->idle.watchers) & (WATCH_STARVING | WATCH_HELPERS));
 }
 
+/* A hand-off pool has no queue in which starving work would show, so this stands for it. */
+static inline bool wake_has_no_taker(struct chime_pool *pool)
+{
+	return pool->is_bounded && !pool->config.queue_capacity && pool->workers.grows_on_block &&
+	       atomic_load(&pool->workers.count) && !records_count_free(&pool->records, 1);
+}
+
 static inline void wake_for_queued(struct chime_pool *pool)
 {
 	if (wake_may_help(pool) || !pool->has_workers)
