@@ -13,6 +13,7 @@ criterion_tests += executable(
   files(
     'arguments.c',
     'backlog.c',
+    'blocking.c',
     'callbacks.c',
     'cancel.c',
     'clocks.c',

@@ -8,6 +8,7 @@ process_guide = custom_target(
 criterion_tests += executable(
   'host',
   files(
+    'blocked_workers.c',
     'cancellation.c',
     'descriptors.c',
     'filter.c',

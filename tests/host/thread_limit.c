@@ -121,6 +121,38 @@ Test(thread_limit, a_pool_with_no_worker_always_tries)
 	finish_pool(pool);
 }
 
+Test(thread_limit, a_blocked_worker_is_replaced_once_a_thread_can_be_had_with_no_further_call)
+{
+	struct chime_pool *pool = POOL(.core_workers = 1, .flags = CHIME_GROW_ON_BLOCK);
+	struct gate gate = { 0 };
+
+	occupy_workers(pool, &gate, 2);
+	at_limit = true;
+	for (int i = 0; i < 3; i++)
+		accepted(chime_submit(pool, gate_task, &gate));
+	EVENTUALLY(refusals >= 5);
+	at_limit = false;
+	EVENTUALLY(gate.arrived == 5);
+	gate_open(&gate);
+	finish_pool(pool);
+}
+
+Test(thread_limit, with_no_thread_for_a_monitor_the_pool_goes_on)
+{
+	struct chime_pool *pool = make_pool(NULL);
+	struct gate gate = { 0 };
+	atomic_int runs = 0;
+
+	occupy_workers(pool, &gate, 1);
+	at_limit = true;
+	for (int i = 0; i < 100; i++)
+		accepted(chime_after(pool, i % 2, count_run, &runs));
+	gate_open(&gate);
+	EVENTUALLY(runs == 100);
+	ASSERT_EQ(stats_of(pool).peak_workers, 1);
+	finish_pool(pool);
+}
+
 static struct chime_pool *parents_pool; /* set before the child starts */
 
 static void find_the_pool_inherited(void)

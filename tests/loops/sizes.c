@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT */
-/* Programs whose structs are those of 0.1.0, or of a later header. */
+/* Programs whose structs are those of an earlier release, or of a later header. */
 #include "loops.h"
 
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 /* Of 0.1.0, on every 64-bit machine. */
 #define OLD_TASK_SIZE 64
@@ -41,6 +43,53 @@ Test(sizes, nor_what_follows_an_old_task_on_the_short_way_or_the_long)
 		ASSERT_ENDED(&record, CHIME_COMPLETED, 1);
 	}
 	ASSERT_EQ(offsetof(struct chime_task, group), OLD_TASK_SIZE);
+	finish_pool(pool);
+}
+
+/* A struct of 0.2.0, at the very end of what the program owns. */
+static void *before_a_hole(const void *value, size_t size)
+{
+	const size_t page = (size_t)sysconf(_SC_PAGESIZE);
+	char *pages =
+		mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	ASSERT_EQ(mprotect(pages + page, page, PROT_NONE), 0);
+	return memcpy(pages + page - size, value, size);
+}
+
+Test(sizes, no_call_goes_past_a_struct_of_0_2_0)
+{
+	const size_t config_size = offsetof(struct chime_config, on_stall);
+	const size_t task_size = offsetof(struct chime_task, name);
+	const size_t group_size = offsetof(struct chime_group, name);
+	const size_t status_size = offsetof(struct chime_status, elapsed);
+	const size_t stats_size = offsetof(struct chime_stats, longest_elapsed);
+	struct gate gate = { 0 };
+	struct chime_config *config = before_a_hole(&(struct chime_config){ 0 }, config_size);
+	struct chime_group *group = before_a_hole(&(struct chime_group){ 0 }, group_size);
+	struct chime_task *task =
+		before_a_hole(&(struct chime_task){ gate_task, .arg = &gate }, task_size);
+	struct chime_status *status = before_a_hole(&(struct chime_status){ 0 }, status_size);
+	struct chime_stats *stats = before_a_hole(&(struct chime_stats){ 0 }, stats_size);
+	struct chime_pool *pool;
+	chime_id id;
+
+	ASSERT_EQ(config_size, 160);
+	ASSERT_EQ(task_size, 88);
+	ASSERT_EQ(group_size, 48);
+	ASSERT_EQ(status_size, 24);
+	ASSERT_EQ(chime_create_sized(config, config_size, &pool), 0);
+	accepted(chime_schedule_sized(pool, task, task_size));
+	task->group = accepted(chime_group_open_sized(pool, group, group_size));
+	id = accepted(chime_schedule_sized(pool, task, task_size));
+	EVENTUALLY(gate.arrived == 2);
+	ASSERT_EQ(chime_query_sized(pool, id, status, status_size), 0);
+	ASSERT_EQ(status->state, CHIME_RUNNING);
+	ASSERT_EQ(chime_get_stats_sized(pool, stats, stats_size), 0);
+	ASSERT_EQ(stats->running, 2);
+	ASSERT_EQ(chime_get_config_sized(pool, config, config_size), 0);
+	ASSERT_EQ(config->keep_alive, 60 * CHIME_SEC);
+	gate_open(&gate);
 	finish_pool(pool);
 }
 
