@@ -212,11 +212,6 @@ static bool cancel_group(struct chime_pool *pool, struct slot *group, chime_id i
 	if (!lock)
 		return false;
 	stop_and_close(pool, group, reason, CHIME_FOREVER);
-	/* chime_shutdown_now() came first. A sweep would pass its stop off as a cancel. */
-	if (!reason) {
-		group_unlock_and_end(pool, group, lock);
-		return true;
-	}
 	/* If each member's .done cancelled the group and joined its sweep, they would all nest. */
 	if (group_flags(group) & GROUP_SWEEPING && is_in_member_of(pool, group, id)) {
 		group_unlock(lock);
