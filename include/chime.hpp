@@ -16,6 +16,7 @@
 #ifndef CHIME_HPP
 #define CHIME_HPP
 
+#include "chime/event.hpp"
 #include "chime/group.hpp"
 #include "chime/pool.hpp"
 #include "chime/this_task.hpp"
@@ -24,6 +25,9 @@
 #if defined(__cpp_impl_coroutine) && __has_include(<coroutine>)
 #define CHIME_COROUTINES 1
 #include "chime/awaitable.hpp"
+#if __cplusplus > 201703L /* and not just -fcoroutines */
+#include "chime/when.hpp"
+#endif
 #endif
 
 #endif /* CHIME_HPP */

@@ -13,10 +13,9 @@ namespace chime
 /*
  * A co_await of this resumes the coroutine exactly once, and gives a std::error_code:
  *   none       it goes on as the run of a task, in the pool or the group
+ *   cancelled  or dropped: likewise, in a run that has been asked to stop
  *   a refusal  it goes on at once, where it was
- *   cancelled  or dropped: it goes on in the task's .done, and so inside the call that ended the
- *              task. It should clean up and return. A join() of its pool or group gets
- *              std::errc::resource_deadlock_would_occur.
+ * Each is a task of its own, so a limit or a hedge sees only that step: see chime::task.
  * Destroying a coroutine that waits here cancels the task; nothing may be resuming it meanwhile.
  */
 class [[nodiscard]] awaitable
@@ -25,6 +24,7 @@ public:
 	awaitable(executor where, const task_options &options) noexcept
 	    : where_(std::move(where)), options_(options)
 	{
+		options_.flags |= CHIME_SUSPENDED;
 	}
 
 	awaitable(awaitable &&) noexcept = default;
@@ -74,9 +74,10 @@ private:
 		std::error_code error;	       /* [that caller] */
 		bool goes_on = false;	       /* [the suspending thread] it is not to suspend */
 		const bool is_member;
+		detail::listeners *const table;
 
 		state(std::coroutine_handle<> handle, const executor &where) noexcept
-		    : coroutine(handle.address()), is_member(where.group_ != 0)
+		    : coroutine(handle.address()), is_member(where.group_ != 0), table(where.table_)
 		{
 		}
 
@@ -85,11 +86,6 @@ private:
 			return std::coroutine_handle<>::from_address(coroutine.exchange(nullptr));
 		}
 
-		/*
-		 * A full queue may run or drop the task inside await_suspend(), where to resume
-		 * would deepen the stack at each turn of a loop. But a member must run inside its
-		 * task.
-		 */
 		void resume(std::error_code result) noexcept
 		{
 			const std::coroutine_handle<> handle = take();
@@ -97,29 +93,40 @@ private:
 			if (!handle)
 				return;
 			error = result;
-			if (suspending() == this && (result || !is_member))
+			if (suspending() == this)
 				goes_on = true;
 			else
 				handle.resume();
 		}
 
+		/*
+		 * A full queue may run the task inside await_suspend(), where to resume would
+		 * deepen the stack at each turn of a loop. So the coroutine goes on once that has
+		 * returned. But a member must run inside its task, which therefore asks for another
+		 * run.
+		 */
 		static int run(void *arg) noexcept
 		{
-			detail::state_of<state>(arg)->resume({});
-			return 0;
+			state *const self = detail::state_of<state>(arg);
+			const int reason = chime_stop_reason();
+
+			if (suspending() == self && self->is_member)
+				return chime_suspend(0);
+			self->resume(reason == -ESHUTDOWN
+					     ? errc::dropped
+					     : detail::error_of(reason ? -ECANCELED : 0));
+			return self->table->result_of_giving_up(reason);
 		}
 
-		static void done(void *arg, chime_id, chime_state end, int result) noexcept
+		/* If it still waits, a .decorate hook has skipped the run. */
+		static void done(void *arg, chime_id, chime_state, int) noexcept
 		{
-			const detail::share<state> self(detail::state_of<state>(arg));
-			const std::error_code why = detail::task_error(end, result);
-
-			/* If it still waits, there was no run, whatever a .decorate hook says. */
-			self->resume(why ? why : detail::error_of(-ECANCELED));
+			detail::share<state>(detail::state_of<state>(arg))
+				->resume(detail::error_of(-ECANCELED));
 		}
 	};
 
-	static state *&suspending() noexcept
+	[[gnu::noinline]] static state *&suspending() noexcept
 	{
 		static thread_local state *innermost;
 

@@ -96,6 +96,9 @@ namespace detail
 /* The result of a run that has thrown. */
 inline constexpr int threw = -ENOTRECOVERABLE;
 
+/* That of a coroutine's run which stands for a drop. It is no errno. */
+inline constexpr int was_dropped = -0x10000;
+
 inline std::error_code error_of(int64_t result) noexcept
 {
 	if (result >= 0)
@@ -105,7 +108,7 @@ inline std::error_code error_of(int64_t result) noexcept
 
 inline std::error_code task_error(int end, int result) noexcept
 {
-	if (end == CHIME_DROPPED)
+	if (end == CHIME_DROPPED || result == was_dropped)
 		return errc::dropped;
 	return error_of(end == CHIME_CANCELLED ? -ECANCELED : result);
 }

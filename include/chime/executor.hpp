@@ -10,6 +10,11 @@
 namespace chime
 {
 
+namespace detail
+{
+template <class Work> struct spawned; /* see task.hpp */
+}
+
 namespace this_task
 {
 inline executor group(const executor &pool) noexcept;
@@ -24,6 +29,7 @@ struct task_status {
 	uint64_t runs = 0;
 	std::chrono::nanoseconds elapsed{};
 	int32_t thread = 0;
+	uint32_t active = 0, waiting = 0;
 };
 
 /* Where tasks go: a pool, or a group of one. Both derive from this. A copy owns neither. */
@@ -116,6 +122,20 @@ public:
 		return result;
 	}
 
+	/*
+	 * C++20. Runs a chime::task as one task, for its whole life. @work may also be a callable
+	 * that returns one, which is kept as long: so pass a lambda itself, and not its result.
+	 */
+	template <class Work> CHIME_EH_TAG auto spawn(Work work) const
+	{
+		return spawn({}, std::move(work));
+	}
+
+	template <class Work> CHIME_EH_TAG auto spawn(task_options options, Work work) const
+	{
+		return detail::spawned<Work>::start(*this, options, std::move(work));
+	}
+
 	/* As the C calls of the same names. */
 	std::error_code cancel(task_id id) const noexcept
 	{
@@ -133,6 +153,11 @@ public:
 			chime_reset(pool_.get(), id.native_handle(), delay.count()));
 	}
 
+	std::error_code resume(task_id id) const noexcept
+	{
+		return detail::error_of(chime_resume(pool_.get(), id.native_handle()));
+	}
+
 	task_status query(task_id id) const noexcept
 	{
 		chime_status c{};
@@ -145,6 +170,8 @@ public:
 		status.runs = c.runs;
 		status.elapsed = std::chrono::nanoseconds(c.elapsed);
 		status.thread = c.thread;
+		status.active = c.active;
+		status.waiting = c.waiting;
 		return status;
 	}
 
@@ -169,6 +196,7 @@ private:
 	friend class group;
 	friend class timer;
 	friend class awaitable;
+	template <class Work> friend struct detail::spawned;
 	friend executor this_task::group(const executor &pool) noexcept;
 
 	task_id schedule(chime_task task) const noexcept

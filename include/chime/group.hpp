@@ -158,6 +158,16 @@ public:
 		return group_ < 0 ? error() : reset(id(), delay);
 	}
 
+	/* As chime_group_set_limits(): takes .max_active, .max_waiting, .interval and .burst. */
+	std::error_code set_limits(const group_options &limits) const noexcept
+	{
+		const chime_group native = limits.native();
+
+		return group_ < 0 ? error()
+				  : detail::error_of(chime_group_set_limits(native_handle(), group_,
+									    &native));
+	}
+
 	std::error_code error() const noexcept { return id().error(); }
 	task_id id() const noexcept { return task_id(group_); }
 

@@ -156,6 +156,23 @@ public:
 		return group_error(end, result);
 	}
 
+	/*
+	 * What the run of a coroutine returns as it gives up for @reason. Such a task cannot end as
+	 * cancelled. A cancelled member does not fail its group, so it completes, unless that might
+	 * win.
+	 */
+	int result_of_giving_up(int reason) noexcept
+	{
+		const chime_id group = chime_self_group();
+
+		if (reason != -ECANCELED || !group)
+			return reason == -ESHUTDOWN ? was_dropped : reason;
+		const std::lock_guard<std::mutex> held(lock_of(group));
+		const listener *const ear = find(group);
+
+		return ear && !ear->first_wins ? 0 : reason;
+	}
+
 	std::exception_ptr exception(listener &ear, chime_id id) noexcept
 	{
 		const std::lock_guard<std::mutex> held(lock_of(id));

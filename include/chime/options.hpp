@@ -117,6 +117,10 @@ struct group_options {
 	int32_t max_running = 0;
 	uint32_t flags = 0;
 	const char *name = nullptr;
+	int32_t max_active = 0;
+	int32_t max_waiting = 0;
+	duration interval{};
+	int32_t burst = 0;
 
 	chime_group native(void *arg = nullptr, chime_done_fn done = nullptr) const noexcept
 	{
@@ -130,6 +134,10 @@ struct group_options {
 		group.max_running = max_running;
 		group.flags = flags;
 		group.name = name;
+		group.max_active = max_active;
+		group.max_waiting = max_waiting;
+		group.interval = interval.count();
+		group.burst = burst;
 		return group;
 	}
 };

@@ -83,6 +83,12 @@ inline std::error_code sleep_for(duration length) noexcept
 	return detail::error_of(chime_sleep(length.count()));
 }
 
+/* As chime_suspend(): the callable is called again after executor::resume(), @timeout or a stop. */
+inline std::error_code suspend(duration timeout = forever) noexcept
+{
+	return detail::error_of(chime_suspend(timeout.count()));
+}
+
 } // namespace this_task
 
 } // namespace chime

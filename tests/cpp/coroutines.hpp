@@ -73,69 +73,93 @@ TEST(a_coroutine_is_resumed_once_however_often_a_hook_runs_its_task)
 	}
 }
 
-TEST(a_coroutine_follows_a_task_that_is_taken_back)
+TEST(a_coroutine_is_not_taken_back_but_goes_on_in_its_own_pool)
 {
 	chime::pool from(manual()), to(manual());
 	std::error_code outcome;
 
 	note(chime::resume_on(from), outcome);
-	CHECK(take_back(from, to) == 1 && outcome == no_outcome && to.run() == 1 && !outcome);
+	CHECK(take_back(from, to) == 0 && outcome == no_outcome && to.run() == 0);
+	CHECK(from.run() == 1 && outcome == chime::errc::dropped);
+}
+
+TEST(a_cancelled_coroutine_goes_on_in_its_executor)
+{
+	chime::pool loop(manual());
+	const chime::group group(loop), late(loop, { .timeout = 1s }), cut(loop);
+	std::error_code cancelled, timed_out, dropped;
+
+	note(chime::sleep_for(group, 1h), cancelled);
+	note(chime::sleep_for(late, 1h), timed_out);
+	note(chime::sleep_for(cut, 1h), dropped);
+	CHECK(group.cancel() == std::errc::device_or_resource_busy && cancelled == no_outcome);
+	CHECK(!loop.advance(1s) && cancelled == std::errc::operation_canceled &&
+	      timed_out == cancelled);
+	CHECK(!loop.join(CHIME_DROP_DELAYED) && dropped == chime::errc::dropped);
+	CHECK(cut.join() == chime::errc::dropped);
 }
 
 TEST(destroying_a_waiting_coroutine_cancels_its_task)
 {
 	chime::pool pool(manual());
 	std::error_code outcome;
+	const chime::group group(pool);
 
-	note(chime::resume_on(pool), outcome).handle.destroy();
-	CHECK(token::alive == 0 && pool.run() == 0 && outcome == no_outcome);
+	note(chime::sleep_for(group, 1h), outcome).handle.destroy();
+	CHECK(token::alive == 0 && !pool.advance(0s) && outcome == no_outcome);
+	CHECK(pool.stats().pending == 0 && !group.join());
 }
 
-static spawned hop_in_place(chime::pool &pool, std::error_code expected)
+static spawned hop(chime::executor where, std::error_code expected, int &hops)
 {
-	void *const depth = stack_depth();
+	const void *deepest = nullptr;
 
-	for (int i = 0; i < 3; i++) {
-		const std::error_code error = co_await chime::resume_on(pool);
+	for (hops = 0; hops < 5; hops++) {
+		const std::error_code error = co_await chime::resume_on(where);
 
-		CHECK(error == expected && stack_depth() == depth);
+		deepest = deepest ? deepest : stack_depth();
+		CHECK(error == expected && stack_depth() >= deepest);
 	}
-	pool.stop();
 }
 
 TEST(a_full_queue_does_not_deepen_a_coroutine_s_stack)
 {
-	for (const auto policy : { CHIME_FULL_RUN_HERE, CHIME_FULL_DROP_NEW }) {
-		chime::pool pool(narrow(policy));
+	for (int scene = 0; scene < 4; scene++) {
+		const bool drops = scene % 2;
+		chime::pool pool(narrow(drops ? CHIME_FULL_DROP_NEW : CHIME_FULL_RUN_HERE));
+		const chime::group group(pool);
+		chime::task_options last;
+		int hops = 0;
 
-		pool.post([] {});
-		hop_in_place(pool, policy == CHIME_FULL_DROP_NEW ? chime::errc::dropped
-								 : std::error_code());
-		CHECK(pool.run() == -ESHUTDOWN);
+		/* It keeps the queue full. */
+		last.priority = CHIME_PRIORITY_MIN;
+		pool.post(last, plain_function);
+		hop(scene / 2 ? chime::executor(group) : pool,
+		    drops ? chime::errc::dropped : std::error_code(), hops);
+		while (hops < 5) // NOLINT(bugprone-infinite-loop): the coroutine counts
+			CHECK(pool.run({}, 1) == 1);
 	}
 }
 
-static spawned wait_after_a_cancel(chime::pool &pool, chime::group &group,
-				   chime::future<void> &later)
+static spawned wait_after_a_cancel(chime::pool &pool, chime::group &group)
 {
 	const std::error_code error = co_await chime::sleep_for(group, 1h);
 
-	CHECK(error == std::errc::operation_canceled);
-	CHECK(!later.ready());
+	CHECK(error == std::errc::operation_canceled && chime::this_task::stop_requested());
+	CHECK(!pool.submit(plain_function).wait());
 	CHECK(group.join() == std::errc::resource_deadlock_would_occur);
 	CHECK(pool.join() == std::errc::resource_deadlock_would_occur);
 	group = {};
 }
 
-TEST(a_cancelled_coroutine_is_told_of_a_wait_that_might_never_end)
+TEST(a_cancelled_coroutine_waits_as_any_task_does)
 {
 	chime::pool pool(manual());
 	chime::group group(pool);
-	auto later = pool.submit(delayed(2h), [] {});
 
-	wait_after_a_cancel(pool, group, later);
+	wait_after_a_cancel(pool, group);
 	group.cancel();
-	CHECK(!group.id() && !pool.advance(2h) && !later.wait());
+	CHECK(!pool.advance(0s) && !group.id());
 }
 
 static spawned shuttle(chime::executor here, chime::executor there, std::atomic<bool> &is_busy)
@@ -177,7 +201,6 @@ static spawned own_a_group_and_a_timer(chime::executor outer, std::error_code &o
 	outcome = co_await chime::sleep_for(outer, 1h);
 }
 
-/* Those destructors wait for tasks that the very call which resumed it has yet to reach. */
 TEST(a_cancelled_coroutine_can_destroy_other_members)
 {
 	for (int scene = 0; scene < 6; scene++) {

@@ -2,6 +2,10 @@
 /* The code of docs/guide/cpp.md. A piece that is not called is an unused function, and an error. */
 #include "harness.hpp"
 
+/* g++ warns of a lambda in a static coroutine, unless that is in the main file. */
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+#endif
 #include "cpp.inc"
 
 TEST(guide_first_example)
@@ -31,6 +35,16 @@ TEST(guide_timers_and_groups)
 }
 
 TEST(guide_coroutines)
+{
+	chime::pool pool(manual()), stuck(manual());
+	auto reply = serve(pool, stuck, pool), late = serve(pool, stuck, stuck);
+
+	CHECK(!pool.advance(50ms - 1ns) && !reply.ready() && !pool.advance(1ns) &&
+	      reply.get() == 42);
+	CHECK(!pool.advance(2s) && late.wait() == std::errc::timed_out && stuck.run() == 0);
+}
+
+TEST(guide_own_coroutine_type)
 {
 	int seconds = 0;
 	chime::pool pool(manual());

@@ -6,6 +6,7 @@
 #include "futures.hpp"
 #include "groups.hpp"
 #include "inside.hpp"
+#include "limits.hpp"
 #include "options.hpp"
 #include "pools.hpp"
 #include "tasks.hpp"
@@ -16,6 +17,7 @@
 #ifdef __cpp_exceptions
 #include "exceptions.hpp"
 #include "guide.hpp"
+#include "requests.hpp"
 #endif
 #endif
 
