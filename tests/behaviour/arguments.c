@@ -72,7 +72,7 @@ MANUAL_TEST(arguments, task_fields_out_of_range_are_refused)
 	ASSERT_REFUSED(pool, .priority = CHIME_PRIORITY_MAX + 1);
 	ASSERT_REFUSED(pool, .priority = CHIME_PRIORITY_MIN - 1);
 	ASSERT_REFUSED(pool, .priority = INT32_MIN);
-	ASSERT_REFUSED(pool, .flags = CHIME_KEEP << 1);
+	ASSERT_REFUSED(pool, .flags = CHIME_FIRST_WINS << 1);
 	ASSERT_REFUSED(pool, .flags = 1U << 31);
 	ASSERT_EQ(chime_every(pool, -1, do_nothing, NULL), -EINVAL);
 	ASSERT_EQ(chime_every(pool, 0, do_nothing, NULL), -EINVAL);

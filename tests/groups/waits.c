@@ -359,6 +359,29 @@ Test(waits, nor_does_a_wait_run_a_groups_timer_or_the_member_ahead)
 	finish_groups(pool);
 }
 
+/* A look at every member for each run would be two thousand million looks. */
+Test(waits, a_timer_that_comes_due_costs_a_waiter_no_look_at_the_other_members)
+{
+	for (int workers = 1; workers <= 2; workers++) {
+		struct chime_pool *pool = WORKERS(workers);
+		const chime_id group = GROUP(pool, .flags = CHIME_KEEP);
+		struct call call =
+			CALL(CALL_WAIT, .pool = pool, .id = group, .time = CHIME_FOREVER);
+		struct record waiter = { CALLS_IN_RUN(&call) };
+		atomic_int runs = 0;
+
+		for (int i = 0; i < 100000; i++)
+			SCHEDULE(pool, do_nothing, .delay = HOUR + i, .group = group);
+		SCHEDULE(pool, RECORDED(&waiter));
+		EVENTUALLY(call.begun);
+		SCHEDULE(pool, count_run, &runs, .period = CHIME_US, .group = group);
+		EVENTUALLY(runs >= 20000);
+		chime_cancel(pool, group);
+		ASSERT_EQ(result_of(&call), CHIME_CANCELLED);
+		finish_groups(pool);
+	}
+}
+
 /* ---- Callers that wait for room ------------------------------------------ */
 
 Test(waits, a_caller_whose_group_is_full_holds_up_no_other)
