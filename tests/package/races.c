@@ -15,6 +15,7 @@
 
 #include "check.h"
 
+#define WORKERS 3
 #define HOUR (3600 * CHIME_SEC)
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -353,6 +354,158 @@ static void interrupting(void)
 	await_steps(3);
 }
 
+static int touch_and_suspend(void *arg)
+{
+	const long runs = ++*(long *)arg;
+
+	step();
+	return runs < 20 ? chime_suspend(CHIME_FOREVER) : 0;
+}
+
+/* Each run sees what the one before wrote, on whichever worker. */
+static void suspending(void)
+{
+	const chime_id id =
+		SCHEDULE(.run = touch_and_suspend, .arg = &(long){ 0 }, .flags = CHIME_KEEP);
+
+	while (!chime_resume(pool, id))
+		usleep(50);
+	CHECK(chime_wait(pool, id, HOUR, NULL) == CHIME_COMPLETED);
+}
+
+/* Its second run touches the data. The first may linger until the second step. */
+static int touch_once_resumed(void *lingers)
+{
+	static atomic_bool suspended;
+
+	if (atomic_exchange_explicit(&suspended, false, memory_order_relaxed))
+		return touch(&data);
+	atomic_store_explicit(&suspended, true, memory_order_relaxed);
+	step();
+	await_steps(*(bool *)lingers ? 2 : 1);
+	return chime_suspend(CHIME_FOREVER);
+}
+
+static void await_suspension(chime_id id)
+{
+	struct chime_status status;
+
+	await_steps(1);
+	while (!chime_query(pool, id, &status) && status.state != CHIME_PENDING)
+		usleep(100);
+}
+
+static chime_id suspend_a_task(chime_id group)
+{
+	static bool lingers = false;
+	const chime_id id = SCHEDULE(.run = touch_once_resumed, .arg = &lingers, .group = group);
+
+	await_suspension(id);
+	return id;
+}
+
+static void resuming(void)
+{
+	const chime_id id = suspend_a_task(0);
+
+	data++;
+	CHECK(!chime_resume(pool, id));
+	await_steps(2);
+}
+
+static void resuming_during_the_run(void)
+{
+	static bool lingers = true;
+	const chime_id id = SCHEDULE(.run = touch_once_resumed, .arg = &lingers);
+
+	await_steps(1);
+	data++;
+	CHECK(!chime_resume(pool, id));
+	step();
+	await_steps(3);
+}
+
+static void resuming_before_the_run(void)
+{
+	const chime_id id = SCHEDULE(.delay = CHIME_FOREVER, .flags = CHIME_SUSPENDED);
+
+	data++;
+	CHECK(!chime_resume(pool, id));
+	await_steps(1);
+}
+
+static void stopping_the_suspended(void)
+{
+	const chime_id group = open_group((struct chime_group){ 0 });
+
+	suspend_a_task(group);
+	data++;
+	CHECK(chime_cancel_sync(pool, group) >= 0);
+	data++;
+}
+
+static void starting_one_at_a_time(void)
+{
+	const chime_id group =
+		open_group((struct chime_group){ .max_active = CHIME_ZERO, .flags = CHIME_KEEP });
+
+	for (int i = 0; i < 100; i++)
+		SCHEDULE(.delay = i % 2, .done = touch_at_end, .group = group);
+	data++;
+	CHECK(!chime_group_set_limits(pool, group,
+				      &(struct chime_group){ .max_active = 1, .interval = 1000 }));
+	close_and_await(group);
+	data++;
+}
+
+static void touch_at_stall(void *context, chime_id id)
+{
+	struct chime_status status;
+
+	if (id && !chime_query(pool, id, &status))
+		touch(context);
+}
+
+static int await_a_step(void *unused)
+{
+	(void)unused;
+	await_steps(1);
+	return 0;
+}
+
+static void stalling(void)
+{
+	const struct chime_config config = { .context = &data,
+					     .on_stall = touch_at_stall,
+					     .stall_after = 1 };
+
+	CHECK(!chime_destroy(pool));
+	data++;
+	CHECK(!chime_create(&config, &pool));
+	SCHEDULE(.run = await_a_step);
+	await_steps(1);
+}
+
+static int await_three_steps(void *unused)
+{
+	(void)unused;
+	await_steps(3);
+	return 0;
+}
+
+/* The hook is called on a thread that neither started the run nor asked it to stop. */
+static void timing_out(void)
+{
+	const chime_id group = open_group((struct chime_group){ .timeout = HOUR });
+
+	for (int i = 0; i < WORKERS - 1; i++)
+		SCHEDULE(.run = await_three_steps);
+	SCHEDULE(.run = touch_around_a_hook, .group = group);
+	await_steps(1);
+	CHECK(!chime_reset(pool, group, 0));
+	await_steps(3);
+}
+
 static void going_idle(void)
 {
 	static long parts[PARTS];
@@ -465,6 +618,14 @@ static void after_handing_over(void)
 	on_another_thread(run_the_loop, touch_after_the_wait);
 }
 
+/* A resume orders only what came before it. */
+static void after_resuming(void)
+{
+	CHECK(!chime_resume(pool, suspend_a_task(0)));
+	await_steps(2);
+	data++;
+}
+
 /* ---- Playing ------------------------------------------------------------- */
 
 static void note_start(void *context)
@@ -475,7 +636,7 @@ static void note_start(void *context)
 
 static void play(void (*scene)(void), enum chime_clock clock)
 {
-	const struct chime_config config = { .core_workers = 3,
+	const struct chime_config config = { .core_workers = WORKERS,
 					     .flags = CHIME_PRESTART,
 					     .clock = clock,
 					     .worker_start = note_start };
@@ -509,6 +670,14 @@ int main(int argc, char **argv)
 		taking_results,
 		stopping_a_group,
 		interrupting,
+		suspending,
+		resuming,
+		resuming_during_the_run,
+		resuming_before_the_run,
+		stopping_the_suspended,
+		starting_one_at_a_time,
+		stalling,
+		timing_out,
 		going_idle,
 		reusing_descriptors,
 	};
@@ -518,7 +687,7 @@ int main(int argc, char **argv)
 	} races[] = {
 		{ "after-scheduling", after_scheduling },     { "between-tasks", between_tasks },
 		{ "between-members", between_members },	      { "before-the-end", before_the_end },
-		{ "after-handing-over", after_handing_over },
+		{ "after-handing-over", after_handing_over }, { "after-resuming", after_resuming },
 	};
 
 	if (argc > 1) {

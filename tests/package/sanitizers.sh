@@ -13,7 +13,8 @@ check_thread_sanitizer() {
 	local race
 	build_installed gcc -g -fsanitize=thread "$TOP/tests/package/races.c"
 	on_both_backends ./a.out
-	for race in after-scheduling between-tasks between-members before-the-end after-handing-over; do
+	for race in after-scheduling between-tasks between-members before-the-end after-handing-over \
+		after-resuming; do
 		is_reported 'ThreadSanitizer: data race' ./a.out "$race"
 	done
 }

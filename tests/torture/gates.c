@@ -255,24 +255,11 @@ static void stop_the_pool(void)
 	crowd_at_gate(shut_down);
 }
 
-/* On one worker, the waiter itself must see to the rate's timer, and to those who are let in. */
-static int crowd_from_task(void *unused)
-{
-	(void)unused;
-	let_all_in();
-	return 0;
-}
-
-static void wait_in_task(void)
-{
-	check_equal(await_and_release(SCHEDULE(crowd_from_task, .flags = CHIME_KEEP), NULL),
-		    CHIME_COMPLETED, NULL);
-}
-
 int64_t gates_play(void)
 {
 	scene_play("members wait to start, and all get in", let_all_in, 1);
-	scene_play("a task waits for members that wait to start", wait_in_task, 1);
+	scene_play_in_task("a task waits for members that wait to start", let_all_in);
+	scene_play_in_task("a task stops members that wait to start", stop_the_group);
 	scene_play("members wait to start, and their group stops", stop_the_group, 1);
 	scene_play("members wait to start, and the pool is shut down", stop_the_pool, 1);
 	return scene_end_round();

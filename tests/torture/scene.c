@@ -112,6 +112,29 @@ void scene_play(const char *stage, void (*scene)(void), int threads)
 	}
 }
 
+static void (*scene_for_task)(void); /* [main] writes before it is played */
+
+static int play_here(void *unused)
+{
+	(void)unused;
+	scene_for_task();
+	return 0;
+}
+
+/* A timer, as that is never dropped for a full queue. */
+static void play_in_task(void)
+{
+	chime_id id = SCHEDULE(play_here, .delay = 1, .flags = CHIME_KEEP);
+
+	check_equal(await_and_release(id, NULL), CHIME_COMPLETED, NULL);
+}
+
+void scene_play_in_task(const char *stage, void (*scene)(void))
+{
+	scene_for_task = scene;
+	scene_play(stage, play_in_task, 1);
+}
+
 /* ---- Calls --------------------------------------------------------------- */
 
 static chime_id note(chime_id id)

@@ -27,6 +27,9 @@ bool pool_grows(void);
 /* Plays @scene on @threads threads at once, while an onlooker looks inside and resizes. */
 void scene_play(const char *stage, void (*scene)(void), int threads);
 
+/* Likewise in one task, whose waits must then see to whatever no other thread is free for. */
+void scene_play_in_task(const char *stage, void (*scene)(void));
+
 /* Destroys the pool, and returns how many tasks the round made. */
 int64_t scene_end_round(void);
 

@@ -169,7 +169,7 @@ static void all_compute(void)
 	barrier_init(&barrier, -1);
 	for (int i = 0; i < MAX_BLOCKERS; i++) {
 		if (one_in(4))
-			add_blocker(&barrier, 0);
+			add_blocker(&barrier, below(2));
 		else
 			SCHEDULE(compute, &barrier, .group = barrier.blockers);
 	}
@@ -230,7 +230,7 @@ void stalls_pick_config(struct chime_config *config)
 {
 	scene_pick_growing(config);
 	if (one_in(4)) {
-		config->queue_capacity = 1;
+		config->queue_capacity = one_in(2) ? CHIME_ZERO : 1;
 		config->on_full = CHIME_FULL_BLOCK;
 	}
 }

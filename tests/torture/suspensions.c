@@ -356,7 +356,9 @@ int64_t suspensions_play(void)
 {
 	scene_play("each run asks for one resume", answer_each_run, 1 + one_in(2));
 	scene_play("requests wait for their events", serve_in_peace, 1);
-	for (int i = 0; i < 3; i++)
+	scene_play_in_task("a task waits for requests", serve_in_peace);
+	scene_play_in_task("a task cancels requests, and waits", serve_against_cancels);
+	for (int i = 0; i < 2; i++)
 		scene_play("requests are cancelled, and go on", serve_against_cancels, 1);
 	if (one_in(2))
 		return destroy_during_reads();
