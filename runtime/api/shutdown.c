@@ -101,16 +101,16 @@ static int purge_slot(struct slot *slot, void *arg)
 	struct purge *purge = arg;
 	uint64_t state = task_state(slot);
 	chime_id id = slot_id(slot, state);
-	struct slot *first;
+	struct slot *first, *last = NULL;
 
 	if (state & TASK_GROUP && state_holds(state, id)) {
 		group_close(purge->pool, slot, id);
 		return pool_is_inherited(purge->pool);
 	}
 	if (purge->take_back && stage_of(state) == STAGE_WAITING)
-		while ((first = turn_first_waiter(purge->pool, slot, id)) != slot &&
-		       purge_task(purge, first))
-			;
+		for (; (first = turn_first_waiter(purge->pool, slot, id)) != slot && first != last;
+		     last = first)
+			purge_task(purge, first);
 	purge_task(purge, slot);
 	return pool_is_inherited(purge->pool);
 }

@@ -47,8 +47,10 @@ static int64_t opens_at(struct chime_pool *pool, const struct gate *gate)
 
 	if (gate->is_shut || gate->active >= gate->max_active)
 		return CHIME_FOREVER;
-	if (!gate->interval || __builtin_mul_overflow(gate->interval, gate->burst - 1, &credit))
+	if (!gate->interval)
 		return 0;
+	if (__builtin_mul_overflow(gate->interval, gate->burst - 1, &credit))
+		credit = CHIME_FOREVER;
 	time = gate->paid_until == CHIME_FOREVER ? CHIME_FOREVER : gate->paid_until - credit;
 	return time_has_come(time, pool_now(pool)) ? 0 : time;
 }
