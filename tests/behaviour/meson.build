@@ -2,7 +2,7 @@
 fixtures_dep = declare_dependency(
   link_with: static_library(
     'fixtures',
-    files('calls.c', 'fixtures.c', 'threads.c'),
+    files('calls.c', 'fixtures.c', 'request.c', 'threads.c'),
     dependencies: support_headers,
   ),
   dependencies: support_dep,
@@ -50,6 +50,9 @@ criterion_tests += executable(
     'stats.c',
     'stop.c',
     'successors.c',
+    'suspend.c',
+    'suspend_races.c',
+    'suspend_stops.c',
     'version.c',
   ),
   dependencies: [chime_dep, fixtures_dep],

@@ -12,7 +12,15 @@ endforeach
 
 criterion_tests += executable(
   'faults',
-  files('groups.c', 'injector.c', 'scenarios.c', 'stalls.c', 'tally.c', 'wrappers.c'),
+  files(
+    'groups.c',
+    'injector.c',
+    'requests.c',
+    'scenarios.c',
+    'stalls.c',
+    'tally.c',
+    'wrappers.c',
+  ),
   link_args: wraps,
   dependencies: [chime_static_dep, process_dep],
 )

@@ -15,6 +15,7 @@ criterion_tests += executable(
     'guide.c',
     'handshake.c',
     'sizes.c',
+    'suspended.c',
     'system_calls.c',
     'turns.c',
   ),
@@ -22,6 +23,7 @@ criterion_tests += executable(
   c_args: '-Wno-unused-parameter', # The guide's callbacks have some.
   dependencies: [
     chime_dep,
+    fixtures_dep,
     process_dep,
     dependency('libevent_core'),
     dependency('libseccomp'),
