@@ -12,6 +12,8 @@
 static atomic_int dones; /* [any] */
 static atomic_int wakes; /* [any] */
 
+static int64_t suspends_for; /* [fixed] while there is a pool */
+
 /* For .done_on: a pool with no workers, and one that has been shut down. */
 static struct chime_pool *loop, *closed;
 
@@ -32,9 +34,15 @@ static void check_outputs(struct chime_pool *pool, chime_id kept)
 
 /* ---- Tasks --------------------------------------------------------------- */
 
-/* It cancels itself, so that no period keeps the pool busy. */
+/* It suspends once, if it may. It cancels itself, so that no period keeps the pool busy. */
 static int run_once(void *pool)
 {
+	struct chime_status status;
+
+	require_equal(chime_query(pool, chime_self(), &status), 0);
+	if (!status.runs && suspends_for &&
+	    !chime_suspend(chime_stop_requested() ? 0 : suspends_for))
+		return 0;
 	return chime_cancel(pool, chime_self());
 }
 
@@ -81,6 +89,8 @@ static void try_changes(struct chime_pool *pool, chime_id id, bool has_period)
 	else
 		require(err == -ENOENT || err == (has_period ? 0 : -EINVAL), "set_period gave %d",
 			err);
+	err = chime_resume(pool, id);
+	require(!err || err == -ENOENT, "resume gave %d", err);
 	err = chime_expedite(pool, id, pick_number());
 	require(!err || err == -ENOENT || err == -EBUSY || err == -EINVAL, "expedite gave %d", err);
 }
@@ -284,6 +294,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	script_open(data, size);
 	pick_config(&config);
 	fill_text();
+	suspends_for = pick_number();
 	script_read(name, script_below(sizeof(name)));
 	config.name = script_one_in(2) ? name : NULL;
 	input = resize(&config, sizeof(config));

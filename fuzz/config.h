@@ -29,6 +29,7 @@ struct last_group {
 	chime_id id; /* zero if there is none */
 	struct chime_pool *done_on;
 	bool may_cancel;
+	bool has_limits; /* on starting */
 };
 
 extern struct last_group last_group;

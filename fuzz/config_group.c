@@ -32,11 +32,50 @@ bool join_may_give(chime_id got, chime_id group, const struct chime_pool *done_o
 	return last_group.may_cancel && (got == -ENOENT || got == -ECANCELED);
 }
 
+static void pick_limits(struct chime_group *group)
+{
+	if (!script_one_in(2))
+		return;
+	group->max_active = (int32_t)pick_number();
+	group->max_waiting = (int32_t)pick_number();
+	group->interval = pick_number();
+	group->burst = (int32_t)pick_number();
+	group->reserved = script_one_in(16);
+}
+
+static bool limits_are_invalid(const struct chime_group *group)
+{
+	return group->max_active < CHIME_ZERO || group->max_waiting < CHIME_ZERO ||
+	       group->interval < 0 || group->burst < 0 || group->reserved ||
+	       (group->burst && !group->interval) ||
+	       (group->max_waiting && !group->max_active && !group->interval);
+}
+
+/* The fields that are no limits are ignored, whatever they hold. */
+static void try_limits(struct chime_pool *pool)
+{
+	struct chime_group limits = { .max_running = -1, .flags = UINT32_MAX, .group = -1 };
+	struct sized input;
+	int got;
+
+	pick_limits(&limits);
+	input = resize(&limits, sizeof(limits));
+	got = chime_group_set_limits_sized(pool, last_group.id, (void *)input.bytes, input.size);
+	free(input.bytes);
+	if (input.too_big)
+		require_equal(got, -E2BIG);
+	else if (limits_are_invalid(&limits))
+		require_equal(got, -EINVAL);
+	else if (got != -ENOENT || !last_group.may_cancel)
+		require_equal(got, last_group.has_limits ? 0 : -EINVAL);
+}
+
 static void check_open(const struct chime_group *group, bool too_big, bool is_shut, chime_id got)
 {
 	if (too_big)
 		require_equal(got, -E2BIG);
-	else if (group->max_running < 0 || group->flags & ~(uint32_t)GROUP_FLAGS)
+	else if (group->max_running < 0 || limits_are_invalid(group) ||
+		 group->flags & ~(uint32_t)GROUP_FLAGS)
 		require_equal(got, -EINVAL);
 	else if (got > 0)
 		require(!is_shut && !join_must_fail(group->group, group->done_on),
@@ -74,6 +113,7 @@ int try_group(struct chime_pool *pool, struct chime_group group, const struct ch
 	group.timeout = pick_number();
 	group.max_running = (int32_t)pick_number();
 	group.flags = script_one_in(4) ? (uint32_t)pick_number() : script_below(16) * CHIME_KEEP;
+	pick_limits(&group);
 	group.name = pick_text();
 	input = resize(&group, sizeof(group));
 	id = chime_group_open_sized(pool, (void *)input.bytes, input.size);
@@ -83,7 +123,10 @@ int try_group(struct chime_pool *pool, struct chime_group group, const struct ch
 		return 0;
 	last_group = (struct last_group){ id, group.done_on,
 					  group.timeout || group.flags & ~(uint32_t)CHIME_KEEP ||
-						  (group.group && last_group.may_cancel) };
+						  (group.group && last_group.may_cancel),
+					  group.max_active || group.interval };
+	if (script_one_in(2))
+		try_limits(pool);
 	if (script_one_in(16))
 		check_depth(pool, group.max_running);
 	return group.done != NULL;

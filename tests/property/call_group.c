@@ -65,6 +65,8 @@ static void pick_group_spec(struct task *group)
 
 	group->group = script_one_in(2) && (is_live(outer) || script_one_in(8)) ? outer : NULL;
 	group->as_group.max_running = SCRIPT_PICK(limits);
+	if (uses_gates && script_one_in(2))
+		group->as_group.gate = pick_gate();
 	spec->flags = (script_one_in(3) ? 0 : CHIME_KEEP) |
 		      (script_one_in(4) ? CHIME_FAIL_FAST : 0) |
 		      (script_one_in(5) ? CHIME_FIRST_WINS : 0);
@@ -81,17 +83,16 @@ static void pick_group_spec(struct task *group)
 
 static chime_id open_group(const struct task *group)
 {
-	const struct chime_group spec = {
-		.done = group->spec.done,
-		.arg = group->spec.arg,
-		.done_on = group->spec.done_on,
-		.group = group->group ? group->group->id : 0,
-		.timeout = group->spec.delay,
-		.max_running = group->as_group.max_running,
-		.flags = group->spec.flags,
-		.name = group->spec.name,
-	};
+	struct chime_group spec = describe_gate(group->as_group.gate);
 
+	spec.done = group->spec.done;
+	spec.arg = group->spec.arg;
+	spec.done_on = group->spec.done_on;
+	spec.group = group->group ? group->group->id : 0;
+	spec.timeout = group->spec.delay;
+	spec.max_running = group->as_group.max_running;
+	spec.flags = group->spec.flags;
+	spec.name = group->spec.name;
 	trace("open group %d in %d: timeout %" PRId64 ", max_running %d, flags %#x%s%s",
 	      group->number, group->group ? group->group->number : -1, spec.timeout,
 	      spec.max_running, spec.flags, spec.done ? ", done" : "",
@@ -115,8 +116,13 @@ void call_group_open(void)
 		check_refusal(group, open_group(group));
 		return;
 	}
+	if (gate_refuses(group->group)) {
+		require_equal(open_group(group), -EAGAIN);
+		return;
+	}
 	model.group_count++;
 	group->stage = PENDING;
+	gate_request(group);
 	group->kept = group->spec.flags & CHIME_KEEP;
 	group->armed_at = ++model.ticks;
 	frame_push(&call);
@@ -131,6 +137,8 @@ void close_group(struct task *group)
 	struct frame call = { .kind = IN_CANCEL_OR_RESET };
 	int want = task_is_gone(group) ? -ENOENT : 0;
 
+	if (!may_free_work())
+		return;
 	trace("close group %d", group->number);
 	model_close_group(group);
 	frame_push(&call);
@@ -160,6 +168,10 @@ void call_group_cancel(void)
 	bool was_live = is_live(group), is_alone = !some_cancel_is_incomplete();
 	int got;
 
+	if (!may_free_work() || (sync && cancel_and_help(group)))
+		return;
+	for_each_task(task)
+		sync &= top || !is_live(task) || !task->suspended || !is_inside(task, group);
 	trace("%s group %d", sync ? "cancel_sync" : "cancel", group->number);
 	require_equal(chime_try_cancel(pool, group->id), task_is_gone(group) ? -ENOENT : -EINVAL);
 	model_cancel_group(group, BY_CANCEL);

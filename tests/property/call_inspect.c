@@ -57,13 +57,19 @@ void call_for_each(void)
 static bool has_work(void)
 {
 	for_each_task(task)
-		if (task->stage == RUNNING || (task->stage == PENDING && task_is_due(task)))
+		if (task->stage == RUNNING ||
+		    (task->stage == PENDING && task_is_due(task) && !gate_holds_back(task)))
 			return true;
 	return false;
 }
 
+/* A timer that is to wait at a gate is due until a runner has been to it. */
 static bool may_have_a_timeout_due(void)
 {
+	for_each_task(task)
+		if (task->stage == PENDING && task->timer && task_is_due(task) &&
+		    !task->gate_asked_at)
+			return true;
 	for_each_group(group)
 		if (is_live(group) && group->base <= model.now)
 			return true;

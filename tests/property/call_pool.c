@@ -64,7 +64,7 @@ void call_end(void)
 {
 	bool worker_next = model_has_worker() && !top->below;
 
-	if (!worker_next || top->kind == IN_SHUTDOWN)
+	if (!worker_next)
 		observe(NULL);
 	frame_pop();
 	if (worker_next) {
@@ -203,12 +203,17 @@ void call_next_deadline(void)
 	for_each_task(task)
 		require(task->stage != PENDING || task->fate != SAFE || got <= model.now ||
 				(task->timer && got <= task->latest) || is_doomed(task) ||
+				gate_holds_back(task) || may_be_set_aside(task) ||
 				(top && !turn_is_granted(task)),
 			"task %d is due before that", task->number);
 	for_each_group(group)
 		require(!group_has_timeout(group) || got <= group->base ||
 				model.phase == CHIME_STOPPING,
 			"group %d times out before that", group->number);
+	for_each_node(node)
+		require(!node->gate_asked_at || got <= gate_opens_at(node->group) ||
+				is_doomed(node) || model.phase == CHIME_STOPPING,
+			"%s %d may start before that", kind_of(node), node->number);
 }
 
 void call_fd(void)
@@ -227,36 +232,47 @@ void call_fd(void)
 
 /* ---- Shutting down ------------------------------------------------------- */
 
-static void require_groups_closed(void)
+/* Ends the call on top of the stack. */
+static void end_shutdown(void)
 {
+	observe(NULL);
 	for_each_group(group) {
 		require(group->stage != PENDING || !group_is_empty(group), "group %d has not ended",
 			group->number);
 		group->as_group.is_closed = true;
 	}
+	call_end();
 }
 
-static void shut_down(unsigned int flags)
+/* Returns false if it made no call. */
+static bool shut_down(unsigned int flags)
 {
 	struct frame call = { .kind = IN_SHUTDOWN };
 
+	if (!may_free_work() || drain_is_in_doubt())
+		return false;
 	trace("shutdown, flags %#x", flags);
 	model_shutdown(flags);
 	frame_push(&call);
 	require_equal(chime_shutdown(pool, flags), 0);
-	call_end();
+	end_shutdown();
+	return true;
 }
 
 static void shut_down_now(bool take_back)
 {
 	struct frame call = { .kind = IN_SHUTDOWN, .takes_back = take_back };
+	bool was_halted = model.is_halted;
 	int64_t got;
 
 	trace("shutdown_now%s", take_back ? ", taking tasks back" : "");
 	model_shutdown_now();
+	if (take_back)
+		note_take_back();
 	frame_push(&call);
 	got = chime_shutdown_now(pool, take_back ? on_take_back : NULL, &model);
-	call_end();
+	model.is_halted = was_halted;
+	end_shutdown();
 	require(got >= call.drops && got <= call.drops + call.drops_in_doubt,
 		"it returned %" PRId64 ", and dropped %d", got, call.drops);
 }
@@ -273,23 +289,44 @@ static void require_none_doomed(void)
 
 void call_shutdown(void)
 {
+	if (top && !may_free_work())
+		return;
 	if (script_one_in(4))
 		shut_down_now(script_one_in(2));
-	else
-		shut_down(script_below((CHIME_DROP_DELAYED | CHIME_KEEP_PERIODIC) + 1));
-	require_groups_closed();
+	else if (!shut_down(script_below((CHIME_DROP_DELAYED | CHIME_KEEP_PERIODIC) + 1)))
+		return;
 	if (!shutdown_in_progress())
 		require_none_doomed();
 }
 
+static struct task *find_stopped_and_due(uint64_t armed_before)
+{
+	for_each_task(task)
+		if (task->stage == PENDING && task->suspended && task->cancelled &&
+		    task->armed_at < armed_before && !outermost_limit(task) &&
+		    (!task->timer || task->latest <= model_due_now()))
+			return task;
+	return NULL;
+}
+
+/* With no workers, it runs the tasks that have been asked to stop. */
 void call_await(void)
 {
-	int want = is_terminated() ? 0 : -ETIMEDOUT;
+	struct frame call = { .kind = IN_AWAIT };
+	int got;
 
 	trace("await_termination");
-	require_equal(chime_await_termination(pool, 0), in_callback(NULL) ? -EDEADLK : want);
-	if (in_callback(NULL))
+	if (in_callback(NULL)) {
+		require_equal(chime_await_termination(pool, 0), -EDEADLK);
 		require_equal(chime_destroy(pool), -EDEADLK);
+		return;
+	}
+	frame_push(&call);
+	got = chime_await_termination(pool, 0);
+	call_end();
+	require_equal(got, is_terminated() ? 0 : -ETIMEDOUT);
+	if (!top)
+		require_none_due(find_stopped_and_due(call.began));
 }
 
 void call_destroy(void)
@@ -297,6 +334,7 @@ void call_destroy(void)
 	struct frame call = { .kind = IN_DESTROY };
 	int got;
 
+	wake_the_stopped();
 	trace("destroy");
 	model_shutdown_now();
 	frame_push(&call);
@@ -306,8 +344,10 @@ void call_destroy(void)
 	require_equal(got, 0);
 	model.sighting = ++model.ticks;
 	for_each_task(task)
-		if (task->stage == PENDING)
+		if (task->stage == PENDING) {
+			require(!task->suspended, "task %d was not run", task->number);
 			observe_removal(task, 0);
+		}
 	for_each_group(group)
 		model_close_group(group);
 	frame_pop();

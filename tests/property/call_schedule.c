@@ -43,6 +43,12 @@ static void pick_timer(struct chime_task *spec)
 		pick_repetition(spec);
 }
 
+static void pick_suspended(struct chime_task *spec)
+{
+	if (uses_suspension && !spec->period && !(spec->flags & CHIME_REUSABLE) && script_one_in(3))
+		spec->flags |= CHIME_SUSPENDED;
+}
+
 static void pick_full_form(struct chime_task *spec)
 {
 	if (!script_one_in(4))
@@ -53,6 +59,7 @@ static void pick_full_form(struct chime_task *spec)
 	spec->name = pick_name();
 	if (script_below(5) >= 2)
 		pick_timer(spec);
+	pick_suspended(spec);
 	if (loop_pool() && script_one_in(2))
 		spec->done_on = loop_pool();
 }
@@ -61,6 +68,12 @@ static void pick_full_form(struct chime_task *spec)
 struct chime_pool *pick_done_on(const struct task *group)
 {
 	return script_one_in(!group ? 4 : group->spec.done_on ? 2 : 32) ? loop_pool() : NULL;
+}
+
+static bool has_limits(const struct task *group)
+{
+	return group->as_group.max_running || outermost_limit(group) || has_own_gate(group) ||
+	       outermost_gate(group);
 }
 
 /* No jitter: whether a member had come due would be unknown at its group's timeout. */
@@ -74,10 +87,11 @@ static void pick_member(struct chime_task *spec, const struct task *group, bool 
 	spec->flags = script_one_in(2) ? CHIME_KEEP : 0;
 	spec->priority = pick_priority();
 	spec->name = pick_name();
-	if (group->as_group.max_running || outermost_limit(group))
+	if (has_limits(group))
 		spec->rank = SCRIPT_PICK(ranks);
 	if (!queued)
 		pick_timer(spec);
+	pick_suspended(spec);
 	spec->jitter = 0;
 }
 
@@ -125,6 +139,7 @@ static struct task *add_task(enum form form, struct chime_task *spec, struct tas
 	spec->arg = &task->given;
 	task->spec = *spec;
 	task->group = group;
+	task->suspended = spec->flags & CHIME_SUSPENDED;
 	task->given_done_on = spec->done_on;
 	task->timer = spec->delay || spec->period || spec->jitter ||
 		      (spec->flags & (CHIME_TIMER | CHIME_ABSOLUTE | CHIME_REUSABLE));
@@ -158,6 +173,8 @@ static void schedule(enum form form, struct chime_task spec, struct task *group)
 		return;
 	if (model_deadline(spec.delay, spec.flags & CHIME_ABSOLUTE) <= model.now &&
 	    !may_wake_worker())
+		return;
+	if (spec.flags & CHIME_SUSPENDED && !may_wake_worker())
 		return;
 	call.task = add_task(form, &spec, group);
 	if (join_is_refused(call.task)) {
@@ -205,7 +222,9 @@ void call_schedule_in(struct task *group, bool queued)
 {
 	struct chime_task spec = { .run = on_run };
 
-	pick_member(&spec, group, queued);
+	pick_member(&spec, group, queued || gate_find_unasked(group));
+	if (gate_find_unasked(group))
+		spec.flags &= ~(uint32_t)CHIME_SUSPENDED;
 	schedule(FORM_FULL, spec, group);
 }
 
@@ -213,7 +232,7 @@ void call_schedule_in(struct task *group, bool queued)
 void call_schedule_member(void)
 {
 	struct task *group = pick_group();
-	bool is_limited = group->as_group.max_running || outermost_limit(group);
+	bool is_limited = has_limits(group);
 	bool is_helping = frame_find(IN_WAIT);
 
 	if ((is_helping && is_limited) || (group_refusal(group) && !script_one_in(4)))
@@ -234,6 +253,8 @@ void call_schedule_invalid(void)
 		{ .run = on_run, .flags = CHIME_FAIL_FAST },
 		{ .run = on_run, .period = 1, .flags = CHIME_REUSABLE },
 		{ .run = on_run, .period = 1, .flags = CHIME_FIXED_DELAY | CHIME_SKIP_MISSED },
+		{ .run = on_run, .period = 1, .flags = CHIME_SUSPENDED },
+		{ .run = on_run, .flags = CHIME_SUSPENDED | CHIME_REUSABLE },
 		{ .run = on_run, .flags = CHIME_FIXED_DELAY },
 		{ .run = on_run, .flags = CHIME_SKIP_MISSED },
 		{ .run = on_run, .flags = CHIME_IGNORE_FAILURE },

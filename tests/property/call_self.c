@@ -23,8 +23,9 @@ static bool reason_applies(const struct task *task, int reason)
 		    reason == (state->cause == BY_TIMEOUT ? -ETIMEDOUT : -ECANCELED))
 			return true;
 	}
-	return (reason == -ESHUTDOWN && model.phase == CHIME_STOPPING) ||
-	       (reason == -ECANCELED && task->cancelled_alone);
+	return (reason == -ESHUTDOWN && (model.phase == CHIME_STOPPING || task->was_spared)) ||
+	       (reason == -ECANCELED && (task->cancelled_alone || task->was_spared ||
+					 (task->cancelled && model.phase == CHIME_STOPPING)));
 }
 
 /* A member that asks can be the first to see a timeout. What it was told must then stand. */
@@ -79,6 +80,7 @@ static void on_stop(void *arg)
 
 	if (is_on_monitor())
 		return;
+	task->is_hooked = false;
 	trace("stop of task %d", task->number);
 	require(top->thread == this_thread, "that came on the wrong thread");
 	require(was_in_force, "that has been called, replaced or removed");

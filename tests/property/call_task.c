@@ -16,7 +16,7 @@ static struct task *pick_rival(void)
 }
 
 /* Mostly a task whose callback is in progress, or a recent one; at times an id that is none. */
-static struct task *pick_task(void)
+struct task *pick_task(void)
 {
 	static struct task nobody[] = {
 		{ .number = -1, .id = 0 },
@@ -55,7 +55,7 @@ static void require_either(int got, int one, int other)
 
 static bool is_busy(const struct task *task)
 {
-	return task->stage != REFUSED && task->stage != PENDING && task->stage != ENDED;
+	return is_live(task) && (task->stage != PENDING || task->suspended);
 }
 
 /* ---- Cancelling ---------------------------------------------------------- */
@@ -66,6 +66,8 @@ void cancel_and_check(struct task *task, bool sync)
 	int want = task->stage == PENDING ? 0 : -ENOENT;
 	int got;
 
+	if (!may_free_work() && (top || !task->suspended) && task->stage != RUNNING)
+		return;
 	if (is_busy(task) || (!want && done_must_wait(task)))
 		want = sync ? -EDEADLK : -EBUSY;
 	trace("%s task %d", sync ? "cancel_sync" : "cancel", task->number);
@@ -83,6 +85,8 @@ void call_cancel(void)
 	struct task *task = pick_task();
 	bool would_block = (is_busy(task) || done_must_wait(task)) && !would_deadlock(task);
 
+	if (task->suspended && script_one_in(2) && cancel_and_help(task))
+		return;
 	/* A task that is busy on another thread is waiting for this one. */
 	cancel_and_check(task, script_one_in(2) && !would_block);
 }
@@ -93,8 +97,10 @@ void call_try_cancel(void)
 	struct task *task = pick_task();
 	int want = is_live(task) ? -EBUSY : -ENOENT;
 
+	if (!may_free_work())
+		return;
 	trace("try_cancel task %d", task->number);
-	if (task->stage == PENDING && !done_must_wait(task)) {
+	if (task->stage == PENDING && !task->suspended && !done_must_wait(task)) {
 		want = 0;
 		model_cancel(task);
 	}
@@ -104,6 +110,12 @@ void call_try_cancel(void)
 }
 
 /* ---- Resetting ----------------------------------------------------------- */
+
+/* It has a run coming, which no reset puts off. */
+static bool is_woken(const struct task *task)
+{
+	return task->suspended && task->resumed;
+}
 
 static bool doomed_during_run(const struct task *task)
 {
@@ -143,13 +155,24 @@ static void follow_reset_in_decorate(struct task *task, int64_t deadline, int go
 {
 	if (task->cancelled)
 		require_equal(got, -ENOENT);
+	else if (!task->timer)
+		require_equal(got, -EINVAL);
 	else
-		require_equal(got, task->timer ? 0 : -EINVAL);
+		require_equal(got, is_woken(task) ? -EBUSY : 0);
 	if (got)
 		return;
 	task->reset = true;
 	task->moved = true;
 	task->reset_to = deadline;
+}
+
+static bool may_move(const struct task *task)
+{
+	if (task->gate_asked_at && gate_find_unasked(task->group))
+		return false;
+	if (task->suspended && model.phase == CHIME_STOPPING)
+		return false;
+	return model.phase == CHIME_ACCEPTING || may_free_work();
 }
 
 static void move_task(struct task *task, int (*move)(struct chime_pool *, chime_id, int64_t),
@@ -160,11 +183,11 @@ static void move_task(struct task *task, int (*move)(struct chime_pool *, chime_
 	struct task before = *task;
 	int got;
 
-	if (deadline <= model.now && !may_wake_worker())
+	if ((deadline <= model.now && !may_wake_worker()) || !may_move(task))
 		return;
 	trace("%s task %d to %" PRId64 ", given as %" PRId64,
 	      move == chime_expedite ? "expedite" : "reset", task->number, deadline, time);
-	if (task->stage == PENDING && task->timer)
+	if (task->stage == PENDING && task->timer && !is_woken(task))
 		model_move(task, deadline);
 	frame_push(&call);
 	got = move(pool, task->id, time);
@@ -178,6 +201,8 @@ static void move_task(struct task *task, int (*move)(struct chime_pool *, chime_
 		require_equal(got, -ENOENT);
 	else if (!before.timer)
 		require_equal(got, -EINVAL);
+	else if (is_woken(&before))
+		require_equal(got, -EBUSY);
 	else if (before.fate != SAFE && got == -ESHUTDOWN)
 		*task = before;
 	else
@@ -213,6 +238,8 @@ void call_reset(void)
 /* Before jitter. CHIME_FOREVER if it has no next run that could stay where it is. */
 static int64_t next_deadline_of(const struct task *task)
 {
+	if (task->stage == PENDING && task->suspended && task->timer)
+		return task->base;
 	if (task->cancelled || (!task->timer && task->stage != RUNNING))
 		return CHIME_FOREVER;
 	if (task->stage == ACCEPTED && !task->reset)
@@ -245,6 +272,8 @@ void call_expedite(void)
 	int64_t asked = model_deadline(delay, false), next = next_deadline_of(task);
 	int64_t latest = time_add(next, task->spec.jitter);
 
+	if (!may_move(task) || (task->stage == RUNNING && task->suspends && !task->reset))
+		return;
 	if (latest <= asked && latest != CHIME_FOREVER && (task->reset || !is_open_ended(task)))
 		expedite_in_vain(task, delay);
 	else if (next == CHIME_FOREVER || next > time_add(asked, task->spec.jitter))
@@ -293,6 +322,7 @@ static void check_thread(const struct task *task, const struct chime_status *sta
 void check_status(struct task *task, const struct chime_status *status)
 {
 	check_thread(task, status);
+	check_gate_status(task, status);
 	require_equal(status->runs, task->runs);
 	if (task->stage != RUNNING)
 		observe_result(task, status->result);
@@ -305,7 +335,8 @@ void check_status(struct task *task, const struct chime_status *status)
 		require(task->cancelled || status->deadline == task->base, "its timeout is wrong");
 	} else if (task->stage == PENDING) {
 		require_equal(status->state, CHIME_PENDING);
-		require_equal(status->deadline, task->timer ? task->earliest : -1);
+		if (!may_be_set_aside(task))
+			require_equal(status->deadline, task->timer ? task->earliest : -1);
 	} else {
 		observe_end(task, (int)status->state);
 	}

@@ -20,7 +20,7 @@ void call_wait(void)
 {
 	struct task *node = pick_node();
 	bool is_open = node->kept && node->stage != ENDED;
-	bool would_block = is_open && !would_deadlock(node);
+	bool would_block = is_open && !would_deadlock(node) && !waits_at_own_gate(node);
 	int result = 0;
 	int got;
 
@@ -114,6 +114,27 @@ static bool needs_only_a_runner(const struct task *node)
 	       task_is_due(node) && can_get_turn(node);
 }
 
+static bool has_plain_gate(const struct task *group)
+{
+	return !group->as_group.gate.interval && group->as_group.gate.max_active != CHIME_ZERO;
+}
+
+/* If it has yet to start, then all who could be ahead of it must end. */
+static bool can_get_in(const struct task *task)
+{
+	const struct task *root = outermost_gate(task);
+
+	if (!root || task->is_group || task->has_started)
+		return true;
+	if (outermost_limit(task->group))
+		return false;
+	for_each_node(node)
+		if (is_live(node) && is_part_of(node, root) &&
+		    (!has_plain_gate(node) || (node != root && !needs_only_a_runner(node))))
+			return false;
+	return true;
+}
+
 /* The wait must end with no other thread, and with the clock standing still. */
 static bool can_help(const struct task *awaited, bool to_its_end)
 {
@@ -121,7 +142,7 @@ static bool can_help(const struct task *awaited, bool to_its_end)
 		return false;
 	for_each_node(node)
 		if (is_live(node) && (node == awaited ? to_its_end : is_inside(node, awaited)) &&
-		    !needs_only_a_runner(node))
+		    !(needs_only_a_runner(node) && can_get_in(node)))
 			return false;
 	return true;
 }
@@ -159,6 +180,45 @@ static void help(struct task *awaited, bool to_its_end)
 static bool runs_tasks(void)
 {
 	return top && top->thread == this_thread && is_on_runner(top);
+}
+
+/* Whether a cancel makes it due, or it is. It suspends only for no time during a wait. */
+static bool ends_if_stopped(const struct task *task)
+{
+	return task->stage == PENDING && task->id && !turn_holder(task) && can_get_turn(task) &&
+	       (!task->suspended || !task->cancelled || !task->timer ||
+		task->latest <= model_due_now());
+}
+
+/* chime_cancel_sync() runs the suspended tasks that it stops. False if that call would not end. */
+bool cancel_and_help(struct task *node)
+{
+	struct frame call = { .kind = IN_WAIT, .task = node, .is_outside = !runs_tasks() };
+	bool has_suspended = false;
+	int got;
+
+	if (call.is_outside ? top || model_has_worker() : node->is_group || shutdown_in_progress())
+		return false;
+	for_each_task(task) {
+		if (is_live(task) && is_part_of(task, node) && !ends_if_stopped(task))
+			return false;
+		has_suspended |= is_live(task) && is_part_of(task, node) && task->suspended;
+	}
+	if (!has_suspended)
+		return false;
+	trace("cancel_sync %s %d, and help", kind_of(node), node->number);
+	if (node->is_group)
+		model_cancel_group(node, BY_CANCEL);
+	else
+		model_cancel(node);
+	count_wait(1);
+	frame_push(&call);
+	got = chime_cancel_sync(pool, node->id);
+	require(got == 1 || (!got && node->is_group && !call.runs), "it gave %d", got);
+	call_end();
+	count_wait(-1);
+	require(node->stage == ENDED, "it has not ended");
+	return true;
 }
 
 void call_help(void)

@@ -2,9 +2,6 @@
 /* Each callback checks that the model expects it, and then makes some calls of its own. */
 #include "calls.h"
 
-/* Past this many runs every task cancels itself, so that any chime_advance() comes to an end. */
-#define MAX_RUNS 300
-
 int terminations;
 
 static _Thread_local int nesting;
@@ -70,9 +67,19 @@ static void check_claim_by_advance(const struct task *task)
 	order_check_first(task, UINT64_MAX);
 }
 
+static bool is_needed_for(const struct task *task, const struct task *awaited)
+{
+	for_each_outer(outer, awaited)
+		if ((outer->as_group.max_running || has_own_gate(outer)) && is_inside(task, outer))
+			return true;
+	return is_part_of(task, awaited);
+}
+
 static void claim(struct task *task)
 {
 	observe(task);
+	if (top_runs_tasks())
+		turn_note_runner();
 	require(task->stage == PENDING, "task %d ran, and was not pending", task->number);
 	require(task->fate != MUST_DROP || shutdown_in_progress(),
 		"task %d ran, and should have been dropped", task->number);
@@ -81,17 +88,22 @@ static void claim(struct task *task)
 	else if (top->kind == IN_ADVANCE)
 		check_claim_by_advance(task);
 	else if (top->kind == IN_WAIT)
-		require(is_part_of(task, top->task) ||
-				(outermost_limit(task) &&
-				 outermost_limit(task) == outermost_limit(top->task)),
-			"task %d ran, and the wait did not need it", task->number);
+		require(is_needed_for(task, top->task), "task %d ran, and the wait did not need it",
+			task->number);
+	else if (top->kind == IN_AWAIT || top->kind == IN_DESTROY)
+		require(task->suspended && task->cancelled, "task %d ran, and had not been stopped",
+			task->number);
 	else
 		require(top->task == task && task->route == ROUTE_RUN_HERE,
 			"task %d ran in a call that runs nothing", task->number);
 	require_equal(chime_now(pool), model.now);
 	require(task_is_due(task), "task %d ran early", task->number);
-	model_check_timeouts(task);
-	require(!is_doomed(task), "task %d ran in a group that had stopped", task->number);
+	require(!gate_holds_back(task) || is_doomed(task), "task %d ran, and had not been let in",
+		task->number);
+	if (!task->suspended)
+		model_check_timeouts(task);
+	require(task->suspended || !is_doomed(task), "task %d ran in a group that had stopped",
+		task->number);
 	top->runs++;
 	model_start_run(task);
 }

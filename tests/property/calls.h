@@ -9,7 +9,11 @@
 #include "script.h"
 #include "trace.h"
 
+/* Past this many runs every task cancels itself, so that any chime_advance() comes to an end. */
+#define MAX_RUNS 300
+
 /* play.c */
+extern bool uses_suspension, uses_gates;
 void play_in_callback(void);
 int64_t pick_duration(void);
 int64_t pick_time(bool absolute);
@@ -34,6 +38,7 @@ void call_query(void);
 void call_release(void);
 void cancel_and_check(struct task *task, bool sync);
 void check_status(struct task *task, const struct chime_status *status);
+struct task *pick_task(void);
 struct task *pick_node(void);
 
 /* call_group.c */
@@ -46,12 +51,31 @@ struct task *pick_group(void);
 bool join_is_refused(const struct task *node);
 void check_refusal(const struct task *node, chime_id got);
 
+/* call_gate.c */
+struct gate pick_gate(void);
+struct chime_group describe_gate(struct gate gate);
+void call_set_limits(void);
+void check_gate_status(const struct task *group, const struct chime_status *status);
+bool waits_at_own_gate(const struct task *task);
+bool drain_is_in_doubt(void);
+void observe_pauses(void);
+void observe_gates(void);
+
+/* call_suspend.c */
+void call_suspend(void);
+void call_resume(void);
+bool may_be_set_aside(const struct task *task);
+void note_take_back(void);
+void observe_suspended(struct task *task);
+void wake_the_stopped(void);
+
 /* call_wait.c */
 void call_wait(void);
 void call_group_next(void);
 void poll_next(const struct task *group);
 void call_help(void);
 void call_fork_and_join(void);
+bool cancel_and_help(struct task *node);
 bool would_deadlock(const struct task *node);
 
 /* call_self.c */
@@ -103,6 +127,8 @@ void observe_result(struct task *node, int result);
 
 /* observe_group.c */
 bool top_runs_tasks(void);
+bool observe_is_cancelled(const struct task *node);
+bool is_swept(const struct task *node);
 bool observe_timeout(void);
 void observe_cancels(void);
 void observe_closes(void);

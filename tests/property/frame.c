@@ -15,7 +15,7 @@ static sem_t baton;
 static void set_top(struct frame *frame)
 {
 	top = frame;
-	model.awaited = top && top->kind == IN_WAIT ? top->task : NULL;
+	model.awaited = top && top->kind == IN_WAIT && !top->is_outside ? top->task : NULL;
 }
 
 void frame_push(struct frame *frame)
@@ -99,6 +99,14 @@ bool worker_is_free(void)
 bool may_wake_worker(void)
 {
 	return !top || !worker_is_free();
+}
+
+bool may_free_work(void)
+{
+	for_each_task(task)
+		if (is_live(task) && (task->suspended || outermost_gate(task)))
+			return !worker_is_free();
+	return true;
 }
 
 void baton_init(void)

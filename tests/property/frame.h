@@ -15,7 +15,8 @@ enum frame_kind {
 	/* Calls that can call back. */
 	IN_SCHEDULE,
 	IN_CANCEL_OR_RESET, /* or the opening or closing of a group */
-	IN_WAIT,	    /* on a runner */
+	IN_WAIT,	    /* on a runner, or for what has been stopped */
+	IN_AWAIT,	    /* chime_await_termination(), in a pool with no workers */
 	IN_CHIME_RUN,
 	IN_ADVANCE,
 	IN_SHUTDOWN,
@@ -29,6 +30,7 @@ struct frame {
 	enum frame_kind kind;
 	struct task *task; /* what it is about, if anything */
 	int64_t target;	   /* IN_ADVANCE: where the clock is to stop */
+	bool is_outside;   /* IN_WAIT: it is not on a runner */
 	bool takes_back;   /* IN_SHUTDOWN */
 
 	/* Kept by frame.c and the callbacks. */
@@ -67,6 +69,10 @@ bool worker_is_free(void);
 
 /* Whether a task can become due now without the worker claiming it out of turn. */
 bool may_wake_worker(void);
+
+/* Likewise, for a call that can stop a suspended task or open a gate, and then go on to call back.
+ */
+bool may_free_work(void);
 
 /* The baton starts out with the main thread. */
 void baton_init(void);

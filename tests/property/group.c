@@ -72,7 +72,8 @@ static bool is_overdue(const struct task *group)
 /* It takes no new member and no reset from here on. A timeout that has passed came first. */
 static void stop_and_close(struct task *group, enum cause cause)
 {
-	if (!has_stopped(group) && !group->as_group.is_posted)
+	if (!has_stopped(group) && !group->as_group.is_posted &&
+	    (cause != BY_TIMEOUT || model.phase != CHIME_STOPPING))
 		group->as_group.cause = is_overdue(group) ? BY_TIMEOUT : cause;
 	group->cancelled = true;
 	group->as_group.is_closed = true;
@@ -180,7 +181,9 @@ void model_leave(struct task *node)
 			return;
 		model_check_timeouts(node);
 		note_outcome(node->group, node);
+		gate_give_up(node);
 		turn_release(node);
+		gate_let_in();
 		node = node->group;
 	} while (ends_now(node) && !model_decide_end(node, outcome_of(node)));
 }

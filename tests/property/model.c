@@ -19,6 +19,12 @@ int64_t model_deadline(int64_t time, bool absolute)
 	return absolute ? time : time_add(model.now, time);
 }
 
+/* A resumed task runs even at the end of time, when a timer would be parked. */
+int64_t model_due_now(void)
+{
+	return model.now - (model.now == CHIME_FOREVER);
+}
+
 bool model_has_worker(void)
 {
 	return model.config.max_workers != CHIME_ZERO;
@@ -67,8 +73,13 @@ static bool queue_is_full(bool worker_free)
 	int64_t count = -worker_free;
 
 	for_each_task(task)
-		count += task_is_queued(task);
+		count += task_is_queued(task) && !task->gate_asked_at;
 	return capacity && count >= (capacity == CHIME_ZERO ? 0 : capacity);
+}
+
+static bool overflows(const struct task *task, bool worker_free)
+{
+	return !task->timer && gate_is_open(task->group) && queue_is_full(worker_free);
 }
 
 static int route_overflow(struct task *newcomer)
@@ -83,10 +94,11 @@ static int route_overflow(struct task *newcomer)
 		return 0;
 	case CHIME_FULL_DROP_NEW:
 		newcomer->route = ROUTE_DROP;
+		newcomer->timer = newcomer->suspended;
 		return 0;
 	case CHIME_FULL_DROP_OLDEST:
 		for_each_task(task) {
-			if (task_is_oldest(task)) {
+			if (task_is_oldest(task) && model.config.queue_capacity != CHIME_ZERO) {
 				task->fate = MAY_DROP;
 				newcomer->route = ROUTE_DISPLACE;
 			}
@@ -113,14 +125,18 @@ bool model_is_shut_to(const struct task *node)
 
 bool model_is_full(const struct task *task, bool worker_free)
 {
-	return at_max_tasks() || (!task->timer && queue_is_full(worker_free));
+	return at_max_tasks() || overflows(task, worker_free) ||
+	       (!task->timer && gate_refuses(task->group));
 }
 
 /* Whether the answer hangs on turns that the model has lost track of. */
 bool model_offer_is_in_doubt(const struct task *task, bool worker_free)
 {
-	if (task->timer || !queue_is_full(worker_free))
+	if (!overflows(task, worker_free))
 		return false;
+	for_each_task(other)
+		if (other->gate_asked_at && other->stage > PENDING && !other->timer)
+			return true;
 	if (model.config.on_full == CHIME_FULL_RUN_HERE)
 		return !turn_is_known(task);
 	for_each_task(other)
@@ -134,9 +150,9 @@ static int admit(struct task *task, bool worker_free)
 {
 	if (model_is_shut_to(task))
 		return -ESHUTDOWN;
-	if (at_max_tasks())
+	if (at_max_tasks() || (!task->timer && gate_refuses(task->group)))
 		return -EAGAIN;
-	return !task->timer && queue_is_full(worker_free) ? route_overflow(task) : 0;
+	return overflows(task, worker_free) ? route_overflow(task) : 0;
 }
 
 /* Returns the error that scheduling @task is to give, or zero. */
@@ -153,6 +169,8 @@ int model_offer(struct task *task, bool worker_free)
 	task->kept = task->spec.flags & CHIME_KEEP;
 	task->asked_at = ++model.ticks;
 	task->armed_by = this_thread;
+	if (!task->timer && task->route <= ROUTE_RUN_HERE)
+		gate_request(task);
 	return 0;
 }
 
@@ -161,8 +179,14 @@ int model_offer(struct task *task, bool worker_free)
 /* @if_delayed is the fate of a one-shot timer that is not yet due, under CHIME_DROP_DELAYED. */
 static enum fate fate_of(const struct task *task, enum fate if_delayed)
 {
+	if (task->suspended && task->cancelled)
+		return SAFE;
 	if (model.phase != CHIME_DRAINING)
 		return model.phase == CHIME_STOPPING ? MUST_DROP : SAFE;
+	if (task->suspended && task->runs)
+		return SAFE;
+	if (task->gate_asked_at && gate_pauses(task))
+		return MUST_DROP;
 	if (!task->timer)
 		return SAFE;
 	if (task->earliest == CHIME_FOREVER || (task->spec.period && !model.keep_periodic))
@@ -182,6 +206,44 @@ static void arm(struct task *task, int64_t deadline)
 	task->fate = fate_of(task, MUST_DROP);
 }
 
+static void make_due(struct task *task)
+{
+	const int64_t now = model_due_now();
+
+	task->earliest = task->earliest < now ? task->earliest : now;
+	task->latest = task->latest < now ? task->latest : now;
+	task->base = task->earliest;
+	task->armed_at = ++model.ticks;
+	task->moved = true;
+	task->fate = fate_of(task, MUST_DROP);
+}
+
+static void enqueue(struct task *task)
+{
+	if (task->timer)
+		return;
+	gate_request(task);
+	if (!task->gate_asked_at)
+		turn_request(task);
+}
+
+/* Whatever would have ended it at once asks it to stop. */
+static void publish_suspended(struct task *task)
+{
+	task->was_spared = task->route == ROUTE_DROP || model.phase == CHIME_STOPPING;
+	task->cancelled |= task->was_spared || is_doomed(task);
+	task->resumed |= task->cancelled;
+	if (task->route == ROUTE_DROP)
+		task->route = ROUTE_WAIT;
+	if (task->resumed && task->timer) {
+		task->earliest = task->latest = model.now;
+		make_due(task);
+	}
+	enqueue(task);
+	if (task->route == ROUTE_RUN_HERE || task->cancelled)
+		task->fate = SAFE;
+}
+
 void model_publish(struct task *task)
 {
 	int64_t deadline = model_deadline(task->spec.delay, task->spec.flags & CHIME_ABSOLUTE);
@@ -192,6 +254,10 @@ void model_publish(struct task *task)
 	if (model.phase == CHIME_DRAINING && model_has_worker() && task->fate == MUST_DROP &&
 	    task_is_due(task))
 		task->fate = MAY_DROP;
+	if (task->suspended) {
+		publish_suspended(task);
+		return;
+	}
 	if (task->route == ROUTE_RUN_HERE && !task->cancelled)
 		model_check_timeouts(task);
 	task->cancelled |= is_doomed(task);
@@ -200,13 +266,14 @@ void model_publish(struct task *task)
 		model_end(task, CHIME_CANCELLED);
 	else if (task->route == ROUTE_DROP)
 		model_end(task, CHIME_DROPPED);
-	else if (!task->timer)
-		turn_request(task);
+	else
+		enqueue(task);
 }
 
 /* A reset of a pending timer. One that outlived CHIME_DROP_DELAYED may be put off, or dropped. */
 void model_move(struct task *task, int64_t deadline)
 {
+	gate_give_up(task);
 	arm(task, deadline);
 	turn_release(task);
 	task->fate = fate_of(task, MAY_DROP);
@@ -244,6 +311,10 @@ void model_start_run(struct task *task)
 	task->reset = false;
 	task->retry = false;
 	task->stop_reason = 0;
+	task->suspended = task->suspends = task->resumed = false;
+	task->spec.flags &= ~(uint32_t)CHIME_SUSPENDED;
+	task->has_started = true;
+	gate_give_up(task);
 }
 
 static int64_t missed_periods(const struct task *task)
@@ -275,6 +346,17 @@ static bool another_run_follows(const struct task *task)
 	       (task->result >= 0 || (task->spec.flags & CHIME_IGNORE_FAILURE));
 }
 
+static void suspend(struct task *task)
+{
+	task->suspended = task->timer = task->moved = true;
+	task->route = ROUTE_WAIT;
+	arm(task, task->resumed ? model.now : task->reset ? task->reset_to : task->resumes_at);
+	task->asked_at = task->armed_at;
+	if (task->resumed)
+		make_due(task);
+	turn_release(task);
+}
+
 void model_finish_run(struct task *task)
 {
 	int64_t missed = missed_periods(task);
@@ -282,6 +364,10 @@ void model_finish_run(struct task *task)
 	task->runs++;
 	model.stats.runs++;
 	model.stats.failed_runs += task->result < 0;
+	if (task->suspends && task->result >= 0) {
+		suspend(task);
+		return;
+	}
 	if (!another_run_follows(task)) {
 		model_end(task, task->result < 0 ? CHIME_FAILED : CHIME_COMPLETED);
 		return;
@@ -311,6 +397,8 @@ bool model_decide_end(struct task *node, enum chime_state end)
 	node->ended_at = ++model.ticks;
 	node->handed_over = node->spec.done_on && !node->taken_back;
 	node->stage = CLOSING;
+	if (node->is_group || done_must_wait(node))
+		gate_give_up(node);
 	if (done_must_wait(node)) {
 		trace("its .done is left to the thread that has the turn");
 		turn_release(node);
@@ -331,15 +419,39 @@ void model_end(struct task *task, enum chime_state end)
 	model.ends_in_doubt += task->end_in_doubt;
 }
 
-void model_cancel(struct task *task)
+void model_resume(struct task *task)
 {
-	if (task->stage == PENDING)
-		model_end(task, CHIME_CANCELLED);
-	else if (task->stage == ACCEPTED || task->stage == RUNNING)
-		task->cancelled = task->cancelled_alone = true;
+	if (task->stage == PENDING && task->suspended && task->timer && !task->resumed)
+		make_due(task);
+	task->resumed = true;
 }
 
-static void seal_fates(enum fate if_delayed)
+/* Only the first request counts as a resume. */
+void model_ask_to_stop(struct task *task)
+{
+	if (task->cancelled)
+		return;
+	task->cancelled = task->resumed = true;
+	if (task->stage != PENDING)
+		return;
+	task->fate = SAFE;
+	if (task->timer)
+		make_due(task);
+	if (task->gate_asked_at)
+		gate_request(task);
+}
+
+void model_cancel(struct task *task)
+{
+	if (task->stage == PENDING && !task->suspended) {
+		model_end(task, CHIME_CANCELLED);
+	} else if (task->stage >= ACCEPTED && task->stage <= RUNNING) {
+		task->cancelled_alone = true;
+		model_ask_to_stop(task);
+	}
+}
+
+void model_seal_fates(enum fate if_delayed)
 {
 	for_each_task(task)
 		if (task->stage == PENDING && task->fate != MUST_DROP)
@@ -354,11 +466,12 @@ void model_shutdown(unsigned int flags)
 	}
 	model.drop_delayed |= (flags & CHIME_DROP_DELAYED) != 0;
 	model.keep_periodic &= (flags & CHIME_KEEP_PERIODIC) != 0;
-	seal_fates(flags & CHIME_DROP_DELAYED ? MUST_DROP : MAY_DROP);
+	model_seal_fates(flags & CHIME_DROP_DELAYED ? MUST_DROP : MAY_DROP);
 }
 
 void model_shutdown_now(void)
 {
 	model.phase = CHIME_STOPPING;
-	seal_fates(MUST_DROP);
+	model.is_halted = true;
+	model_seal_fates(MUST_DROP);
 }

@@ -56,7 +56,16 @@ struct handle {
 	struct task *task;
 };
 
+/* A group's limits on starting, as they were given. */
+struct gate {
+	bool has_limits; /* it was opened with some */
+	int32_t max_active, max_waiting, burst;
+	int64_t interval;
+	int64_t paid_until; /* when its starts so far will have used up their intervals */
+};
+
 struct group {
+	struct gate gate;
 	int max_running;
 	bool is_closed;
 	bool is_posted; /* it is over, and a waiter has left its .done to the pool */
@@ -97,6 +106,15 @@ struct task {
 	int waits;		/* how many waits its thread is in, inside its run or .done */
 	int held_by;		/* a thread, while it is the holder */
 	bool was_returned;	/* by chime_group_next() */
+
+	uint64_t gate_asked_at; /* a tick; zero unless it waits to start */
+	bool has_started;
+
+	/* "Suspended" lasts until the next run begins. A stop sets .cancelled, and ends nothing. */
+	bool suspended, resumed;
+	bool was_spared;    /* it was asked to stop in place of being dropped */
+	bool suspends;	    /* the run in progress has asked to */
+	int64_t resumes_at; /* with this timeout */
 
 	/* The next run. Jitter leaves its deadline a range, until the library is asked. */
 	int64_t base, earliest, latest;
@@ -143,6 +161,8 @@ struct model {
 	bool drop_delayed, keep_periodic;
 	bool is_asleep; /* since chime_before_wait(), and not yet woken */
 	bool loop_is_shut;
+	bool is_halted;	   /* chime_shutdown_now() is in progress, and no runner claims */
+	bool is_finishing; /* the script is over, and no task may suspend */
 
 	/* The totals. Runs whose deadline was still a range are in no bucket. */
 	struct chime_stats stats;
@@ -176,6 +196,7 @@ static inline bool ended_together(const struct task *one, const struct task *oth
 /* model.c: the life of a task. */
 int64_t time_add(int64_t time, int64_t duration);
 int64_t model_deadline(int64_t time, bool absolute);
+int64_t model_due_now(void);
 bool model_has_worker(void);
 bool model_finished(void);
 bool task_is_gone(const struct task *task);
@@ -191,9 +212,12 @@ void model_move(struct task *task, int64_t deadline);
 void model_start_run(struct task *task);
 int64_t model_next_deadline(const struct task *task);
 void model_finish_run(struct task *task);
+void model_resume(struct task *task);
+void model_ask_to_stop(struct task *task);
 void model_cancel(struct task *task);
 bool model_decide_end(struct task *node, enum chime_state end);
 void model_end(struct task *task, enum chime_state end);
+void model_seal_fates(enum fate if_delayed);
 void model_shutdown(unsigned int flags);
 void model_shutdown_now(void);
 
@@ -211,6 +235,23 @@ void model_close_group(struct task *group);
 void model_cancel_group(struct task *group, enum cause cause);
 void model_check_timeouts(const struct task *member);
 void model_leave(struct task *node);
+
+/* gate.c: limits on starting. */
+struct task *outermost_gate(const struct task *node);
+bool has_own_gate(const struct task *group);
+int gate_count_active(const struct task *group);
+int gate_count_waiting(const struct task *group);
+bool gate_is_full(const struct task *group);
+int64_t gate_opens_at(const struct task *group);
+bool gate_is_open(const struct task *group);
+bool gate_refuses(const struct task *group);
+bool gate_holds_back(const struct task *task);
+bool gate_pauses(const struct task *task);
+struct task *gate_find_unasked(const struct task *group);
+void gate_request(struct task *node);
+void gate_give_up(struct task *node);
+void gate_let_in(void);
+void gate_change(struct task *group, struct gate limits);
 
 /* turn.c: .max_running. */
 struct task *outermost_limit(const struct task *node);

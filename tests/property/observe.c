@@ -66,6 +66,8 @@ static void observe_pending(struct task *task)
 	struct chime_status status = { 0 };
 	int err = chime_query(pool, task->id, &status);
 
+	if (task->suspended && (status.state == CHIME_RUNNING || may_be_set_aside(task)))
+		return;
 	if (err || status.state != CHIME_PENDING) {
 		require(!err || err == -ENOENT, "query gave %d", err);
 		observe_removal(task, status.state);
@@ -85,6 +87,11 @@ static void observe_pending(struct task *task)
 	task->fate = SAFE;
 }
 
+static bool worker_may_be_claiming(void)
+{
+	return worker_is_free() && this_thread != WORKER_THREAD && top->kind != IN_ADVANCE;
+}
+
 /* Called whenever control comes back from the library, so that no choice goes unseen. */
 void observe(const struct task *except)
 {
@@ -92,6 +99,7 @@ void observe(const struct task *except)
 	if (top_runs_tasks())
 		turn_note_runner();
 	do {
+		observe_pauses();
 		observe_cancels();
 		for_each_task(task)
 			if (task != except && task->id && task->stage == PENDING &&
@@ -100,5 +108,7 @@ void observe(const struct task *except)
 				observe_pending(task);
 		observe_closes();
 	} while (top_runs_tasks() && observe_timeout());
+	if (!worker_may_be_claiming())
+		observe_gates();
 	model.sighting = 0;
 }

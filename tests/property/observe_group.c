@@ -3,7 +3,7 @@
 #include "calls.h"
 
 /* The one call that tells, and changes nothing. */
-static bool observe_is_cancelled(const struct task *node)
+bool observe_is_cancelled(const struct task *node)
 {
 	int64_t period = node->spec.period;
 	int got = chime_set_period(pool, node->id, period ? period : 1);
@@ -14,19 +14,32 @@ static bool observe_is_cancelled(const struct task *node)
 
 bool top_runs_tasks(void)
 {
-	return top->kind == IN_CHIME_RUN || top->kind == IN_ADVANCE || top->kind == IN_WAIT;
+	return top->kind == IN_CHIME_RUN || top->kind == IN_ADVANCE || top->kind == IN_WAIT ||
+	       top->kind == IN_AWAIT || top->kind == IN_DESTROY;
+}
+
+/* After chime_shutdown_now(), a timeout still cancels the members, but is no cause. */
+bool is_swept(const struct task *node)
+{
+	for_each_outer(outer, node)
+		if (outer->cancelled)
+			return true;
+	return is_doomed(node);
 }
 
 /* For the members that a cancel cannot end at once. */
 void observe_cancels(void)
 {
-	for_each_task(task)
-		if ((task->stage == RUNNING || task->stage == ACCEPTED) && task->id &&
-		    !task->cancelled && is_doomed(task))
-			task->cancelled = observe_is_cancelled(task);
+	for_each_task(task) {
+		if (task->stage == PENDING && task->suspended && task->id)
+			observe_suspended(task);
+		else if ((task->stage == RUNNING || task->stage == ACCEPTED) && task->id &&
+			 !task->cancelled && is_swept(task) && observe_is_cancelled(task))
+			model_ask_to_stop(task);
+	}
 	for_each_group(group) {
-		if (group->stage != PENDING || group->cancelled || !is_doomed(group) ||
-		    !group->id || !observe_is_cancelled(group))
+		if (group->stage != PENDING || group->cancelled || !is_swept(group) || !group->id ||
+		    !observe_is_cancelled(group))
 			continue;
 		group->as_group.timeout_in_doubt = top_runs_tasks() && group_is_due(group);
 		model_cancel_group(group, BY_CANCEL);

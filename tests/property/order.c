@@ -16,8 +16,9 @@ bool task_is_due(const struct task *task)
 
 static bool is_surely_due(const struct task *task)
 {
-	return task->stage == PENDING && task->fate == SAFE && !is_doomed(task) &&
-	       (!task->timer || reached(task->latest));
+	return task->stage == PENDING && task->fate == SAFE && !model.is_halted &&
+	       (!is_doomed(task) || (task->suspended && task->cancelled)) &&
+	       !gate_holds_back(task) && (!task->timer || reached(task->latest));
 }
 
 static bool must_run(const struct task *task, uint64_t armed_before)
@@ -92,13 +93,10 @@ void order_check_first(const struct task *task, uint64_t armed_before)
 }
 
 /* The clock may pass no pending task, which also narrows the deadlines that are ranges. */
-void order_move_clock(int64_t now)
+static void step_clock(int64_t now)
 {
-	if (now == model.now)
-		return;
-	require(now > model.now, "the clock went back to %" PRId64, now);
 	for_each_task(task) {
-		if (task->stage != PENDING)
+		if (task->stage != PENDING || gate_holds_back(task))
 			continue;
 		require(task->timer && task->latest >= now,
 			"the clock went on to %" PRId64 " before task %d had run", now,
@@ -107,8 +105,36 @@ void order_move_clock(int64_t now)
 			task->earliest = now;
 	}
 	for_each_group(group)
-		require(!group_has_timeout(group) || group->base >= now,
+		require(!group_has_timeout(group) || group->base >= now ||
+				model.phase == CHIME_STOPPING,
 			"the clock went on to %" PRId64 " before group %d had timed out", now,
 			group->number);
 	model.now = now;
+}
+
+/* Has the timers that are due ask to start. Returns when a gate next has news, or else @limit. */
+static int64_t leave_instant(int64_t limit)
+{
+	for_each_group(group) {
+		struct task *timer = gate_find_unasked(group);
+		int64_t opens_at;
+
+		if (timer && task_is_due(timer))
+			gate_request(timer);
+		else if (timer && timer->earliest < limit)
+			limit = timer->earliest;
+		opens_at = gate_opens_at(group);
+		if (gate_count_waiting(group) && opens_at > model.now && opens_at < limit)
+			limit = opens_at;
+	}
+	return limit;
+}
+
+void order_move_clock(int64_t now)
+{
+	require(now >= model.now, "the clock went back to %" PRId64, now);
+	while (model.now < now) {
+		step_clock(leave_instant(now));
+		gate_let_in();
+	}
 }

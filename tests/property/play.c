@@ -40,6 +40,8 @@ static const struct move moves[] = {
 	{ call_set_period, 5, true },
 	{ call_before_wait, 5, true },
 	{ call_loop, 16, true },
+	{ call_suspend, 4, true },
+	{ call_resume, 8, true },
 
 	{ call_schedule_member, 38, true },
 	{ call_group_open, 8, false },
@@ -54,11 +56,14 @@ static const struct move moves[] = {
 	{ call_for_each, 1, true },
 	{ call_wait_idle, 2, true },
 	{ call_settings, 2, true },
+	{ call_set_limits, 4, false },
 	{ call_dump, 1, true },
 };
 
 /* The moves from here on need groups, which some scripts go without. */
-#define FIRST_GROUP_MOVE 21
+#define FIRST_GROUP_MOVE 23
+
+bool uses_suspension, uses_gates;
 
 static size_t move_count;
 static bool leans_to_groups, leans_to_queues;
@@ -170,7 +175,8 @@ static bool some_task_is_unobservable(void)
 {
 	for_each_task(task)
 		if (task->stage == PENDING && !task->id &&
-		    (!task->spec.done || task->spec.done_on || done_needs_turn(task)))
+		    (!task->spec.done || task->spec.done_on || task->suspended ||
+		     done_needs_turn(task)))
 			return true;
 	return false;
 }
@@ -212,6 +218,8 @@ void play_in_callback(void)
 
 	if (top->depth > MAX_DEPTH || some_task_is_unobservable())
 		return;
+	if (top->kind == IN_TASK && script_one_in(3))
+		call_suspend();
 	if (leans_to_groups && script_one_in(2))
 		play_with_groups();
 	if (leans_to_queues && top->kind == IN_TASK && !script_one_in(3)) {
@@ -301,6 +309,8 @@ static void pick_style(void)
 	leans_to_queues = choice < 64;
 	cancel_odds = choice / 4 % 2 ? 1 : 6;
 	leans_to_groups = choice >= 152;
+	uses_suspension = script_one_in(2);
+	uses_gates = script_one_in(2);
 	extreme_times = script_one_in(4);
 	for (size_t i = 0; i < move_count; i++)
 		left_out[i] = moves[i].make != call_schedule &&

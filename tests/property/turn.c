@@ -196,6 +196,8 @@ bool turn_is_known(const struct task *task)
 /* Whether it surely needs only a runner. */
 bool turn_is_granted(const struct task *task)
 {
+	if (gate_holds_back(task))
+		return false;
 	return !next_limit(task) || (turn_is_known(task) && task->turn_asked_at && !task->waits_in);
 }
 
@@ -229,7 +231,7 @@ static void check_rank(const struct task *task, const struct task *limit)
 
 	for_each_task(other)
 		require(other->stage != PENDING || other->timer || next_limit(other) != limit ||
-				other->turn_asked_at >= asked_at ||
+				!other->turn_asked_at || other->turn_asked_at >= asked_at ||
 				other->spec.rank > task->spec.rank || is_doomed(other),
 			"task %d had its turn ahead of task %d", task->number, other->number);
 }
@@ -243,7 +245,7 @@ void turn_begin(struct task *task)
 	require(!holder || holder == task, "task %d ran during another's turn", task->number);
 	require(!turn_is_known(task) || turn_is_granted(task), "task %d ran out of turn",
 		task->number);
-	if (limit->as_group.max_running == 1)
+	if (limit->as_group.max_running == 1 && !(task->timer && task->resumed))
 		check_rank(task, limit);
 	for (; limit; limit = next_limit(limit))
 		check_limit(task, limit);
