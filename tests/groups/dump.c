@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* chime_dump(): that it names what is stuck, stays short, and is safe with any name. */
 #include "groups.h"
+#include "support/process.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -238,7 +239,7 @@ static void dump_on_stall(void *context, chime_id id)
 	call->returned = true;
 }
 
-Test(dump, it_works_from_on_stall_on_the_smallest_stack)
+Test(dump, it_works_from_on_stall_on_the_smallest_stack, .init = skip_if_sanitized)
 {
 	struct call call = { .number = memfd_create("dump", MFD_CLOEXEC) };
 	struct gate gate = { 0 };

@@ -241,6 +241,29 @@ Test(on_stall, so_is_a_done_that_another_pool_has_handed_over)
 	finish_groups(loop);
 }
 
+Test(on_stall, and_a_run_or_a_done_on_the_thread_of_a_caller)
+{
+	struct stalls stalls = { 0 };
+	struct chime_pool *pool =
+		WATCHED_POOL(&stalls, .max_workers = 1, .queue_capacity = CHIME_ZERO,
+			     .on_full = CHIME_FULL_RUN_HERE);
+	struct record timer = { .done_gate = &stalls.gate };
+	struct call cancel = CALL(CALL_CANCEL, .pool = pool,
+				  .id = SCHEDULE(pool, RECORDED(&timer), .delay = HOUR));
+	struct call submit =
+		CALL(CALL_SCHEDULE, .pool = pool, .task = { gate_task, .arg = &stalls.gate });
+
+	occupy_workers(pool, &stalls.gate, 1);
+	start_call(&cancel);
+	start_call(&submit);
+	EVENTUALLY(stalls.count == 3);
+	gate_open(&stalls.gate);
+	ASSERT_EQ(finish_call(&cancel), 0);
+	ASSERT_EQ(reports_of(&stalls, cancel.id), 1);
+	ASSERT_EQ(reports_of(&stalls, accepted(finish_call(&submit))), 1);
+	finish_groups(pool);
+}
+
 static void destroy_in_on_stall(void *call, chime_id id)
 {
 	(void)id;
