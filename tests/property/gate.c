@@ -58,9 +58,10 @@ int64_t gate_opens_at(const struct task *group)
 
 	if (group->gate_asked_at || gate_is_full(group))
 		return CHIME_FOREVER;
-	if (!gate->interval ||
-	    (gate->burst && __builtin_mul_overflow(gate->interval, gate->burst - 1, &credit)))
+	if (!gate->interval)
 		return 0;
+	if (gate->burst && __builtin_mul_overflow(gate->interval, gate->burst - 1, &credit))
+		credit = CHIME_FOREVER;
 	return gate->paid_until == CHIME_FOREVER ? CHIME_FOREVER : gate->paid_until - credit;
 }
 
