@@ -120,7 +120,8 @@ install_subdir('include/chime', install_dir: get_option('includedir'), install_t
 import('pkgconfig').generate(
   chime_library,
   description: 'Timers and a thread pool for Linux servers',
-  libraries_private: runtime_deps,
+  # liburcu runs code when a thread exits, even after a dlclose().
+  libraries_private: [runtime_deps, '-Wl,-z,nodelete'],
 )
 subdir('cmake')
 if not meson.is_subproject()

@@ -208,7 +208,7 @@ static void say_task(struct dump *dump, chime_id id, bool with_groups)
 static void say_thread(struct dump *dump, struct runner_record *record)
 {
 	static const char *const kinds[FRAME_KINDS] = {
-		[IN_RUN] = "run", [IN_DONE] = "done", [IN_HOOK] = "hook"
+		[IN_RUN] = "run", [IN_DONE] = "done", [IN_HOOK] = "hook", [IN_PIECE] = "piece"
 	};
 	uint32_t depth = atomic_load(&record->depth),
 		 shown = (uint32_t)time_min(depth, RECORD_FRAMES);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* chime_reset(), chime_reset_at(), chime_expedite() and chime_set_period(). */
 #include "groups/group.h"
+#include "tasks/stop.h"
 #include "tasks/submit.h"
 
 struct reset {
@@ -187,8 +188,11 @@ static int expedite_open_ended(struct reset reset, struct snapshot seen)
 /* A run that is in progress is not the next one. */
 static bool is_due_sooner(const struct reset *reset, struct snapshot seen)
 {
+	const struct callback *own = callback_of_task(reset->pool, reset->id);
 	int64_t next = task_next_due(reset->slot, seen);
 
+	if (own && own->suspends && !(seen.state & TASK_AGAIN))
+		next = ((const struct run_context *)own)->resumes_at;
 	seen.deadline = reset->deadline;
 	return next != CHIME_FOREVER && next <= task_due(reset->slot, seen);
 }

@@ -28,10 +28,14 @@ static int find_stop_reason(const struct callback *run, int64_t *timeout)
 /* The first answer stands. Until then it leaves in *@timeout the earliest of the run's groups'. */
 static int stop_reason(struct callback *run, int64_t *timeout)
 {
+	int16_t told = atomic_load(&run->stop_reason), found;
+
 	*timeout = CHIME_FOREVER;
-	if (!run->stop_reason)
-		run->stop_reason = (int16_t)find_stop_reason(run, timeout);
-	return run->stop_reason;
+	/* Even if one has been told, since that may have been on another thread. */
+	found = (int16_t)find_stop_reason(run, timeout);
+	if (!told && found && atomic_compare_exchange_strong(&run->stop_reason, &told, found))
+		return found;
+	return told;
 }
 
 chime_id chime_self(void)
@@ -43,7 +47,7 @@ chime_id chime_self(void)
 
 int chime_stop_reason(void)
 {
-	struct callback *run = callback_of_run();
+	struct callback *run = callback_of_asker();
 	int64_t timeout;
 
 	return run ? stop_reason(run, &timeout) : 0;
@@ -61,14 +65,14 @@ static struct slot *group_of_run(const struct callback *run)
 
 chime_id chime_self_group(void)
 {
-	struct slot *group = group_of_run(callback_of_run());
+	struct slot *group = group_of_run(callback_of_asker());
 
 	return group ? slot_id(group, task_state(group)) : 0;
 }
 
 int64_t chime_time_left(void)
 {
-	struct callback *run = callback_of_run();
+	struct callback *run = callback_of_asker();
 	int64_t timeout = CHIME_FOREVER;
 
 	for (struct slot *group = group_of_run(run); group; group = group_of(group))
@@ -118,7 +122,7 @@ static int sleep_in_run(struct callback *run, int64_t until)
 
 int chime_sleep(int64_t duration)
 {
-	struct callback *run = callback_of_run();
+	struct callback *run = callback_of_asker();
 	int64_t until = until_after(duration);
 	_Atomic uint32_t never = 0;
 	int result = 0;

@@ -113,14 +113,16 @@ static void unlink_member(struct chime_pool *pool, struct held_task *task, struc
 		set_group_of(task->slot, NULL);
 }
 
-static void leave(struct chime_pool *pool, struct held_task *task, struct outcome outcome,
+static void leave(struct chime_pool *pool, struct held_task *task, const struct ending *ending,
 		  struct departure *after)
 {
+	const struct outcome outcome = ending->outcome;
 	struct slot *group = after->group = group_of(task->slot);
 	struct node *lock = group_lock_any(group);
 
 	after->list = WAKE_LIST_EMPTY;
 	after->sweeps = group_note_outcome(pool, group, task->state, outcome);
+	after->list.may_keep = ending->has_turn && !after->sweeps;
 	if (group_flags(group) & GROUP_LIMITED)
 		turn_leave(pool, task->slot, task->state, &after->list);
 	if (unlikely(node_of(task->slot)->marks & MARK_STARTED))
@@ -196,7 +198,7 @@ static struct slot *conclude(struct chime_pool *pool, struct held_task *task,
 	/* A timeout that has passed comes before this member's win or failure. */
 	member_should_stop(pool, task->slot, &(int64_t){ CHIME_FOREVER });
 	racy_point();
-	leave(pool, task, ending->outcome, &after);
+	leave(pool, task, ending, &after);
 	/* Left to our caller's loop, as there may be any number of them. */
 	deferred = after.list.deferred;
 	after.list.deferred = NULL;

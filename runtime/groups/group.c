@@ -152,7 +152,7 @@ static int init_task(struct chime_pool *pool, struct link *link, struct node *gr
 		return 0;
 	link->flags = TASK_LIMITED;
 	if (link->asks_to_start && atomic_load(&group->has_gate) &&
-	    !gate_ask(pool, slot, TASK_QUEUED, link->lock, &link->due)) {
+	    !gate_ask(pool, slot, TASK_QUEUED, link->lock, &link->list.due)) {
 		link->waits = link->asks_now;
 		return 0;
 	}
@@ -160,7 +160,7 @@ static int init_task(struct chime_pool *pool, struct link *link, struct node *gr
 		set_group_of(slot, NULL);
 		return -EAGAIN;
 	}
-	link->waits = link->asks_now && !turn_ask(pool, slot, link->lock);
+	link->waits = link->asks_now && !turn_ask(pool, slot, link->lock, &link->list);
 	if (link->waits && pool->is_bounded)
 		member_set_lacks_turn(pool, slot, true);
 	return 0;
@@ -184,7 +184,8 @@ static void open_group(struct chime_pool *pool, struct link *link, struct slot *
 		gate_attach(link->slot, link->id, gate);
 	init_group(link->slot, outer, group, gate);
 	if (outer && group_has_gate(outer))
-		gate->is_shut = !gate_ask(pool, link->slot, TASK_GROUP, link->lock, &link->due);
+		gate->is_shut =
+			!gate_ask(pool, link->slot, TASK_GROUP, link->lock, &link->list.due);
 	racy_point();
 }
 
@@ -228,8 +229,8 @@ void member_unlock(struct chime_pool *pool, const struct link *link)
 	/* A helper sets the mark before it takes the lock: we see that, or it sees the member. */
 	is_watched = task_state(group) & TASK_WATCHED;
 	group_unlock(link->lock);
-	if (unlikely(link->due != CHIME_FOREVER))
-		wake_for_timer(pool, link->due);
+	if (link->flags & (TASK_LIMITED | TASK_GROUP))
+		wake_list_flush(pool, &link->list);
 	if (unlikely(is_watched))
 		help_notify(pool, group, link->group_id);
 }

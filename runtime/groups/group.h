@@ -24,7 +24,8 @@ void member_set_lacks_turn(struct chime_pool *pool, struct slot *member, bool la
 
 /* For a task that has started, and not asked yet. Returns whether it has its turn; if not, it
  * waits. */
-bool turn_ask(struct chime_pool *pool, struct slot *member, struct node *lock);
+bool turn_ask(struct chime_pool *pool, struct slot *member, struct node *lock,
+	      struct wake_list *list);
 
 /* Takes the turn, and becomes the holder, only if that needs no waiting. */
 bool turn_take_at_once(struct chime_pool *pool, struct slot *member, struct node *lock);
@@ -71,7 +72,7 @@ enum loan {
 
 /* Lends the turn of the running member @lender to a member that @awaited needs. */
 enum loan turn_lend(struct chime_pool *pool, struct slot *lender, bool can_run,
-		    struct slot *awaited, chime_id id, struct slot **borrower,
+		    struct slot *awaited, chime_id id, struct held_task *borrower,
 		    struct snapshot *seen);
 
 /* The member that is first in the line that this one waits in; or else this one.
@@ -181,6 +182,17 @@ struct wait {
 
 /* Returns zero, -ETIMEDOUT, -EDEADLK or -ECHILD. */
 int wait_for(const struct wait *wait, int64_t timeout);
+
+/* All that is left of it is to be stopped, so running it calls nothing that was to run later. */
+bool wait_is_for_stopped(const struct wait *wait);
+
+/* Whether the last chime_run() was another thread's. */
+static inline bool loop_is_elsewhere(struct chime_pool *pool)
+{
+	void *loop = atomic_load_explicit(&pool->loop.thread, memory_order_relaxed);
+
+	return loop && loop != &callback_innermost;
+}
 
 /* Returns false at @until. */
 bool wait_for_termination(struct chime_pool *pool, int64_t until);

@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A task that waits on its
- * own pool, with no timeout, "helps": it runs what the awaited work needs, and nothing else.
+ * A task that waits on its own pool, with no timeout, "helps": it runs what the awaited work needs.
  *
- *   - At once: the awaited task, or the awaited group's queued members; and members that need its
+ *   - At once: the awaited task, the awaited group's queued members, and members that need its
  * turn.
- *   - As a last resort, when the pool is starving: the members ahead of those under a limit, and
- * the gates' timers; the group's timers; and members for chime_group_next().
+ *   - As a last resort, when the pool is starving: the members ahead of those under a limit; the
+ *     timers of gates, of the group and of the groups outside it; members for chime_group_next().
+ *   - If that work has been stopped, and every other runner waits too: all suspended tasks that
+ * have been stopped, since it may have cancelled any of them and be waiting for that.
  *
  * A helper sets TASK_WATCHED on what it has looked at and could not run. Whoever makes such a task
  * runnable or due sooner, or adds a member to such a group, calls help_notify(). For the rest it
@@ -20,15 +21,18 @@ struct helper {
 	struct callback frame; /* IN_WAIT */
 	const struct wait *wait;
 	struct chime_pool *pool;
-	struct slot *lender; /* the innermost member that this thread is running under a limit; or
-				NULL */
-	bool can_run;	     /* it has the stack for that */
-	bool is_blocking;    /* so a worker can be started in its place, if at all */
-	bool is_outside;     /* no runner may come to whatever it leaves */
-	bool takes_timers;   /* of the group's members, in this search */
-	int result;	     /* 1 once the wait is over; or a negative errno */
-	int64_t now;	     /* TIME_NONE until it is needed */
-	int64_t wake_at;     /* on the pool's clock */
+	const struct callback *lender; /* the innermost that is under the same limits; or NULL */
+	bool can_run;		       /* it has the stack for that */
+	bool is_blocking;	       /* so a worker can be started in its place, if at all */
+	bool is_outside;	       /* no runner may come to whatever it leaves */
+	bool is_foreign;	       /* the tasks are for a loop on another thread */
+	bool takes_timers;	       /* of the group's members, in this search */
+	int result;		       /* 1 once the wait is over; or a negative errno */
+	int64_t now;		       /* TIME_NONE until it is needed */
+	int64_t wake_at;	       /* on the pool's clock */
+	bool must_sweep;	       /* the pool for stopped tasks */
+	uint64_t stops;		       /* the pool's count of them, at its last sweep */
+	int64_t sweep_at;	       /* when the first that it left is due */
 
 	struct held_task stolen; /* with the state that it had; .slot is NULL if there is none */
 	struct snapshot seen;	 /* and the one that it has */
@@ -103,6 +107,7 @@ void help_notify_locked(struct chime_pool *pool, struct slot *member, struct wak
 		group = group_of(member);
 		channel_signal(pool_task_channel(pool, slot_id(member, task_state(member))));
 		mark_unseen(pool, group, member);
+		helpers_wake(pool, WATCH_HELPERS);
 		if (!(task_state(group) & TASK_WATCHED))
 			return;
 		if (!(group_flags(group) & GROUP_SHARES_LOCK))
@@ -112,7 +117,7 @@ void help_notify_locked(struct chime_pool *pool, struct slot *member, struct wak
 	list->watched_id = slot_id(group, task_state(group));
 }
 
-void help_notify(struct chime_pool *pool, struct slot *slot, chime_id id)
+static void notify_outward(struct chime_pool *pool, struct slot *slot, chime_id id)
 {
 	for (uint64_t state = TASK_WATCHED; state & TASK_WATCHED;) {
 		struct node *lock;
@@ -131,6 +136,13 @@ void help_notify(struct chime_pool *pool, struct slot *slot, chime_id id)
 	}
 }
 
+/* A helper whose last resort it is does not listen on these channels. */
+void help_notify(struct chime_pool *pool, struct slot *slot, chime_id id)
+{
+	notify_outward(pool, slot, id);
+	helpers_wake(pool, WATCH_HELPERS);
+}
+
 /* ---- Looking for work. These return when to look again. ---- */
 
 static bool steal(struct helper *helper, struct slot *slot, struct snapshot seen)
@@ -138,17 +150,21 @@ static bool steal(struct helper *helper, struct slot *slot, struct snapshot seen
 	struct held_task task = held_task(slot, seen.state);
 	bool has_turn = seen.state & TASK_LIMITED && seen.state & TASK_QUEUED;
 
-	if (has_turn ? !turn_claim(helper->pool, slot, &seen, true) : !task_steal(slot, &seen))
+	if (has_turn ? !turn_claim(helper->pool, slot, &seen, true, NULL)
+		     : !task_steal(slot, &seen))
 		return false;
 	helper->stolen = task;
 	helper->seen = seen;
 	return true;
 }
 
-/* chime_shutdown_now() must find the other tasks still pending. */
-static bool may_take(struct helper *helper, uint64_t state)
+static bool may_take(struct helper *helper, struct slot *slot, uint64_t state)
 {
-	return !(pool_mode(helper->pool) & MODE_HALTED) || state & TASK_SUSPENDED;
+	/* chime_shutdown_now() must find the other tasks still pending. */
+	if (pool_mode(helper->pool) & MODE_HALTED)
+		return state & TASK_SUSPENDED;
+	return !helper->is_foreign || (state & TASK_SUSPENDED && state & TASK_STOP) ||
+	       state & TASK_GROUP || shard_of(slot)->priority == GATE_PRIORITY;
 }
 
 /* A group's timeout counts as its task. */
@@ -163,7 +179,7 @@ static int64_t look_at_task(struct helper *helper, struct slot *slot, chime_id i
 		int64_t due = is_timer ? task_due(slot, seen) : CHIME_FOREVER;
 		bool is_due =
 			(state_is_queued(seen.state) || (takes_timer && has_come(helper, due))) &&
-			may_take(helper, seen.state);
+			may_take(helper, slot, seen.state);
 
 		if (!state_holds(seen.state, id) || stage_of(seen.state) >= STAGE_ENDING)
 			return CHIME_FOREVER;
@@ -171,7 +187,7 @@ static int64_t look_at_task(struct helper *helper, struct slot *slot, chime_id i
 			return CHIME_FOREVER;
 		if (seen.state & TASK_WATCHED && task_state(slot) == seen.state &&
 		    !(is_due && is_timer))
-			return may_take(helper, seen.state) ? due : CHIME_FOREVER;
+			return may_take(helper, slot, seen.state) ? due : CHIME_FOREVER;
 		racy_point();
 		task_mark(slot, seen.state, TASK_WATCHED);
 	}
@@ -186,7 +202,7 @@ static void note_recheck(struct chime_pool *pool, struct slot *group, chime_id i
 		return;
 	lower_to(&group->recheck_at, time);
 	group_unlock(lock);
-	help_notify(pool, group, id);
+	notify_outward(pool, group, id);
 }
 
 static int64_t look_at(struct helper *helper, struct slot *slot, chime_id id);
@@ -262,7 +278,7 @@ static bool look_at_pool_timer(struct helper *helper, struct shard *shard)
 	struct slot *slot = peek_timer(helper, shard, &state);
 
 	if (slot && !(state & TASK_MEMBER && is_inside(slot, helper->wait->slot) &&
-		      may_take(helper, state)))
+		      may_take(helper, slot, state)))
 		return false;
 	if (slot)
 		look_at_task(helper, slot, slot_id(slot, state));
@@ -301,17 +317,18 @@ static int64_t look_at_gate_timers(struct helper *helper)
 	return time;
 }
 
-/* Under .max_running, the members that have the turns. At a gate, those that are active. */
+/* At a gate, the members that are active. Under .max_running, those that have the turns. */
 static int64_t look_ahead(struct helper *helper)
 {
 	const struct wait *wait = helper->wait;
-	struct slot *ahead;
-	chime_id id;
+	chime_id id, ahead_id;
+	struct slot *gated = gate_holding_back(wait->slot, wait->blocking.id, &id), *ahead;
+	int64_t time = gated ? look_at(helper, gated, id) : CHIME_FOREVER;
 
-	ahead = turn_find_ahead(helper->pool, wait->slot, wait->blocking.id, &id);
-	if (!ahead)
-		ahead = gate_holding_back(wait->slot, wait->blocking.id, &id);
-	return ahead ? look_at(helper, ahead, id) : CHIME_FOREVER;
+	ahead = helper->stolen.slot ? NULL
+				    : turn_find_ahead(helper->pool, gated ? gated : wait->slot,
+						      gated ? id : wait->blocking.id, &ahead_id);
+	return ahead ? time_min(look_at(helper, ahead, ahead_id), time) : time;
 }
 
 static bool is_under_limit(struct slot *slot, uint64_t state)
@@ -320,6 +337,31 @@ static bool is_under_limit(struct slot *slot, uint64_t state)
 
 	return group && group_flags(group) & GROUP_LIMITED &&
 	       (state & TASK_GROUP || stage_of(state) < STAGE_RUNNING || state & TASK_HAS_HISTORY);
+}
+
+/* The group outside it with the earliest timeout that has yet to be claimed, or NULL. */
+static struct slot *find_outer_timeout(struct helper *helper, chime_id *id)
+{
+	struct slot *slot = helper->wait->slot, *first = NULL;
+	struct node *lock = member_lock(slot, helper->wait->blocking.id);
+	int64_t earliest = CHIME_FOREVER;
+
+	if (!lock)
+		return NULL;
+	for (struct slot *group = stage_of(task_state(slot)) < STAGE_ENDED ? group_of(slot) : NULL;
+	     group; group = group_of(group)) {
+		struct snapshot seen;
+
+		task_mark_held(group, TASK_SLEPT_IN);
+		seen = task_read(group);
+		if (stage_of(seen.state) == STAGE_PENDING && seen.deadline < earliest) {
+			earliest = seen.deadline;
+			first = group;
+			*id = slot_id(group, seen.state);
+		}
+	}
+	group_unlock(lock);
+	return first;
 }
 
 static bool has_last_resort(struct helper *helper, uint64_t state)
@@ -335,8 +377,12 @@ static bool has_last_resort(struct helper *helper, uint64_t state)
 static void look_as_last_resort(struct helper *helper, uint64_t state)
 {
 	struct chime_pool *pool = helper->pool;
+	chime_id outer_id = 0;
+	struct slot *outer = state & TASK_MEMBER ? find_outer_timeout(helper, &outer_id) : NULL;
 	struct next_event next;
 
+	if (!outer && !has_last_resort(helper, state))
+		return;
 	/* Pairs with find_a_thread(): it wakes us, or we find the pool starving here. */
 	atomic_fetch_or(&pool->idle.watchers, WATCH_HELPERS);
 	next = scan_next_event(&pool->store, SCAN_UNMISSED);
@@ -345,6 +391,8 @@ static void look_as_last_resort(struct helper *helper, uint64_t state)
 	if (helper->wait->wants_first)
 		look_at_awaited(helper);
 	helper->takes_timers = true;
+	if (!helper->stolen.slot && outer)
+		helper->wake_at = time_min(look_at_task(helper, outer, outer_id), helper->wake_at);
 	if (!helper->stolen.slot)
 		helper->wake_at = time_min(look_at_gate_timers(helper), helper->wake_at);
 	if (!helper->stolen.slot && is_under_limit(helper->wait->slot, state))
@@ -353,28 +401,108 @@ static void look_as_last_resort(struct helper *helper, uint64_t state)
 		helper->wake_at = time_min(look_at_timers(helper, next), helper->wake_at);
 }
 
+/* ---- Stopped tasks ---- */
+
+/* Pairs with blocking_begin(): that wakes us, or we see it waiting. */
+static bool no_runner_will_come(struct helper *helper)
+{
+	struct runner_record *record;
+
+	for (uint32_t i = 0; (record = records_next(&helper->pool->records, &i));)
+		if (record != helper->frame.record && !atomic_load(&record->waits_in) &&
+		    record_is_at_work(record))
+			return false;
+	return true;
+}
+
+/* A sweep goes through all slots, so it is made only when there is news. */
+static void look_for_stopped(struct helper *helper)
+{
+	struct chime_pool *pool = helper->pool;
+	struct next_event next;
+
+	/* Pairs with pool_note_stopped(). */
+	atomic_fetch_or(&pool->idle.watchers, WATCH_HELPERS);
+	if (atomic_load(&pool->stops) == helper->stops && !has_come(helper, helper->sweep_at)) {
+		helper->wake_at = time_min(helper->wake_at, helper->sweep_at);
+		return;
+	}
+	next = scan_next_event(&pool->store, SCAN_UNMISSED);
+	helper->must_sweep =
+		no_runner_will_come(helper) && !helper->wait->is_over(helper->wait->arg) &&
+		(pool_mode(pool) & MODE_HALTED || !wake_find_thread(pool, next.queued, next.first));
+}
+
+static void run_stolen(struct helper *helper);
+
+static int run_if_stopped(struct slot *slot, void *arg)
+{
+	struct helper *helper = arg;
+	uint64_t state = task_state(slot);
+
+	if ((state & (TASK_SUSPENDED | TASK_STOP | TASK_GROUP)) != (TASK_SUSPENDED | TASK_STOP))
+		return 0;
+	helper->stolen.slot = NULL;
+	helper->now = TIME_NONE;
+	helper->sweep_at =
+		time_min(look_at_task(helper, slot, slot_id(slot, state)), helper->sweep_at);
+	if (helper->stolen.slot) {
+		run_stolen(helper);
+		pool_note_stopped(helper->pool); /* It may have passed its turn on. */
+	}
+	return pool_is_inherited(helper->pool);
+}
+
+static void sweep(struct helper *helper)
+{
+	helper->must_sweep = false;
+	helper->takes_timers = true;
+	helper->stops = atomic_load(&helper->pool->stops);
+	helper->sweep_at = CHIME_FOREVER;
+	index_for_each(&helper->pool->store.index, run_if_stopped, helper);
+}
+
 /* ---- Helping ---- */
 
+/* The callbacks from @callback outward cannot go on while this thread waits, so any of them could
+ * lend. */
+static const struct callback *find_lender(const struct callback *callback, struct chime_pool *pool,
+					  struct slot *awaited)
+{
+	struct slot *group = task_state(awaited) & TASK_MEMBER ? group_of(awaited) : NULL;
+
+	if (!group || !(group_flags(group) & GROUP_LIMITED))
+		return NULL;
+	while (callback &&
+	       !(callback->pool == pool && callback->slot && callback->kind != OWING_DONE &&
+		 task_state(callback->slot) & TASK_MEMBER &&
+		 lock_of(group_of(callback->slot)) == lock_of(group)))
+		callback = callback->outer;
+	return callback;
+}
+
+/* To the awaited work; or if that is at a gate, to the members that are in its way. */
 static void lend_turn(struct helper *helper)
 {
 	const struct wait *wait = helper->wait;
-	struct slot *borrower;
+	struct chime_pool *pool = helper->pool;
+	enum loan loan = LOAN_NONE;
+	struct slot *gated;
+	chime_id id;
 
 	/* Pairs with take_turns() and gate_ask(), through the group's lock. */
-	atomic_fetch_or(&helper->pool->idle.watchers, WATCH_LENDERS);
-	switch (turn_lend(helper->pool, helper->lender, helper->can_run, wait->slot,
-			  wait->blocking.id, &borrower, &helper->seen)) {
-	case LOAN_STARTED:
-		helper->stolen = held_task(borrower, helper->seen.state);
-		break;
-	case LOAN_REFUSED:
+	atomic_fetch_or(&pool->idle.watchers, WATCH_LENDERS);
+	if (gate_would_deadlock(pool, wait->slot, wait->blocking.id))
+		loan = LOAN_REFUSED;
+	gated = gate_holding_back(wait->slot, wait->blocking.id, &id);
+	for (const struct callback *lender = helper->lender; lender && !loan;
+	     lender = find_lender(lender->outer, pool, wait->slot))
+		if (task_state(lender->slot) & TASK_LIMITED)
+			loan = turn_lend(pool, lender->slot, helper->can_run,
+					 gated ? gated : wait->slot, gated ? id : wait->blocking.id,
+					 &helper->stolen, &helper->seen);
+	if (loan == LOAN_REFUSED)
 		helper->result = -EDEADLK;
-		break;
-	default:
-		if (gate_would_deadlock(helper->pool, wait->slot, wait->blocking.id))
-			helper->result = -EDEADLK;
-		break;
-	}
 }
 
 static void look_for_work(struct helper *helper)
@@ -393,9 +521,16 @@ static void look_for_work(struct helper *helper)
 		return;
 	if (helper->lender && is_under_limit(wait->slot, state))
 		lend_turn(helper);
-	if (!helper->stolen.slot && !helper->result && helper->can_run && helper->is_blocking &&
-	    has_last_resort(helper, state))
+	if (!helper->stolen.slot && !helper->result && helper->can_run && helper->is_blocking)
 		look_as_last_resort(helper, state);
+	if (!helper->stolen.slot && !helper->result && helper->can_run && helper->is_blocking &&
+	    wait_is_for_stopped(wait))
+		look_for_stopped(helper);
+}
+
+static bool has_work(const struct helper *helper)
+{
+	return helper->stolen.slot || helper->must_sweep;
 }
 
 static bool has_news(void *arg)
@@ -407,7 +542,7 @@ static bool has_news(void *arg)
 	helper->result = helper->wait->is_over(helper->wait->arg);
 	if (!helper->result)
 		look_for_work(helper);
-	return helper->result || helper->stolen.slot || helper->wake_at != before;
+	return helper->result || has_work(helper) || helper->wake_at != before;
 }
 
 static void sleep_until_work(struct helper *helper)
@@ -415,15 +550,26 @@ static void sleep_until_work(struct helper *helper)
 	const struct blocking *blocking = &helper->wait->blocking;
 	struct channel channel = pool_task_channel(helper->pool, blocking->id);
 
-	channel.bits |= CHANNEL_OF_HELPERS;
+	channel.bits |= CHANNEL_OF_HELPERS | CHANNEL_OF_TIMEOUTS;
 	blocking_begin(helper->pool, blocking->call, blocking->id);
 	helper->is_blocking = true;
 	do
 		channel_wait(channel, has_news, helper,
 			     pool_as_until(helper->pool, helper->wake_at));
-	while (!helper->result && !helper->stolen.slot);
+	while (!helper->result && !has_work(helper));
 	helper->is_blocking = false;
 	blocking_end();
+}
+
+static bool claim_turn(struct chime_pool *pool, const struct held_task *task, struct snapshot *seen)
+{
+	struct wake_list list = WAKE_LIST_EMPTY;
+	bool started = turn_claim(pool, task->slot, seen, true, &list);
+
+	wake_list_flush(pool, &list);
+	if (!started) /* It may have come to a paused gate, after the shutdown's scan. */
+		shutdown_apply_if_shut(pool, task->slot, task->id);
+	return started;
 }
 
 static void run_stolen(struct helper *helper)
@@ -433,10 +579,8 @@ static void run_stolen(struct helper *helper)
 	struct snapshot *seen = &helper->seen;
 
 	enqueue_removal(pool, task->shard, task->slot, task->state, seen->state);
-	if (stage_of(seen->state) == STAGE_WAITING && !turn_claim(pool, task->slot, seen, true)) {
-		shutdown_apply_if_shut(pool, task->slot, task->id);
+	if (stage_of(seen->state) == STAGE_WAITING && !claim_turn(pool, task, seen))
 		return;
-	}
 	task->state = seen->state;
 	end_count_removal(pool, task, true);
 	run_claimed_slowly(helper->frame.record, task->slot, seen->state,
@@ -445,19 +589,12 @@ static void run_stolen(struct helper *helper)
 				   : time_max(pool_now(pool) - task_due(task->slot, *seen), 0));
 }
 
-/* The callbacks outside it cannot go on while this thread waits, so any of them could lend. */
-static struct slot *find_lender(struct chime_pool *pool, struct slot *awaited)
+static void do_work(struct helper *helper)
 {
-	struct slot *group = task_state(awaited) & TASK_MEMBER ? group_of(awaited) : NULL;
-
-	if (!group || !(group_flags(group) & GROUP_LIMITED))
-		return NULL;
-	for (struct callback *callback = callback_innermost; callback; callback = callback->outer)
-		if (callback->pool == pool && callback->slot && callback->kind != OWING_DONE &&
-		    task_state(callback->slot) & TASK_LIMITED &&
-		    lock_of(group_of(callback->slot)) == lock_of(group))
-			return callback->slot;
-	return NULL;
+	if (helper->stolen.slot)
+		run_stolen(helper);
+	else if (helper->must_sweep)
+		sweep(helper);
 }
 
 int help(const struct wait *wait, struct runner_record *record)
@@ -466,9 +603,10 @@ int help(const struct wait *wait, struct runner_record *record)
 	struct helper helper = { .frame = { .pool = pool, .record = record, .kind = IN_WAIT },
 				 .wait = wait,
 				 .pool = pool,
-				 .lender = find_lender(pool, wait->slot),
+				 .lender = find_lender(callback_innermost, pool, wait->slot),
 				 .can_run = stack_is_half_free(record->stack_base),
-				 .wake_at = CHIME_FOREVER };
+				 .wake_at = CHIME_FOREVER,
+				 .sweep_at = CHIME_FOREVER };
 
 	/* A worker with no stack left is replaced. Nobody replaces a loop. */
 	if (!helper.can_run && !pool->has_workers && state_is_pending(task_state(wait->slot)))
@@ -477,33 +615,12 @@ int help(const struct wait *wait, struct runner_record *record)
 	while (!helper.result && !pool_is_inherited(pool)) {
 		helper.stolen.slot = NULL;
 		has_news(&helper);
-		if (!helper.result && !helper.stolen.slot)
+		if (!helper.result && !has_work(&helper))
 			sleep_until_work(&helper);
-		if (helper.stolen.slot)
-			run_stolen(&helper);
+		do_work(&helper);
 	}
 	callback_pop(&helper.frame);
 	return helper.result < 0 ? helper.result : pool_check(pool);
-}
-
-/* ---- From outside ---- */
-
-static int run_if_stopped(struct slot *slot, void *arg)
-{
-	struct helper *helper = arg;
-	uint64_t state = task_state(slot);
-
-	if ((state & (TASK_SUSPENDED | TASK_STOP | TASK_GROUP)) != (TASK_SUSPENDED | TASK_STOP))
-		return 0;
-	helper->stolen.slot = NULL;
-	helper->now = TIME_NONE;
-	helper->wake_at =
-		time_min(look_at_task(helper, slot, slot_id(slot, state)), helper->wake_at);
-	if (helper->stolen.slot) {
-		run_stolen(helper);
-		pool_note_stopped(helper->pool); /* It may have passed its turn on. */
-	}
-	return pool_is_inherited(helper->pool);
 }
 
 int64_t help_from_outside(const struct wait *wait)
@@ -516,7 +633,9 @@ int64_t help_from_outside(const struct wait *wait)
 				 .is_blocking = true,
 				 .takes_timers = true,
 				 .is_outside = true,
-				 .wake_at = CHIME_FOREVER };
+				 .is_foreign = loop_is_elsewhere(pool),
+				 .wake_at = CHIME_FOREVER,
+				 .sweep_at = CHIME_FOREVER };
 
 	/* The first record needs no memory, so this fails only while another runner is there. */
 	if (records_borrow(pool, &helper.frame.record, false))
@@ -524,18 +643,18 @@ int64_t help_from_outside(const struct wait *wait)
 	callback_push(&helper.frame);
 	runner_begin_work(helper.frame.record);
 	if (!wait->slot)
-		index_for_each(&pool->store.index, run_if_stopped, &helper);
+		sweep(&helper);
 	while (wait->slot && !pool_is_inherited(pool)) {
 		helper.stolen.slot = NULL;
 		look_for_work(&helper);
-		if (!helper.stolen.slot)
+		if (!has_work(&helper))
 			break;
-		run_stolen(&helper);
+		do_work(&helper);
 	}
 	runner_end_work(helper.frame.record);
 	callback_pop(&helper.frame);
 	records_vacate(helper.frame.record);
-	return helper.wake_at;
+	return time_min(helper.wake_at, helper.sweep_at);
 }
 
 bool wait_excludes(struct chime_pool *pool, struct slot *group)

@@ -9,6 +9,8 @@
  * threads leave their members' .done calls to its thread.
  */
 #include "groups/group.h"
+#include "runners/runner.h"
+#include "tasks/end.h"
 #include "workers/wake.h"
 
 /*
@@ -198,7 +200,7 @@ static bool take_turns(struct chime_pool *pool, struct slot *member, struct slot
 			waiters_add(pool, &node->waiters, member);
 			helpers_wake(pool, WATCH_LENDERS);
 			if (unlikely(pool->is_bounded) && task_state(member) & TASK_QUEUED &&
-			    stage_of(task_state(member)) == STAGE_WAITING)
+			    state_is_pending(task_state(member)))
 				member_set_lacks_turn(pool, member, true);
 			return false;
 		}
@@ -210,10 +212,40 @@ static bool take_turns(struct chime_pool *pool, struct slot *member, struct slot
 	return true;
 }
 
-bool turn_ask(struct chime_pool *pool, struct slot *member, struct node *lock)
+/*
+ * A task belongs to one priority's shard, so one that has a serial group's turn cannot be hurried
+ * for a more urgent one. Instead it gives way to a lower rank, if it has not started. It stays in
+ * its shard, and the runner that claims it finds that it lacks its turn.
+ */
+static void overtake(struct chime_pool *pool, struct slot *member, struct wake_list *list)
+{
+	const struct group_node *serial = as_group(slot_at(pool, as_task(member)->waits_in));
+	struct slot *other;
+
+	if (serial->max_running != 1 || serial->waiters != ref_of(member) || !serial->running ||
+	    serial->running == serial->holder)
+		return;
+	other = slot_at(pool, serial->running);
+	if (as_task(other)->rank <= as_task(member)->rank || !state_is_pending(task_state(other)) ||
+	    pool_mode(pool) & MODE_STOP)
+		return;
+	list->asker = member;
+	turn_give_up(pool, other, list);
+	list->asker = NULL;
+	if (take_turns(pool, other, limit_of(other)))
+		turn_let_go(pool, other, list);
+	else
+		member_set_overdue(other, stage_of(task_state(other)) == STAGE_WAITING &&
+						  !(task_state(other) & TASK_QUEUED));
+}
+
+bool turn_ask(struct chime_pool *pool, struct slot *member, struct node *lock,
+	      struct wake_list *list)
 {
 	as_task(member)->order = lock->as_group.orders++;
-	return take_turns(pool, member, limit_of(member));
+	if (!take_turns(pool, member, limit_of(member)))
+		overtake(pool, member, list);
+	return as_task(member)->waits_in == HAS_TURN;
 }
 
 bool turn_take_at_once(struct chime_pool *pool, struct slot *member, struct node *lock)
@@ -222,7 +254,7 @@ bool turn_take_at_once(struct chime_pool *pool, struct slot *member, struct node
 
 	if (!turn_is_available(group_of(member)))
 		return false;
-	turn_ask(pool, member, lock);
+	turn_ask(pool, member, lock, NULL); /* which lets nobody else go, then */
 	if (serial)
 		as_group(serial)->holder = ref_of(member);
 	return true;
@@ -253,6 +285,8 @@ void turn_let_go(struct chime_pool *pool, struct slot *member, struct wake_list 
 	}
 	if (seen.state & TASK_WATCHED)
 		help_notify_locked(pool, member, list);
+	if (unlikely(seen.state & TASK_STOP))
+		pool_note_stopped(pool);
 }
 
 static bool may_ask(struct chime_pool *pool, struct slot *member, struct node *lock, int64_t *due)
@@ -266,10 +300,28 @@ void turn_seek(struct chime_pool *pool, struct slot *member, struct node *lock,
 {
 	if (!may_ask(pool, member, lock, &list->due))
 		return;
-	if (turn_ask(pool, member, lock))
+	if (turn_ask(pool, member, lock, list))
 		turn_let_go(pool, member, list);
 	else
 		member_set_overdue(member, !(task_state(member) & TASK_QUEUED));
+}
+
+/* Starts a serial group's next member on this worker, if its slice allows, with no trip through the
+ * queue. */
+static bool keep(struct chime_pool *pool, struct slot *member)
+{
+	struct slot *serial = turn_serial_group(member);
+	uint64_t state = task_state(member);
+	struct runner *runner;
+
+	if (!serial || as_group(serial)->holder || stage_of(state) != STAGE_WAITING ||
+	    member_is_stopped(member) || !(runner = runner_with_slice(pool, shard_of(member))) ||
+	    !task_start(member, &state))
+		return false;
+	member_set_overdue(member, false);
+	as_group(serial)->holder = ref_of(member);
+	runner->kept = (struct noted_task){ member, .state = state };
+	return true;
 }
 
 /* In a pool that is stopping, the waiters that are to be taken back stay, and so keep their order.
@@ -286,7 +338,8 @@ static void pass_turn(struct chime_pool *pool, struct slot *group, struct wake_l
 		return;
 	waiters_remove(pool, &node->waiters, next);
 	occupy(node, next);
-	if (take_turns(pool, next, limit_of(group)))
+	if (take_turns(pool, next, limit_of(group)) && next != list->asker &&
+	    !(list->may_keep && keep(pool, next)))
 		turn_let_go(pool, next, list);
 }
 
@@ -370,6 +423,9 @@ static void stop_holding(struct chime_pool *pool, struct group_node *serial, str
 	serial->holder = list->deferred ? ref_of(list->deferred) : 0;
 	if (pool->is_bounded)
 		pool_signal_room(pool);
+	/* Whoever waits may have had to leave a member for this .done. */
+	if (!serial->holder && !had_turn)
+		helpers_wake(pool, WATCH_HELPERS | WATCH_LENDERS);
 	if (!serial->holder && serial->running && !had_turn &&
 	    as_task(slot_at(pool, serial->running))->waits_in == HAS_TURN)
 		turn_let_go(pool, slot_at(pool, serial->running), list);
@@ -405,14 +461,14 @@ void wake_list_flush(struct chime_pool *pool, const struct wake_list *list)
 
 /* A timer asks for its turn here. Another runner may have come for the same member. */
 static bool start_waiting(struct chime_pool *pool, struct slot *member, struct node *lock,
-			  struct snapshot *seen, bool is_held, int64_t *due)
+			  struct snapshot *seen, bool is_held, struct wake_list *list)
 {
 	do {
 		*seen = task_read(member);
 		if (stage_of(seen->state) != STAGE_WAITING)
 			return false;
-		if (!as_task(member)->waits_in && may_ask(pool, member, lock, due))
-			turn_ask(pool, member, lock);
+		if (!as_task(member)->waits_in && may_ask(pool, member, lock, &list->due))
+			turn_ask(pool, member, lock, list);
 		if (as_task(member)->waits_in != HAS_TURN || is_held) {
 			member_set_overdue(member, !(seen->state & TASK_QUEUED) &&
 							   as_task(member)->waits_in != AT_GATE);
@@ -429,11 +485,11 @@ static bool start_queued(struct slot *member, struct snapshot *seen, bool steals
 	return steals ? task_steal(member, seen) : task_claim_in_batch(member, &seen->state);
 }
 
-bool turn_claim(struct chime_pool *pool, struct slot *member, struct snapshot *seen, bool steals)
+bool turn_claim(struct chime_pool *pool, struct slot *member, struct snapshot *seen, bool steals,
+		struct wake_list *list)
 {
 	struct node *lock = member_lock(member, slot_id(member, seen->state));
 	struct slot *serial;
-	int64_t due = CHIME_FOREVER;
 	bool is_held, started;
 
 	if (!lock)
@@ -442,13 +498,13 @@ bool turn_claim(struct chime_pool *pool, struct slot *member, struct snapshot *s
 	serial = state_is_pending(task_state(member)) ? turn_serial_group(member) : NULL;
 	is_held = serial && as_group(serial)->holder;
 	started = stage_of(seen->state) == STAGE_WAITING
-			  ? start_waiting(pool, member, lock, seen, is_held, &due)
-			  : !is_held && start_queued(member, seen, steals);
+			  ? start_waiting(pool, member, lock, seen, is_held, list)
+			  : !is_held && as_task(member)->waits_in == HAS_TURN &&
+				    start_queued(member, seen, steals);
 	if (started && serial)
 		as_group(serial)->holder = ref_of(member);
 	group_unlock(lock);
-	if (unlikely(due != CHIME_FOREVER))
-		wake_for_timer(pool, due);
+
 	return started;
 }
 
@@ -506,8 +562,7 @@ static enum match find_in(struct chime_pool *pool, struct slot *slot, struct mem
 static enum match lacks_turn(struct member_search *search, struct slot *task)
 {
 	(void)search;
-	return stage_of(task_state(task)) == STAGE_WAITING && turn_awaited_by(task) ? MATCH_YES
-										    : MATCH_NO;
+	return state_is_pending(task_state(task)) && turn_awaited_by(task) ? MATCH_YES : MATCH_NO;
 }
 
 static enum match has_turn_and_no_runner(struct member_search *search, struct slot *task)
@@ -602,31 +657,51 @@ static void overdraw(struct chime_pool *pool, struct slot *borrower)
 		member_set_lacks_turn(pool, borrower, false);
 }
 
+/* It is still in its shard if it has had to give way to a lower rank. */
+static bool start_borrower(struct chime_pool *pool, struct slot *slot, struct node *lock,
+			   struct held_task *borrower, struct snapshot *seen)
+{
+	struct slot *serial = turn_serial_group(slot);
+	uint64_t before;
+
+	do {
+		*seen = task_read(slot);
+		before = seen->state;
+	} while (stage_of(before) == STAGE_PENDING && !task_steal(slot, seen));
+	if (state_enters_inbox(before, seen->state))
+		inbox_push(shard_of(slot), slot);
+	if (!state_is_pending(before) || (stage_of(seen->state) == STAGE_WAITING &&
+					  !start_waiting(pool, slot, lock, seen, false, NULL)))
+		return false;
+	*borrower = held_task(slot, seen->state);
+	if (serial)
+		as_group(serial)->holder = ref_of(slot);
+	return true;
+}
+
 enum loan turn_lend(struct chime_pool *pool, struct slot *lender, bool can_run,
-		    struct slot *awaited, chime_id id, struct slot **borrower,
+		    struct slot *awaited, chime_id id, struct held_task *borrower,
 		    struct snapshot *seen)
 {
 	struct node *lock = member_lock(awaited, id);
 	struct wake_list list = WAKE_LIST_EMPTY;
 	enum loan loan = LOAN_NONE;
+	struct slot *slot;
 
 	if (!lock)
 		return LOAN_NONE;
-	*borrower = lock == lock_of(group_of(lender)) && as_task(lender)->waits_in == HAS_TURN
-			    ? find_borrower(pool, lender, awaited)
-			    : NULL;
-	if (*borrower && !can_run && *borrower != awaited) {
+	slot = lock == lock_of(group_of(lender)) && as_task(lender)->waits_in == HAS_TURN
+		       ? find_borrower(pool, lender, awaited)
+		       : NULL;
+	if (slot && !can_run && slot != awaited) {
 		loan = LOAN_REFUSED;
-	} else if (*borrower) {
-		overdraw(pool, *borrower);
-		loan = can_run && start_waiting(pool, *borrower, lock, seen, false, NULL)
-			       ? LOAN_STARTED
-			       : LOAN_LET_GO;
+	} else if (slot) {
+		overdraw(pool, slot);
+		loan = can_run && start_borrower(pool, slot, lock, borrower, seen) ? LOAN_STARTED
+										   : LOAN_LET_GO;
 	}
-	if (loan == LOAN_STARTED && turn_serial_group(*borrower))
-		as_group(turn_serial_group(*borrower))->holder = ref_of(*borrower);
 	if (loan == LOAN_LET_GO)
-		turn_let_go(pool, *borrower, &list);
+		turn_let_go(pool, slot, &list);
 	group_unlock(lock);
 	wake_list_flush(pool, &list);
 	return loan;

@@ -49,7 +49,7 @@ static bool is_held_up_by(struct chime_pool *pool, const struct callback *callba
 {
 	for (; callback; callback = callback->outer) {
 		if ((callback->pool == pool && callback->id == id) ||
-		    (callback->stops && is_held_up_by(pool, callback->stops, slot, id)))
+		    (callback->holds_up && is_held_up_by(pool, callback->holds_up, slot, id)))
 			return true;
 		if (!is_for_member(pool, callback))
 			continue;
@@ -97,26 +97,24 @@ static bool has_other_loop(struct chime_pool *pool)
 	return false;
 }
 
-/* All that is left of it is to be stopped, so running it calls nothing that was to run later. */
-static bool is_stopped(struct chime_pool *pool, struct slot *slot)
+bool wait_is_for_stopped(const struct wait *wait)
 {
-	uint64_t state = task_state(slot);
+	uint64_t state = task_state(wait->slot);
 
 	if (!(state & TASK_GROUP))
 		return state & TASK_SUSPENDED && state & TASK_STOP;
-	return pool_mode(pool) & MODE_STOP || group_flags(slot) & GROUP_STOPPED ||
-	       member_is_stopped(slot);
+	return pool_mode(wait->blocking.pool) & MODE_STOP ||
+	       group_flags(wait->slot) & GROUP_STOPPED || member_is_stopped(wait->slot);
 }
 
 /* No worker claims while a shutdown calls .done, and a loop has no other thread to rely on. */
 static bool may_be_left_to_caller(const struct wait *wait)
 {
 	struct chime_pool *pool = wait->blocking.pool;
-	void *loop = atomic_load_explicit(&pool->loop.thread, memory_order_relaxed);
 
 	if (pool->has_workers)
 		return pool_mode(pool) & MODE_HALTED && callback_of_pool(pool);
-	return wait->has_cancelled || !loop || loop == &callback_innermost;
+	return wait->has_cancelled || !loop_is_elsewhere(pool);
 }
 
 struct outsider {
@@ -149,7 +147,7 @@ static bool has_task_news(void *arg)
 	/* Pairs with find_a_thread(), which a stop that makes the task due comes to, as a loop's
 	 * return does. */
 	atomic_fetch_or(&wait->blocking.pool->idle.watchers, WATCH_HELPERS);
-	return look_from_outside(outsider, is_stopped(wait->blocking.pool, wait->slot));
+	return look_from_outside(outsider, wait_is_for_stopped(wait));
 }
 
 static bool wait_outside(struct outsider *outsider, struct channel channel,
@@ -197,7 +195,7 @@ static bool has_pool_news(void *arg)
 {
 	struct outsider *outsider = arg;
 	struct chime_pool *pool = outsider->wait->blocking.pool;
-	uint64_t stops = atomic_load(&pool->loop.stops);
+	uint64_t stops = atomic_load(&pool->stops);
 
 	if (stops == outsider->stops && !time_has_come(outsider->wake_at, pool_now(pool)))
 		return outsider->is_over = has_terminated(pool);

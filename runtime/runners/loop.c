@@ -104,7 +104,7 @@ void loop_leave(struct runner *runner)
 	runner_stop_searching(runner);
 	if (wake_may_help(pool))
 		wake_a_successor(pool);
-	if (unlikely(atomic_load(&pool->loop.stops)))
+	if (unlikely(atomic_load(&pool->stops)))
 		pool_note_stopped(pool);
 }
 

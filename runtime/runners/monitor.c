@@ -29,10 +29,15 @@ static void report_stall(struct chime_pool *pool, chime_id id)
 {
 	struct callback callback = { .pool = pool, .kind = IN_HOOK };
 
-	callback_push(&callback);
-	sanitizer_acquire(pool);
-	pool->config.on_stall(pool->config.context, id);
-	callback_pop(&callback);
+	/* Pairs with worker_set_bar_monitor(): we see the bar, or that waits for us. */
+	in_flight_enter(&pool->workers.reports);
+	if (!atomic_load(&pool->workers.bars_monitor)) {
+		callback_push(&callback);
+		sanitizer_acquire(pool);
+		pool->config.on_stall(pool->config.context, id);
+		callback_pop(&callback);
+	}
+	in_flight_leave(&pool->workers.reports);
 }
 
 /* A stall is timed from when the monitor first saw the callback, so that it is never reported
@@ -48,7 +53,7 @@ static bool is_unchanged(struct monitor *monitor, struct runner_record *record, 
 		sighting->since[depth] = clock_read(CLOCK_MONOTONIC);
 		return false;
 	}
-	if (pool->config.on_stall &&
+	if (pool->config.on_stall && frame->serial % FRAME_KINDS != IN_PIECE &&
 	    monitor->now - sighting->since[depth] >= pool->config.stall_after) {
 		sighting->since[depth] = CHIME_FOREVER;
 		report_stall(pool, frame->id);
@@ -105,24 +110,28 @@ static bool has_overdue_timer(struct chime_pool *pool)
 static void look_at_runners(struct monitor *monitor)
 {
 	struct chime_pool *pool = monitor->pool;
+	uint32_t asleep = 0, blocked_in_timers = 0;
 	struct runner_record *record;
 	bool all_stuck = true;
-	uint32_t asleep = 0;
 
 	for (uint32_t i = 0; (record = records_next(&pool->records, &i));) {
 		bool stuck = is_stuck(monitor, record);
+		bool is_watched = atomic_load(&record->proc_id) && atomic_load(&record->depth);
+		bool sleeps = is_watched && is_asleep(record, stuck);
 
-		if (atomic_load(&record->proc_id) && atomic_load(&record->depth))
-			asleep += is_asleep(record, stuck);
-		if (record_status(record) & RECORD_WORKER)
+		if (record_status(record) & RECORD_WORKER) {
 			all_stuck &= stuck;
+			asleep += sleeps;
+		} else if (is_watched) {
+			blocked_in_timers += sleeps || atomic_load(&record->waits_in);
+		}
 	}
 	if (!pool->workers.grows_on_block)
 		return;
 	if (asleep != monitor->asleep)
 		worker_set_note_asleep(&pool->workers, monitor->asleep = asleep);
 	if (is_starving(pool) && all_stuck && has_overdue_timer(pool))
-		worker_set_start_for_timers(&pool->workers);
+		worker_set_start_for_timers(&pool->workers, blocked_in_timers);
 }
 
 /* ---- Timeouts ---- */
@@ -208,10 +217,10 @@ void monitor_main(struct chime_pool *pool)
 
 		monitor.now = clock_read(CLOCK_MONOTONIC);
 		look_at_runners(&monitor);
-		while (seen = atomic_load(orders),
-		       !(pool_mode(pool) & MODE_TERMINATED) && !until_passed(monitor.now + TICK))
+		while (seen = atomic_load(orders), !atomic_load(&pool->workers.bars_monitor) &&
+							   !until_passed(monitor.now + TICK))
 			futex_wait(orders, seen, monitor.now + TICK);
-	} while (!pool_is_inherited(pool) && !(pool_mode(pool) & MODE_TERMINATED) &&
+	} while (!pool_is_inherited(pool) && !atomic_load(&pool->workers.bars_monitor) &&
 		 await_reason(&monitor));
 	callback_pop(&frame);
 }

@@ -20,6 +20,11 @@
 #define BATCH_TIME (50 * CHIME_US)
 #define TASKS_A_READING 8
 
+/* How long a serial group may keep its worker, and how late that may make a timer of its own
+ * priority. */
+#define SLICE CHIME_MS
+#define SLICE_LATENESS (100 * CHIME_US)
+
 /* How long the memory of a backlog is kept for the next one. */
 #define TRIM_AFTER (100 * CHIME_MS)
 
@@ -129,35 +134,12 @@ static bool claim_queued(struct runner *runner, const struct choice *choice, str
 	if (!batch)
 		return claimed;
 	if (claimed)
-		batch->count =
-			queue_note(choice->shard, batch->tasks, batch->window, choice->due_by);
+		batch->count = queue_note(choice->shard, batch->tasks, batch->windows[KIND_QUEUED],
+					  choice->due_by);
 	else
 		note_loss(runner, choice->shard);
 	if (!batch->trim_at && unlikely(atomic_load(&choice->shard->slab.needs_trim)))
 		batch->trim_at = until_after(TRIM_AFTER);
-	return claimed;
-}
-
-static bool claim_in_shard(struct runner *runner, const struct choice *choice, struct claim *claim)
-{
-	struct shard *shard = choice->shard;
-	bool claimed = false;
-
-	if (!take_lock(runner, &shard->lock))
-		return false;
-	if (choice->work == WORK_QUEUED) {
-		claimed = claim_queued(runner, choice, claim);
-	} else if (choice->work == WORK_TIMER) {
-		claimed = timers_claim(shard, claim);
-	} else {
-		runner->refills++;
-		runner->owes_refill = false;
-		timers_refill(shard, claim->now);
-	}
-	runner->last_shard = shard;
-	runner->last_claims = claims_in(shard);
-	wake_unlock(runner->pool, shard);
-	runner->queue_first = claim->queue_first;
 	return claimed;
 }
 
@@ -172,23 +154,122 @@ ALWAYS_INLINE void become_busy(struct runner *runner, bool was_queued)
 /* A member under a limit is still pending after its shard's claim, until it has its turn. */
 static OUT_OF_LINE bool claim_turn(struct runner *runner, struct shard *shard, struct claim *claim)
 {
+	const bool is_timer = !(claim->state & TASK_QUEUED);
 	struct snapshot seen = { .state = claim->state };
+	struct wake_list list = WAKE_LIST_EMPTY;
+	struct chime_pool *pool = runner->pool;
+	bool started;
+
+	/* A timer asks with the shard's lock still held, or the next might ask first. */
+	if (!is_timer)
+		wake_unlock(pool, shard);
+	started = turn_claim(pool, claim->slot, &seen, false, &list);
+	if (is_timer)
+		wake_unlock(pool, shard);
+	wake_list_flush(pool, &list);
+	if (started) {
+		split_count_add(&shard->counts.removed[is_timer ? KIND_TIMER : KIND_QUEUED],
+				shard_is_mine(shard), 1);
+		claim->state = seen.state;
+		claim->due = time_min(task_due(claim->slot, seen), claim->now);
+	} else if (unlikely(pool_mode(pool) & MODE_SHUT)) {
+		/* It may have come to a paused gate, after the shutdown's scan. */
+		become_busy(runner, false);
+		shutdown_apply(pool, claim->slot, slot_id(claim->slot, claim->state));
+		runner_become_free(pool);
+	}
+	return started;
+}
+
+/* With the shard's lock. Timers that must share the worker with queued tasks go one at a time. */
+static bool claim_timer(struct runner *runner, const struct choice *choice, struct claim *claim)
+{
+	struct batch *batch = runner->batch;
+	bool claimed = timers_claim(choice->shard, claim);
+
+	if (claimed && batch && !choice->had_rival && !(claim->state & TASK_LIMITED))
+		batch->count =
+			timers_note(choice->shard, claim, batch->tasks, batch->windows[KIND_TIMER]);
+	timers_publish(choice->shard);
+	return claimed;
+}
+
+static bool claim_in_shard(struct runner *runner, const struct choice *choice, struct claim *claim)
+{
+	struct shard *shard = choice->shard;
+	bool claimed = false;
+
+	if (!take_lock(runner, &shard->lock))
+		return false;
+	if (choice->work == WORK_QUEUED) {
+		claimed = claim_queued(runner, choice, claim);
+	} else if (choice->work == WORK_TIMER) {
+		claimed = claim_timer(runner, choice, claim);
+	} else {
+		runner->refills++;
+		runner->owes_refill = false;
+		timers_refill(shard, claim->now);
+	}
+	runner->last_shard = shard;
+	runner->last_claims = claims_in(shard);
+	runner->queue_first = claim->queue_first;
+	if (claimed && unlikely(claim->state & TASK_LIMITED))
+		return claim_turn(runner, shard, claim);
+	wake_unlock(runner->pool, shard);
+	return claimed;
+}
+
+/* ---- A serial group's slice ---- */
+
+/* The manual clock has none, so that the order of its tasks never depends on real time. */
+struct runner *runner_with_slice(struct chime_pool *pool, struct shard *shard)
+{
+	const uint32_t level = level_of(shard->priority);
+	struct callback *frame = callback_innermost;
+	struct runner *runner;
+	int64_t now;
+
+	if (!frame || frame->kind != IN_RUNNER || frame->pool != pool)
+		return NULL;
+	runner = (void *)((char *)frame - offsetof(struct runner, frame));
+	if (!runner->batch || runner->kept.slot || runner->timers_only || pool->is_manual ||
+	    pool_mode(pool) & MODE_STOP || worker_set_has_surplus(&pool->workers) ||
+	    shard->priority < runner->last_shard->priority)
+		return NULL;
+	now = pool_recent_time(pool);
+	if (!runner->slice_until)
+		runner->slice_until = now + SLICE;
+	if (now >= runner->slice_until || now < runner->slice_until - SLICE ||
+	    other_work_is_due(pool, &(struct other_work){ { level, level + 1 },
+							  .due_by = now - SLICE_LATENESS }))
+		return NULL;
+	return runner;
+}
+
+static OUT_OF_LINE void run_kept(struct runner *runner)
+{
+	struct runner_record *record = runner->record;
 	struct chime_pool *pool = runner->pool;
 
-	if (!turn_claim(pool, claim->slot, &seen, false)) {
-		/* It may have come to a paused gate, after the shutdown's scan. */
-		if (unlikely(pool_mode(pool) & MODE_SHUT)) {
-			become_busy(runner, false);
-			shutdown_apply(pool, claim->slot, slot_id(claim->slot, claim->state));
-			runner_become_free(pool);
-		}
-		return false;
+	while (runner->kept.slot && !pool_is_inherited(pool)) {
+		struct noted_task task = runner->kept;
+		struct shard *shard = shard_of(task.slot);
+		const bool is_queued = task.state & TASK_QUEUED;
+
+		runner->kept.slot = NULL;
+		split_count_add(&shard->counts.removed[is_queued ? KIND_QUEUED : KIND_TIMER],
+				shard_is_mine(shard), 1);
+		count_alone(&record->stats.totals[STAT_DEQUEUED], is_queued);
+		if (!record->stays_busy)
+			become_busy(runner, is_queued);
+		run_claimed_slowly(
+			record, task.slot, task.state,
+			is_queued ? NOT_A_TIMER
+				  : time_max(pool_recent_time(pool) -
+						     task_due(task.slot, task_read(task.slot)),
+					     0));
 	}
-	split_count_add(&shard->counts.removed[seen.state & TASK_QUEUED ? KIND_QUEUED : KIND_TIMER],
-			shard_is_mine(shard), 1);
-	claim->state = seen.state;
-	claim->due = time_min(task_due(claim->slot, seen), claim->now);
-	return true;
+	runner->slice_until = 0;
 }
 
 /* ---- Batches ---- */
@@ -204,20 +285,49 @@ void batch_trim(struct runner *runner, bool leaving)
 		slab_trim(shard);
 }
 
-/* Whether the batch's task @i may start: nothing else has a better claim on the worker. */
-ALWAYS_INLINE bool batch_may_go_on(struct runner *runner, struct shard *shard, uint32_t level,
-				   uint32_t i)
+/* What one batch is about. */
+struct stint {
+	struct shard *shard;
+	enum kind kind;
+	uint32_t level;
+	int64_t now; /* for timers, before each */
+};
+
+/* A sole worker must not let a timer pass one that has been armed since, for an earlier time. */
+static bool has_earlier_timer(struct runner *runner, struct shard *shard, int64_t due)
 {
-	const struct other_work urgent = { .level = { level, level + 1 } };
+	return atomic_load(&shard->incoming) < due ||
+	       (atomic_load(&runner->pool->store.count) > 1 &&
+		scan_any_other(&runner->pool->store, KIND_TIMER, due - 1, shard));
+}
+
+/* Whether the batch's task @i may start: nothing else has a better claim on the worker. */
+ALWAYS_INLINE bool batch_may_go_on(struct runner *runner, struct stint *stint, uint32_t i)
+{
+	const bool is_timer = stint->kind == KIND_TIMER;
+	struct other_work urgent = { .level = { stint->level + is_timer,
+						stint->level + !is_timer } };
 	struct chime_pool *pool = runner->pool;
 
 	if (pool_is_inherited(pool) ||
 	    unlikely(pool_mode(pool) & MODE_HALTED || worker_set_has_surplus(&pool->workers)))
 		return false;
 	if (i % TASKS_A_READING == 0 &&
-	    other_work_is_due(pool, &(struct other_work){ { LEVELS, level }, { NULL, shard } }) &&
+	    other_work_is_due(
+		    pool, &(struct other_work){ { is_timer ? stint->level : LEVELS, stint->level },
+						.except = { stint->shard, stint->shard } }) &&
 	    until_passed(runner->batch->until))
 		return false;
+	if (is_timer) {
+		if (i == runner->batch->count ||
+		    (keeps_order(runner) &&
+		     has_earlier_timer(runner, stint->shard, runner->batch->tasks[i].due)))
+			return false;
+		urgent.due_by = stint->now = pool_recent_time(pool);
+		/* The wall clock may have been stepped back. */
+		if (unlikely(stint->now < runner->batch->tasks[i].due))
+			return false;
+	}
 	return !other_work_is_due(pool, &urgent);
 }
 
@@ -234,20 +344,21 @@ ALWAYS_INLINE bool batch_claim(struct runner *runner, struct shard *shard, uint3
 		return false;
 	*task = batch->tasks[i];
 	seen = (struct snapshot){ .state = task->state };
-	if (unlikely(seen.state & TASK_LIMITED) ? turn_claim(runner->pool, task->slot, &seen, false)
-						: task_claim_in_batch(task->slot, &seen.state))
+	if (unlikely(task->state & TASK_LIMITED)
+		    ? turn_claim(runner->pool, task->slot, &seen, false, NULL)
+		    : task_claim_in_batch(task->slot, &(uint64_t){ task->state }))
 		return true;
 	note_loss(runner, shard);
 	return false;
 }
 
 /* The window grows while it pays, and closes when other workers are taking the same tasks. */
-static void batch_adapt(struct batch *batch, uint32_t ran)
+static void batch_adapt(struct batch *batch, uint32_t *window, uint32_t ran)
 {
 	if (ran < batch->count)
-		batch->window = ran + 1;
-	else if (batch->count == batch->window)
-		batch->window = ran < BATCH_MAX / 2 ? 2 * ran : BATCH_MAX;
+		*window = ran + 1;
+	else if (batch->count == *window)
+		*window = ran < BATCH_MAX / 2 ? 2 * ran : BATCH_MAX;
 	batch->count = 0;
 }
 
@@ -255,11 +366,11 @@ static void batch_adapt(struct batch *batch, uint32_t ran)
  * The worker stays busy throughout, unless the queue is bounded and every moment of freedom counts.
  * The tasks are counted out together, since the pool cannot be empty before the last has ended.
  */
-static OUT_OF_LINE void batch_run(struct runner *runner, struct shard *shard)
+ALWAYS_INLINE void batch_run(struct runner *runner, struct shard *shard, enum kind kind)
 {
+	struct stint stint = { shard, kind, .level = level_of(shard->priority) };
 	struct chime_pool *pool = runner->pool;
 	struct runner_record *record = runner->record;
-	const uint32_t level = level_of(shard->priority);
 	const bool as_owner = shard_is_mine(shard);
 	struct noted_task task;
 	uint64_t ended = 0;
@@ -267,21 +378,35 @@ static OUT_OF_LINE void batch_run(struct runner *runner, struct shard *shard)
 
 	runner->batch->until = until_after(BATCH_TIME);
 	for (ran = 0;
-	     batch_may_go_on(runner, shard, level, ran) && batch_claim(runner, shard, ran, &task);
+	     batch_may_go_on(runner, &stint, ran) && batch_claim(runner, shard, ran, &task);
 	     ran++) {
 		if (!record->stays_busy)
-			become_busy(runner, true);
+			become_busy(runner, kind == KIND_QUEUED);
 		record->stays_busy = !pool->is_bounded;
-		split_count_add(&shard->counts.removed[KIND_QUEUED], as_owner, 1);
-		count_alone(&record->stats.totals[STAT_DEQUEUED], 1);
-		run_claimed(record, task.slot, task.state, NOT_A_TIMER, &ended);
+		split_count_add(&shard->counts.removed[kind], as_owner, 1);
+		if (kind == KIND_QUEUED)
+			count_alone(&record->stats.totals[STAT_DEQUEUED], 1);
+		run_claimed(record, task.slot, task.state,
+			    kind == KIND_QUEUED ? NOT_A_TIMER : stint.now - task.due, &ended);
+		if (unlikely(runner->slice_until))
+			run_kept(runner);
 	}
-	batch_adapt(runner->batch, ran);
+	batch_adapt(runner->batch, &runner->batch->windows[kind], ran);
 	record->stays_busy = false;
 	if (pool_is_inherited(pool))
 		return;
 	runner_become_free(pool);
 	end_count_out(pool, shard, ended);
+}
+
+static OUT_OF_LINE void batch_run_queued(struct runner *runner, struct shard *shard)
+{
+	batch_run(runner, shard, KIND_QUEUED);
+}
+
+static OUT_OF_LINE void batch_run_timers(struct runner *runner, struct shard *shard)
+{
+	batch_run(runner, shard, KIND_TIMER);
 }
 
 static bool batch_is_ready(struct runner *runner, struct shard *shard)
@@ -312,8 +437,8 @@ static bool run(struct runner *runner, const struct claim *claim)
 {
 	bool is_queued = claim->state & TASK_QUEUED;
 
-	if (unlikely(runner->pool
-			     ->is_manual)) /* For chime_advance(), whose caller's writes it sees. */
+	/* For chime_advance(), whose caller's writes it sees. */
+	if (unlikely(runner->pool->is_manual))
 		sanitizer_acquire(&runner->pool->manual);
 	count_alone(&runner->record->stats.totals[STAT_DEQUEUED], is_queued);
 	runner->owes_refill = true;
@@ -340,15 +465,17 @@ static bool attempt(struct runner *runner, const struct choice *choice, int64_t 
 			       .due_by = choice->due_by,
 			       .keeps_order = keeps_order(runner),
 			       .deferred = runner->in_call ? &pool->store.deferred : NULL };
-	bool claimed = claim_in_shard(runner, choice, &claim) &&
-		       (likely(!(claim.state & TASK_LIMITED)) ||
-			claim_turn(runner, choice->shard, &claim));
+	bool claimed = claim_in_shard(runner, choice, &claim);
 	bool ran = claimed && run(runner, &claim);
 
+	if (unlikely(runner->slice_until))
+		run_kept(runner);
 	if (unlikely(choice->had_rival))
 		charge(runner, choice, start, claimed);
 	if (choice->work == WORK_QUEUED && batch_is_ready(runner, choice->shard))
-		batch_run(runner, choice->shard);
+		batch_run_queued(runner, choice->shard);
+	else if (runner->batch && runner->batch->count)
+		batch_run_timers(runner, choice->shard);
 	return ran;
 }
 

@@ -18,7 +18,7 @@
 #define BATCH_MAX 128
 
 struct batch {
-	uint32_t window; /* how many to note */
+	uint32_t windows[KINDS]; /* how many to note */
 	uint32_t count;
 	int64_t until;	 /* when to give way to other shards */
 	int64_t trim_at; /* when to give back the memory of a backlog; zero if there is none */
@@ -39,6 +39,11 @@ struct runner {
 	bool queue_first;	  /* its last claim said so */
 	struct shard *blocked_on; /* a shard that it may not pass, whose holder will wake it */
 
+	/* A serial group's next member, which is RUNNING already, and when its group's slice ends.
+	 */
+	struct noted_task kept;
+	int64_t slice_until;
+
 	/* chime_run() runs only what was scheduled, and due, when it began. */
 	bool in_call;
 	bool may_give_up;
@@ -54,6 +59,10 @@ struct runner {
 	uint32_t contention;	  /* rises when other runners are in its way */
 	uint32_t backoffs;	  /* in a row */
 	int64_t head_start;
+
+	/* For runners/fork_join.c. */
+	uint64_t offers_seen; /* how many had ever been made, when it last looked */
+	uint32_t polls_left;  /* for which it watches for offers, and forkers need not wake it */
 };
 
 /* ---- runners/runner.c ---- */
@@ -89,6 +98,7 @@ struct next_event runner_next_event(struct runner *runner);
 struct other_work {
 	uint32_t level[KINDS];
 	struct shard *except[KINDS];
+	int64_t due_by; /* for timers; zero for now */
 };
 
 ALWAYS_INLINE bool other_kind_is_due(struct chime_pool *pool, const struct other_work *other,
@@ -98,7 +108,9 @@ ALWAYS_INLINE bool other_kind_is_due(struct chime_pool *pool, const struct other
 
 	if (likely(bound == CHIME_FOREVER))
 		return false;
-	now = kind == KIND_TIMER ? time_min(pool_recent_time(pool), TIME_LAST) : 0;
+	now = kind == KIND_QUEUED
+		      ? 0
+		      : time_min(other->due_by ? other->due_by : pool_recent_time(pool), TIME_LAST);
 	return bound <= now && (!other->except[kind] ||
 				scan_any_other(&pool->store, kind, now, other->except[kind]));
 }
@@ -110,12 +122,22 @@ ALWAYS_INLINE bool other_work_is_due(struct chime_pool *pool, const struct other
 	       other_kind_is_due(pool, other, KIND_TIMER);
 }
 
+/*
+ * This thread, if it is a worker that has just run a serial group's member, and may go on to the
+ * next, which is in that @shard. Otherwise NULL. Takes no lock.
+ */
+struct runner *runner_with_slice(struct chime_pool *pool, struct shard *shard);
+
 /* Gives back the memory of past backlogs, if it is time to or the worker is @leaving. */
 void batch_trim(struct runner *runner, bool leaving);
 
 /* ---- runners/sleep.c ---- */
 
 #define CONTENDED 32
+
+/* How long an idle worker spins, and how many pauses it makes between two looks at the work. */
+#define IDLE_SPIN (20 * CHIME_US)
+#define PAUSES_A_SCAN 32
 
 /* The caller's own reasons not to sleep, asked once no change to them can go unnoticed. */
 struct recheck {
@@ -145,6 +167,16 @@ static inline int64_t head_start_after(int64_t head_start, int64_t delay)
 		return time_max(head_start - HEAD_START_SETBACK * HEAD_START_STEP, 0);
 	return time_min(head_start + HEAD_START_STEP, HEAD_START_MAX);
 }
+
+/* ---- runners/fork_join.c. For a searching worker with no task to run. ---- */
+
+/* Spins for a moment if pieces are being offered. Returns true if it has run one, or a task is due.
+ */
+bool forks_help(struct runner *runner);
+
+/* These go around its parking. The first returns until when that may last. */
+int64_t forks_begin_watch(struct runner *runner);
+void forks_end_watch(struct runner *runner);
 
 /* ---- runners/loop.c ---- */
 

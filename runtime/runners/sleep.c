@@ -10,9 +10,6 @@
  */
 #include "runners/runner.h"
 
-#define IDLE_SPIN (20 * CHIME_US)
-#define PAUSES_A_SCAN 32
-
 #define BACKOFF_SHORTEST (50 * CHIME_US)
 #define BACKOFF_DOUBLINGS 4
 /* Runs that follow each other faster than this gain nothing from a second worker. */
@@ -73,7 +70,7 @@ static bool may_sleep(struct runner *runner)
 	struct chime_pool *pool = runner->pool;
 	struct next_event next = runner_next_event(runner);
 
-	if (next.queued)
+	if (next.queued || (runner->batch && wake_has_unwatched_offers(pool)))
 		return false;
 	if (!wake_is_unwatched(pool, next.wake_at))
 		return true;
@@ -144,8 +141,7 @@ static bool has_rival(struct chime_pool *pool)
 
 static uint64_t tasks_taken(struct shard *shard)
 {
-	return atomic_load(&shard->counts.claimed[KIND_TIMER]) +
-	       counts_taken(&shard->counts, KIND_QUEUED);
+	return counts_taken(&shard->counts, KIND_TIMER) + counts_taken(&shard->counts, KIND_QUEUED);
 }
 
 /*

@@ -153,8 +153,10 @@ static bool sleep_or_retire(struct worker *worker)
 		return false;
 	if (worker->batch.trim_at)
 		until = time_min(until, worker->batch.trim_at);
+	until = time_min(until, forks_begin_watch(&worker->runner));
 	runner_park(&worker->runner, until,
 		    (struct recheck){ keep_alive_has_changed, &worker->keep_alive });
+	forks_end_watch(&worker->runner);
 	return true;
 }
 
@@ -181,7 +183,8 @@ static void work(struct worker *worker)
 	struct runner *runner = &worker->runner;
 	struct chime_pool *pool = runner->pool;
 
-	while (!keep_alive_is_cut(pool) || !keep_alive_leave(&worker->keep_alive, false)) {
+	while (!pool_is_inherited(pool) &&
+	       (!keep_alive_is_cut(pool) || !keep_alive_leave(&worker->keep_alive, false))) {
 		if (unlikely(worker->batch.trim_at))
 			batch_trim(runner, false);
 		if (runner->contention > CONTENDED) {
@@ -194,7 +197,9 @@ static void work(struct worker *worker)
 		if (keep_alive_is_cut(pool) || runner->contention > CONTENDED)
 			continue;
 		runner_start_searching(runner);
-		if (!runner_spin(runner) && !sleep_or_retire(worker))
+		if (forks_help(runner))
+			worker->keep_alive.idle_since = TIME_NONE;
+		else if (!runner_spin(runner) && !sleep_or_retire(worker))
 			return;
 	}
 }
@@ -207,7 +212,8 @@ static void run_timers(struct worker *worker)
 	runner->timers_only = runner->record->stays_busy = true;
 	runner->queue_first = false;
 	runner_enter(runner);
-	while (!pool_is_inherited(runner->pool) && runner_run_one(runner))
+	while (!pool_is_inherited(runner->pool) && worker_set_has_room(&runner->pool->workers) &&
+	       runner_run_one(runner))
 		;
 	runner_leave(runner);
 	runner->timers_only = runner->record->stays_busy = false;
@@ -253,7 +259,7 @@ void worker_main(struct runner_record *record)
 	struct worker worker = {
 		.runner = { pool, record, .round_robin = &worker.round_robin,
 			    .batch = &worker.batch },
-		.batch = { .window = 1 },
+		.batch = { .windows = { 1, 1 } },
 	};
 	char number[12];
 

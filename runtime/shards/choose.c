@@ -30,7 +30,7 @@ ALWAYS_INLINE struct offer next_in_round(struct store *store, uint32_t level, en
 	struct shard *shard;
 
 	while ((shard = level_next(&shards))) {
-		if (shard_was_missed(shard))
+		if (shard_was_missed(shard) && !chooser->keeps_order)
 			continue;
 		if (kind == KIND_TIMER && shard_earliest(shard) > chooser->now) {
 			*to_refill = shard;

@@ -67,12 +67,6 @@ bool queue_claim(struct shard *shard, struct claim *claim);
 /* The oldest pending task but for @skip, or else the newest. NULL if there is none. */
 struct slot *queue_peek(struct shard *shard, uint32_t skip);
 
-/* A queued task as it was seen. A swap from that very state claims it, and needs no lock. */
-struct noted_task {
-	struct slot *slot;
-	uint64_t state;
-};
-
 /* Up to @most of the oldest, but never the newest: .has_queued must stay true after them. */
 uint32_t queue_note(struct shard *shard, struct noted_task *tasks, uint32_t most, int64_t due_by);
 

@@ -102,6 +102,14 @@ static inline bool counts_match(struct counts *counts)
 
 #define NO_OWNER UINT32_MAX
 
+#define EXPIRED_MAX 32
+
+/* A due timer that is out of the heap, for a batch: see timers_note(). */
+struct expired {
+	struct heap_entry entry;
+	uint32_t generation;
+};
+
 /* [lock] See timers.h, and for refills far.c. */
 struct timers {
 	int64_t far;	  /* with the shard's .incoming, a bound on every far timer */
@@ -111,6 +119,8 @@ struct timers {
 	bool unfinished;  /* the last refill left timers within its horizon */
 	struct bounds bounds;
 	struct heap heap;
+	uint32_t expired_count;
+	struct expired expired[EXPIRED_MAX];
 };
 
 /* [lock] Slot numbers, or SLOT_NONE. */
@@ -217,6 +227,14 @@ struct claim {
 	uint64_t state;	   /* its new state */
 	int64_t due;	   /* if it is a timer */
 	bool queue_first;  /* why it returned false: the timer must not pass an older queued task */
+};
+
+/* A task as it was seen under the lock. A swap from that very state claims it, and needs no lock.
+ */
+struct noted_task {
+	struct slot *slot;
+	uint64_t state;
+	int64_t due; /* if it is a timer */
 };
 
 #pragma GCC visibility pop

@@ -28,7 +28,9 @@ static bool publish_time(_Atomic int64_t *word, int64_t time)
 void timers_publish(struct shard *shard)
 {
 	struct timers *timers = &shard->timers;
-	int64_t near = heap_first(&timers->heap), first = time_min(near, timers->far);
+	int64_t near = timers->expired_count ? (int64_t)timers->expired[0].entry.key
+					     : heap_first(&timers->heap);
+	int64_t first = time_min(near, timers->far);
 	int64_t refill_at = refill_wanted_at(shard);
 	bool is_earlier = publish_time(&shard->settled, first);
 
@@ -48,21 +50,49 @@ void timers_publish(struct shard *shard)
  * the two, the stale entry is all that leads a runner to the timer. So the bounds are lowered here
  * too, before the loss of the entry is published.
  */
-void timers_remove_stale(struct shard *shard, struct slot *slot)
+static void cover_if_far(struct shard *shard, struct slot *slot, struct snapshot seen)
 {
-	struct timers *timers = &shard->timers;
-	struct snapshot seen;
 	int64_t due;
 
-	if (!heap_contains(&timers->heap, slot))
-		return;
-	heap_remove(&timers->heap, slot);
-	seen = task_read(slot);
 	if (!state_is_far(seen.state))
 		return;
 	due = time_max(task_due(slot, seen), 0);
 	bounds_lower(slot, due);
-	timers->far = time_min(timers->far, due);
+	shard->timers.far = time_min(shard->timers.far, due);
+}
+
+void timers_remove_stale(struct shard *shard, struct slot *slot)
+{
+	if (!heap_contains(&shard->timers.heap, slot))
+		return;
+	heap_remove(&shard->timers.heap, slot);
+	cover_if_far(shard, slot, task_read(slot));
+}
+
+static void put_back(struct shard *shard, const struct expired *expired)
+{
+	struct slot *slot = expired->entry.slot;
+	struct snapshot seen;
+
+	do {
+		seen = task_read(slot);
+		if (generation_of(seen.state) != expired->generation ||
+		    stage_of(seen.state) != STAGE_PENDING)
+			return;
+	} while (seen.state & TASK_IN_HEAP && !task_mark(slot, seen.state, TASK_MOVED));
+	if (seen.state & TASK_IN_HEAP)
+		heap_push(&shard->timers.heap, expired->entry);
+	else
+		cover_if_far(shard, slot, seen);
+}
+
+/* Comes before any use of the heap's top, and any refill. */
+static void catch_up(struct shard *shard)
+{
+	for (uint32_t i = 0; i < shard->timers.expired_count; i++)
+		put_back(shard, &shard->timers.expired[i]);
+	shard->timers.expired_count = 0;
+	inbox_drain_if_any(shard);
 }
 
 static bool is_same_entry(const struct heap_entry *a, const struct heap_entry *b)
@@ -143,12 +173,34 @@ static bool claim_top(struct shard *shard, struct claim *claim)
 
 bool timers_claim(struct shard *shard, struct claim *claim)
 {
-	bool claimed;
+	catch_up(shard);
+	return top_is_due(shard, claim->due_by, claim->now) && claim_top(shard, claim);
+}
 
-	inbox_drain_if_any(shard);
-	claimed = top_is_due(shard, claim->due_by, claim->now) && claim_top(shard, claim);
-	timers_publish(shard);
-	return claimed;
+/* A timer with TASK_MOVED could be reset and promoted again, and come back to the state that was
+ * noted. */
+uint32_t timers_note(struct shard *shard, const struct claim *claim, struct noted_task *tasks,
+		     uint32_t most)
+{
+	const uint64_t unfit =
+		TASK_MOVED | TASK_GROUP | TASK_LIMITED | (claim->keeps_order ? TASK_AT_ONCE : 0);
+	struct timers *timers = &shard->timers;
+	const int64_t due_by = time_min(claim->due_by, timers->far - 1);
+	struct heap *heap = &timers->heap;
+	uint32_t count;
+
+	for (count = 0; count < most && count < EXPIRED_MAX && heap_first(heap) <= due_by;
+	     count++) {
+		struct heap_entry top = *heap_top(heap);
+		uint64_t state = task_state(top.slot);
+
+		if ((state & (unfit | TASK_IN_HEAP)) != TASK_IN_HEAP)
+			break;
+		timers->expired[count] = (struct expired){ top, generation_of(state) };
+		tasks[count] = (struct noted_task){ top.slot, state, (int64_t)top.key };
+		heap_pop(heap);
+	}
+	return timers->expired_count = count;
 }
 
 struct slot *timers_peek(struct shard *shard, int64_t due_by)
@@ -156,7 +208,7 @@ struct slot *timers_peek(struct shard *shard, int64_t due_by)
 	struct timers *timers = &shard->timers;
 	struct slot *slot = NULL;
 
-	inbox_drain_if_any(shard);
+	catch_up(shard);
 	do {
 		if (!top_is_due(shard, due_by, due_by))
 			continue;
@@ -174,7 +226,7 @@ void timers_refill(struct shard *shard, int64_t now)
 {
 	uint32_t cost = 0;
 
-	inbox_drain_if_any(shard);
+	catch_up(shard);
 	do
 		cost += STEP_OVERHEAD + refill_step(shard, now);
 	while (cost < CHIME_PASS_NODES && time_has_come(refill_wanted_at(shard), now));

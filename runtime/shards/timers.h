@@ -74,8 +74,20 @@ void timers_publish(struct shard *shard);
 /* Removes a slot's stale entry, if it has one. It has neither TASK_IN_HEAP nor TASK_DEFERRED. */
 void timers_remove_stale(struct shard *shard, struct slot *slot);
 
-/* Claims the earliest timer if it is due, or does a bounded amount of work and returns false. */
+/*
+ * Claims the earliest timer if it is due by the claim's .due_by. It may instead do a bounded amount
+ * of work toward that, and return false. timers_publish() must follow.
+ */
 bool timers_claim(struct shard *shard, struct claim *claim);
+
+/*
+ * After a claim: notes up to @most more that are due, in order, for a batch. They leave the heap
+ * for the shard's list of expired timers, and are as near as before to everyone else. The next
+ * runner to take the lock puts those that are left back, and gives them TASK_MOVED, after which the
+ * batch's claims fail.
+ */
+uint32_t timers_note(struct shard *shard, const struct claim *claim, struct noted_task *tasks,
+		     uint32_t most);
 
 /* The earliest timer if it is due by @due_by, however much work it takes to find. Else NULL. */
 struct slot *timers_peek(struct shard *shard, int64_t due_by);

@@ -214,10 +214,11 @@ static inline bool task_claim(struct slot *slot, uint64_t *seen, uint64_t link)
 	return update_word(slot, ON_CLAIM, seen, with_stage(*seen & ~link, stage));
 }
 
-/* Without the lock, so it stays in the queue. */
+/* Without the lock. A queued task stays in the queue; a timer has left the heap already. */
 static inline bool task_claim_in_batch(struct slot *slot, uint64_t *seen)
 {
-	return update_word(slot, ON_CLAIM_IN_BATCH, seen, with_stage(*seen, STAGE_RUNNING));
+	return update_word(slot, ON_CLAIM_IN_BATCH, seen,
+			   with_stage(*seen & ~TASK_IN_HEAP, STAGE_RUNNING));
 }
 
 /* For whoever has taken it off the arrivals. */

@@ -19,6 +19,9 @@ struct wake_list {
 	int64_t due;	      /* a timer does by then; or CHIME_FOREVER */
 	struct slot *watched; /* with its id, a group whose helpers must hear of them; or NULL */
 	chime_id watched_id;
+	bool may_keep;	    /* set by the caller: it is ending a run, and could run the next member
+			       itself */
+	struct slot *asker; /* is not let go: turn_ask() tells its caller instead */
 	struct slot *deferred; /* a member whose .done this thread must now call; or NULL */
 };
 
@@ -63,7 +66,7 @@ struct link {
 
 	bool waits;	/* it has asked, and lacks its turn */
 	uint32_t flags; /* for its state word */
-	int64_t due;	/* when its gate's timer needs a runner, or CHIME_FOREVER */
+	struct wake_list list;
 	struct node *lock;
 };
 
@@ -91,9 +94,10 @@ int member_should_stop(struct chime_pool *pool, struct slot *member, int64_t *ti
 /*
  * Makes a member under a limit RUNNING, if it has its turn and no other member's callback is in the
  * way. It was @seen WAITING, after a claim in its shard; or queued, by a batch or a helper that
- * @steals.
+ * @steals. The caller flushes the @list, which only a WAITING one needs.
  */
-bool turn_claim(struct chime_pool *pool, struct slot *member, struct snapshot *seen, bool steals);
+bool turn_claim(struct chime_pool *pool, struct slot *member, struct snapshot *seen, bool steals,
+		struct wake_list *list);
 
 /* In place of task_rearm(), for such a member. Passes its turn on. */
 bool turn_rearm(struct chime_pool *pool, struct slot *member, struct snapshot seen,

@@ -10,10 +10,10 @@
 static void finish(struct chime_pool *pool)
 {
 	in_flight_enter(&pool->in_flight);
+	worker_set_bar_monitor(&pool->workers);
 	sanitizer_acquire(pool);
 	callback_call_hook(pool, pool->config.terminated);
 	atomic_fetch_or(&pool->mode, MODE_TERMINATED);
-	worker_set_bar_monitor(&pool->workers);
 	wake_for_termination(pool);
 	eventcount_signal(&pool->terminated);
 	in_flight_leave(&pool->in_flight);

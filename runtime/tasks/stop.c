@@ -51,7 +51,7 @@ static const struct callback *run_of(struct stop_hook *hook)
 static void call(struct chime_pool *pool, struct stop_hook *hook, bool is_foreign)
 {
 	struct callback callback = { .pool = pool,
-				     .stops = is_foreign ? run_of(hook) : NULL,
+				     .holds_up = is_foreign ? run_of(hook) : NULL,
 				     .kind = IN_HOOK };
 
 	racy_point();

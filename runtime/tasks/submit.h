@@ -263,7 +263,7 @@ ALWAYS_INLINE int submit_link(struct chime_pool *pool, struct submission *submis
 			       .asks_to_start = submission->is_queued &&
 						submission->admitted.decision != DECISION_EVICT &&
 						submission->admitted.decision != DECISION_DROP,
-			       .due = CHIME_FOREVER,
+			       .list.due = CHIME_FOREVER,
 			       .asks_now = submission->is_queued && !is_prepared,
 			       .runs_here = submission->admitted.decision == DECISION_RUN_HERE };
 	err = member_link(pool, link);

@@ -149,7 +149,6 @@ bool suspend_stop(struct chime_pool *pool, struct slot *slot, struct snapshot se
 		gate_let_through(pool, slot, id);
 	if (seen.state & TASK_WATCHED)
 		help_notify(pool, slot, id);
-	helpers_wake(pool, WATCH_HELPERS);
 	pool_note_stopped(pool);
 	return true;
 }

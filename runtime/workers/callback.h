@@ -15,6 +15,7 @@ enum callback_kind {
 	IN_RUN = 1, /* .run */
 	IN_DONE,    /* .done */
 	IN_HOOK,    /* any other function of the program's */
+	IN_PIECE,   /* those of chime_fork_join() and chime_parallel_for() */
 
 	/* These frames are the library's own. */
 	IN_RUNNER, /* from which a runner claims its tasks */
@@ -29,14 +30,20 @@ struct callback {
 	struct runner_record *record; /* of the runner that it is called by, or NULL */
 	struct slot *slot;	      /* with .id, its task; both are zero if it has none */
 	chime_id id;
-	const struct callback
-		*stops; /* for a stop hook: another thread's run, which waits for it */
-	uint8_t kind;	/* enum callback_kind */
-	bool retries;	/* the task has reset itself */
-	bool is_hooked; /* the run has called chime_on_stop() */
-	bool suspends;	/* it has called chime_suspend() */
+	const struct callback *holds_up; /* for a stop hook or a stolen piece: another thread's
+					    callback, which waits for it */
+	uint8_t kind;			 /* enum callback_kind */
+	bool retries;			 /* the task has reset itself */
+	bool is_hooked;			 /* the run has called chime_on_stop() */
+	bool suspends;			 /* it has called chime_suspend() */
 	bool borrows_record;
-	int16_t stop_reason; /* once the run has been told of one */
+	_Atomic int16_t stop_reason; /* [its pieces] once the run has been told of one */
+};
+
+/* What a frame of IN_PIECE is part of. */
+struct piece_context {
+	struct callback callback;
+	struct callback *run; /* perhaps on another thread; or NULL */
 };
 
 /* A task for a callback, with zeros where a program built with a later header has more fields. */
@@ -174,13 +181,30 @@ static inline struct callback *callback_of_pool(struct chime_pool *pool)
 	return callback;
 }
 
-static inline struct callback *callback_of_run(void)
+static inline struct callback *callback_of_run_or_piece(void)
 {
 	struct callback *callback = callback_innermost;
 
-	while (callback && callback->kind != IN_RUN)
+	while (callback && callback->kind != IN_RUN && callback->kind != IN_PIECE)
 		callback = callback->outer;
 	return callback;
+}
+
+/* The run that this thread is in, or that the piece which it is in is a part of. */
+static inline struct callback *callback_of_asker(void)
+{
+	struct callback *callback = callback_of_run_or_piece();
+
+	return callback && callback->kind == IN_PIECE ? ((struct piece_context *)callback)->run
+						      : callback;
+}
+
+/* NULL in a piece. */
+static inline struct callback *callback_of_run(void)
+{
+	struct callback *callback = callback_of_run_or_piece();
+
+	return callback && callback->kind == IN_RUN ? callback : NULL;
 }
 
 #pragma GCC visibility pop

@@ -71,8 +71,10 @@ struct idle {
 	/* [any] A waker counts the thread that it wakes a moment late, so this is never too high.
 	 */
 	alignas(CACHE_LINE) _Atomic int32_t searching;
-	_Atomic uint32_t watchers;		  /* [any] enum watcher */
-	_Atomic uint64_t follower_words;	  /* [any] raises: how many below have been used */
+	_Atomic uint32_t watchers;	 /* [any] enum watcher */
+	_Atomic bool has_forked;	 /* [any] sets: some piece has been offered */
+	_Atomic uint32_t offer_watchers; /* [any] sleepers that will soon look for offers unwoken */
+	_Atomic uint64_t follower_words; /* [any] raises: how many below have been used */
 	_Atomic uint64_t followers[RECORD_WORDS]; /* [any] reads; each sets its own bit */
 };
 
@@ -94,8 +96,6 @@ struct stop_hooks {
 struct loop {
 	_Atomic int64_t sleeps_until; /* [any] TIME_NONE while it is awake, or has been woken */
 	_Atomic(void *) thread;	      /* [any] stands for the one that last called chime_run() */
-	_Atomic uint64_t
-		stops; /* [any] counts the news for wait_for_termination(), once there is any */
 	_Atomic int64_t due_by; /* [any] its last chime_run() was for all that was due by this */
 };
 
@@ -126,6 +126,7 @@ struct chime_pool {
 	alignas(CACHE_LINE) _Atomic uint64_t wakeups;	    /* [any] */
 	_Atomic uint64_t rejected;			    /* [any] for want of a shard */
 	_Atomic bool keeps_spare;   /* [any] a worker was started for the timers; a hint */
+	_Atomic uint64_t stops;	    /* [any] counts the calls of pool_note_stopped() */
 	struct in_flight in_flight; /* calls that a program may take to be over: shutdowns, .wake */
 	_Atomic uint32_t
 		drained; /* [any] the shards before this one have emptied since a shutdown */
@@ -252,13 +253,13 @@ static inline void helpers_wake(struct chime_pool *pool, enum watcher reason)
 		pool_signal_task_events(pool, CHANNEL_OF_HELPERS);
 }
 
-/* For a pool with no workers: a suspended task that has been asked to stop may be able to run. */
+/* For the waiters that run such tasks: a suspended one that has been asked to stop may be due. */
 static inline void pool_note_stopped(struct chime_pool *pool)
 {
-	if (pool->has_workers)
-		return;
-	atomic_fetch_add(&pool->loop.stops, 1);
-	eventcount_signal(&pool->terminated);
+	atomic_fetch_add(&pool->stops, 1);
+	helpers_wake(pool, WATCH_HELPERS);
+	if (!pool->has_workers)
+		eventcount_signal(&pool->terminated);
 }
 
 #pragma GCC visibility pop

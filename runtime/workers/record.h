@@ -17,6 +17,7 @@
 
 #include "shards/stats.h"
 #include "sys/parker.h"
+#include "sys/trylock.h"
 
 #pragma GCC visibility push(hidden)
 
@@ -70,6 +71,14 @@ enum duty {
 	DUTY_EXIT,
 };
 
+/* The pieces that the occupant has on offer, oldest first: see runners/fork_join.c. */
+struct board {
+	struct trylock lock;
+	struct piece *first, *last; /* [lock] */
+	_Atomic uint64_t made;	    /* [any] reads; [lock] writes. How many offers, ever. */
+	_Atomic uint64_t oldest;    /* likewise. The first one's number among those, or zero. */
+};
+
 struct runner_record {
 	alignas(CACHE_LINE) struct parker parker;
 	struct chime_pool *pool;  /* [fixed] */
@@ -93,7 +102,9 @@ struct runner_record {
 	const void *stack_base;		/* [occupant] where it began its work */
 	struct record_frame frames[RECORD_FRAMES];
 
-	enum duty duty;			    /* [the workers' lock] */
+	alignas(CACHE_LINE) struct board board;
+
+	alignas(CACHE_LINE) enum duty duty; /* [the workers' lock] */
 	struct runner_record *next_standby; /* [the workers' lock] */
 	_Atomic uint32_t orders;  /* [the workers' lock] a futex, for one that stands by */
 	struct sighting sighting; /* [the monitor] */

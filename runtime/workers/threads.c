@@ -208,10 +208,11 @@ int worker_set_start(struct worker_set *set, _Atomic uint32_t *most, bool unless
 	return result;
 }
 
-void worker_set_start_for_timers(struct worker_set *set)
+void worker_set_start_for_timers(struct worker_set *set, uint32_t blocked)
 {
 	pthread_mutex_lock(&set->lock);
-	set->has_timer_worker = set->has_timer_worker || assign(set, DUTY_TIMERS) > 0;
+	if (set->for_timers <= blocked && count_threads(set) <= set->ceiling)
+		set->for_timers += assign(set, DUTY_TIMERS) > 0;
 	pthread_mutex_unlock(&set->lock);
 }
 
@@ -269,13 +270,24 @@ enum duty worker_set_leave(struct worker_set *set, struct runner_record *record,
 	return duty;
 }
 
+bool worker_set_has_room(struct worker_set *set)
+{
+	bool has_room;
+
+	pthread_mutex_lock(&set->lock);
+	has_room = may_stand_by(set);
+	pthread_mutex_unlock(&set->lock);
+	return has_room;
+}
+
 void worker_set_end_timers(struct worker_set *set, struct runner_record *record)
 {
 	pthread_mutex_lock(&set->lock);
 	atomic_fetch_and(&record->status, ~RECORD_BUSY);
-	set->has_timer_worker = false;
+	set->for_timers--;
 	stand_by(set, record);
 	pthread_mutex_unlock(&set->lock);
+	pool_signal_room(record->pool);
 }
 
 static void stop_standing_by(struct worker_set *set, struct runner_record *record)
@@ -351,7 +363,7 @@ bool worker_set_rouse_monitor(struct worker_set *set)
 	pthread_mutex_lock(&set->lock);
 	if (set->monitor_runs) {
 		give_orders(&set->monitor_orders);
-	} else if (!set->bars_monitor && until_passed(atomic_load(&set->retry_at))) {
+	} else if (!atomic_load(&set->bars_monitor) && until_passed(atomic_load(&set->retry_at))) {
 		if (set->has_monitor) /* It has only to return. */
 			thread_join(set->monitor);
 		set->has_monitor = set->monitor_runs =
@@ -367,8 +379,8 @@ bool worker_set_dismisses_monitor(struct worker_set *set, uint32_t orders)
 	bool exits;
 
 	pthread_mutex_lock(&set->lock);
-	exits = set->bars_monitor || (set->ceiling && !count_threads(set) &&
-				      orders == atomic_load(&set->monitor_orders));
+	exits = atomic_load(&set->bars_monitor) || (set->ceiling && !count_threads(set) &&
+						    orders == atomic_load(&set->monitor_orders));
 	set->monitor_runs = !exits;
 	pthread_mutex_unlock(&set->lock);
 	return exits;
@@ -376,11 +388,16 @@ bool worker_set_dismisses_monitor(struct worker_set *set, uint32_t orders)
 
 void worker_set_bar_monitor(struct worker_set *set)
 {
+	bool is_another;
+
 	pthread_mutex_lock(&set->lock);
-	set->bars_monitor = true;
+	atomic_store(&set->bars_monitor, true);
+	is_another = set->monitor_runs && !pthread_equal(set->monitor, pthread_self());
 	if (set->monitor_runs)
 		give_orders(&set->monitor_orders);
 	pthread_mutex_unlock(&set->lock);
+	if (is_another)
+		in_flight_await(&set->reports);
 }
 
 /* ---- Reading ---- */

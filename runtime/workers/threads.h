@@ -40,7 +40,7 @@ struct worker_set {
 	uint32_t waiting, asleep; /* [lock] blocked: by their own word, and by the monitor's */
 	uint32_t uncounted, peak; /* [lock] */
 	struct runner_record *standby; /* [lock] a stack */
-	bool has_timer_worker;	       /* [lock] */
+	uint32_t for_timers;	       /* [lock] those of the uncounted that have DUTY_TIMERS */
 	bool closed;		       /* [lock] no more may start */
 	bool has_unjoined;	       /* [lock] */
 	pthread_t unjoined;	       /* [lock] the last to exit, who joins the one before */
@@ -49,7 +49,8 @@ struct worker_set {
 
 	_Atomic uint32_t monitor_orders; /* [any] a futex */
 	bool has_monitor, monitor_runs; /* [lock] a thread to join; which has not decided to exit */
-	bool bars_monitor;		/* [lock] the pool has terminated */
+	_Atomic bool bars_monitor;	/* [any] reads; [lock] the pool is terminating */
+	struct in_flight reports;	/* the monitor's calls of .on_stall */
 	pthread_t monitor;		/* [lock] */
 
 	struct thread_bodies bodies; /* [fixed] */
@@ -118,14 +119,18 @@ bool worker_set_rouse_monitor(struct worker_set *set);
 /* For the monitor: how many workers it has found asleep outside chime. */
 void worker_set_note_asleep(struct worker_set *set, uint32_t asleep);
 
-/* For the monitor: has an uncounted worker run the timers that are due, unless one is at it. */
-void worker_set_start_for_timers(struct worker_set *set);
+/* For the monitor: has an uncounted worker run the due timers, unless one is at it that is not
+ * @blocked. */
+void worker_set_start_for_timers(struct worker_set *set, uint32_t blocked);
+
+/* For such a worker: whether it still fits under .max_workers. */
+bool worker_set_has_room(struct worker_set *set);
 
 /* For a monitor with nothing to watch: whether it is to exit, unless it has had orders since it saw
  * those. */
 bool worker_set_dismisses_monitor(struct worker_set *set, uint32_t orders);
 
-/* When the pool has terminated. */
+/* Before .terminated. Waits for a call of .on_stall, unless that is the caller. */
 void worker_set_bar_monitor(struct worker_set *set);
 
 /* ---- The end ---- */

@@ -253,12 +253,36 @@ void wake_for_termination(struct chime_pool *pool)
 		call_wake(pool, true, CHIME_FOREVER);
 }
 
+bool wake_has_unwatched_offers(struct chime_pool *pool)
+{
+	struct runner_record *record;
+
+	if (likely(!atomic_load(&pool->idle.has_forked)) || atomic_load(&pool->idle.offer_watchers))
+		return false;
+	for (uint32_t i = 0; (record = records_next(&pool->records, &i));)
+		if (atomic_load(&record->board.oldest))
+			return true;
+	return false;
+}
+
+void wake_for_offer(struct chime_pool *pool)
+{
+	struct worker_set *set = &pool->workers;
+
+	if (!idle_is_searching(&pool->idle) && !atomic_load(&pool->idle.offer_watchers) &&
+	    !unpark_one(pool, false) && worker_set_is_below(set, &set->core) &&
+	    !(pool_mode(pool) & MODE_SHUT))
+		worker_set_start(set, &set->core, true);
+}
+
 void wake_for_all_work(struct chime_pool *pool)
 {
 	struct next_event next = scan_next_event(&pool->store, SCAN_UNMISSED);
 
 	if (!(pool_mode(pool) & MODE_HALTED))
 		wake_for_work(pool, next.queued, next.wake_at);
+	if (wake_has_unwatched_offers(pool))
+		wake_for_offer(pool);
 }
 
 void wake_a_successor(struct chime_pool *pool)
@@ -269,6 +293,8 @@ void wake_a_successor(struct chime_pool *pool)
 		find_a_thread(pool, next.queued, next.first);
 	if (wake_has_no_taker(pool))
 		monitor_wake(pool, WATCH_STARVING);
+	if (wake_has_unwatched_offers(pool))
+		wake_for_offer(pool);
 }
 
 void wake_refresh_poll_fd(struct chime_pool *pool, int64_t due_by)
@@ -339,7 +365,8 @@ static struct runner_record *blocking_record(void)
 
 static bool is_replaced(struct runner_record *record)
 {
-	return record == callback_worker.record && record->pool->workers.grows_on_block;
+	return record == callback_worker.record && record_status(record) & RECORD_WORKER &&
+	       record->pool->workers.grows_on_block;
 }
 
 void blocking_begin(struct chime_pool *pool, const char *call, chime_id id)
@@ -350,6 +377,9 @@ void blocking_begin(struct chime_pool *pool, const char *call, chime_id id)
 		return;
 	atomic_store(&record->waits_for, record->pool == pool ? id : 0);
 	atomic_store(&record->waits_in, call);
+	/* Pairs with no_runner_will_come(). */
+	if (unlikely(atomic_load(&record->pool->stops)))
+		helpers_wake(record->pool, WATCH_HELPERS);
 	if (!is_replaced(record))
 		return;
 	worker_set_note_waiting(&record->pool->workers, true);

@@ -97,7 +97,13 @@ static inline void wake_for_timer(struct chime_pool *pool, int64_t due)
 		wake_for_work(pool, false, due);
 }
 
-/* For whatever the shards hold. */
+/* Whether some piece is on offer, and no sleeper is about to look for it. */
+bool wake_has_unwatched_offers(struct chime_pool *pool);
+
+/* Starts a worker only up to the core. */
+void wake_for_offer(struct chime_pool *pool);
+
+/* For whatever the shards and the boards hold. */
 void wake_for_all_work(struct chime_pool *pool);
 
 /* For a watcher: the same, but it wakes no watcher. False if the pool is "starving": that work gets

@@ -5,8 +5,9 @@ import signal
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
-from cases import PATIENCE
+from cases import PATIENCE, wait_until
 from server import LOOPBACK, Server
 
 WRK_CONNECTIONS = 32
@@ -23,7 +24,13 @@ def wrk(server: Server, path: str) -> Iterator[subprocess.Popen[str]]:
             process.kill()
 
 
+def catches_interrupts(pid: int) -> bool:
+    caught = re.findall(r"SigCgt:\s*(\w+)", Path(f"/proc/{pid}/status").read_text())[0]
+    return bool(int(caught, 16) & 1 << signal.SIGINT - 1)
+
+
 def summary_of(load: subprocess.Popen[str]) -> str:
+    wait_until(lambda: catches_interrupts(load.pid))
     load.send_signal(signal.SIGINT)
     summary = load.communicate(timeout=PATIENCE)[0]
     assert re.search(r" [1-9]\d* requests in", summary), summary

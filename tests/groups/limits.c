@@ -232,26 +232,38 @@ MANUAL_TEST(limits, a_task_that_repeats_takes_a_turn_for_each_run)
 	finish_groups(pool);
 }
 
+struct feeder {
+	struct chime_pool *pool;
+	chime_id group;
+	_Atomic bool stops;
+};
+
+static int feed_own_group(void *arg)
+{
+	struct feeder *feeder = arg;
+
+	if (!feeder->stops)
+		SCHEDULE(feeder->pool, feed_own_group, feeder, .group = feeder->group);
+	return 0;
+}
+
 Test(limits, a_busy_serial_group_starves_no_other)
 {
 	struct chime_pool *pool = WORKERS(1);
-	struct gate gate = { 0 };
-	static struct record busy[200];
-	struct record other[3] = { 0 }, plain = { 0 };
-	const chime_id first = GROUP(pool, .max_running = 1),
-		       second = GROUP(pool, .max_running = 1);
+	struct feeder feeder = { pool, GROUP(pool, .max_running = 1) };
+	struct record other[3] = { 0 }, plain = { 0 }, timer = { 0 };
+	const chime_id second = GROUP(pool, .max_running = 1);
 
-	occupy_workers(pool, &gate, 1);
-	for (int i = 0; i < COUNT_OF(busy); i++)
-		SCHEDULE(pool, RECORDED(&busy[i]), .group = first);
+	for (int i = 0; i < 2; i++)
+		SCHEDULE(pool, feed_own_group, &feeder, .group = feeder.group);
 	for (int i = 0; i < COUNT_OF(other); i++)
 		SCHEDULE(pool, RECORDED(&other[i]), .group = second);
 	SCHEDULE(pool, RECORDED(&plain));
-	gate_open(&gate);
-	assert_ran_in_order(busy, COUNT_OF(busy));
+	SCHEDULE(pool, RECORDED(&timer), .delay = CHIME_MS);
 	assert_ran_in_order(other, COUNT_OF(other));
-	ASSERT_THAT(plain.order, <, busy[1].order);
-	ASSERT_THAT(other[2].order, <, busy[3].order);
+	EVENTUALLY(plain.runs && timer.runs);
+	feeder.stops = true;
+	ASSERT_EQ(chime_wait_idle(pool, CHIME_FOREVER), 0);
 	finish_groups(pool);
 }
 

@@ -169,17 +169,43 @@ Test(on_stall, a_hook_is_reported_with_its_task_or_with_zero)
 	}
 }
 
-Test(on_stall, so_is_the_last_hook_of_all_on_the_worker_that_calls_it)
-{
-	struct stalls stalls = { 0 };
-	struct chime_pool *pool = WATCHED_POOL(&stalls, .max_workers = 1, .terminated = stick);
-	struct gate last_task = { 0 };
+struct last_report {
+	struct gate task, report;
+	_Atomic bool has_returned;
+	_Atomic int saw; /* 1 + .has_returned, as .terminated found it */
+};
 
-	occupy_workers(pool, &last_task, 1);
+static void report_slowly(void *arg, chime_id id)
+{
+	struct last_report *last = arg;
+
+	(void)id;
+	gate_pass(&last->report);
+	last->has_returned = true;
+}
+
+static void note_termination(void *arg)
+{
+	struct last_report *last = arg;
+
+	last->saw = 1 + last->has_returned;
+}
+
+/* A program may free the context there. */
+Test(on_stall, a_report_is_over_before_the_pool_terminates)
+{
+	struct last_report last = { 0 };
+	struct chime_pool *pool =
+		POOL(.max_workers = 1, .context = &last, .on_stall = report_slowly,
+		     .stall_after = CHIME_MS, .terminated = note_termination);
+
+	occupy_workers(pool, &last.task, 1);
+	EVENTUALLY(last.report.arrived);
 	ASSERT_EQ(chime_shutdown(pool, 0), 0);
-	gate_open(&last_task);
-	assert_reported_once(&stalls, 0);
-	open_and_finish(&stalls.gate, pool);
+	gate_open(&last.task);
+	ASSERT_EQ(chime_await_termination(pool, 50 * CHIME_MS), -ETIMEDOUT);
+	open_and_finish(&last.report, pool);
+	ASSERT_EQ(last.saw, 2);
 }
 
 Test(on_stall, a_task_that_holds_up_a_shutdown_is_reported)

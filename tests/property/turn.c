@@ -141,6 +141,20 @@ static void pass_turns(const struct task *newcomer)
 	}
 }
 
+/* One that gives way keeps its place in the pool's queue, and may have the turn back by then. */
+static bool may_overtake(const struct task *task)
+{
+	const struct task *limit = task->waits_in;
+
+	if (!limit || limit->as_group.max_running != 1 || first_waiter(limit) != task)
+		return false;
+	for_each_task(other)
+		if (other->stage == PENDING && occupies(other, limit) &&
+		    other->spec.rank > task->spec.rank)
+			return true;
+	return false;
+}
+
 void turn_request(struct task *task)
 {
 	if (task->turn_asked_at || !next_limit(task))
@@ -148,6 +162,8 @@ void turn_request(struct task *task)
 	task->turn_asked_at = ++model.ticks;
 	task->waits_in = next_limit(task);
 	pass_turns(task);
+	if (may_overtake(task))
+		turn_lose_track(task);
 }
 
 bool turn_is_free(const struct task *task)
