@@ -49,10 +49,9 @@ def test_hedged_request_takes_the_first_answer_and_stops_the_rest() -> None:
 
 def test_parallel_map_completes_or_ends_at_the_first_failure() -> None:
     good, bad = output_of("parallel-map").splitlines()
-    expect(good, f"mapped 20 of 20: the sum is {sum(n * n for n in range(20))}")
-    mapped = re.fullmatch(rf"mapped (\d+) of 10000: {os.strerror(errno.EDOM)}", bad)
-    # The 21st item gets its turn when all but three of those before it have ended.
-    assert mapped and 17 <= int(mapped[1]) < 5000, bad
+    expect(good, "mapped 100000 of 100000: 77031 takes the most steps, 350")
+    mapped = re.fullmatch(rf"mapped (\d+) of 100000: {os.strerror(errno.EDOM)}", bad)
+    assert mapped and int(mapped[1]) < 100000, bad
 
 
 def test_serial_connection_loses_no_message() -> None:

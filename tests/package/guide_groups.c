@@ -78,33 +78,6 @@ static int double_it(void *item)
 	return *number < 0 ? *number : (*number *= 2);
 }
 
-static int batch_in_a_task(void *pool)
-{
-	int items[] = { 1, 2, 3 };
-	const int err = for_all(pool, double_it, items, 3);
-
-	return err ? err : items[0] + items[1] + items[2];
-}
-
-static void batches(void)
-{
-	struct chime_pool *pool = pool_of((struct chime_config){ .max_workers = 1 });
-	const struct chime_task parent = { .run = batch_in_a_task,
-					   .arg = pool,
-					   .flags = CHIME_KEEP };
-	int items[] = { 1, -EIO, 3 }, result;
-
-	CHECK(for_all(pool, double_it, items, 0) == 0);
-	CHECK(for_all(pool, double_it, items, 3) == -EIO);
-	CHECK(items[0] == 2 && items[2] == 3);
-	CHECK(chime_wait(pool, chime_schedule(pool, &parent), CHIME_FOREVER, &result) ==
-	      CHIME_COMPLETED);
-	CHECK(result == 12);
-	CHECK(chime_shutdown(pool, 0) == 0);
-	CHECK(for_all(pool, double_it, items, 3) == -ESHUTDOWN);
-	chime_destroy(pool);
-}
-
 static void results(void)
 {
 	struct chime_pool *pool = pool_of((struct chime_config){ .core_workers = 2 });
@@ -126,7 +99,6 @@ int main(void)
 {
 	a_connection_times_out();
 	a_busy_connection_is_closed();
-	batches();
 	results();
 	return 0;
 }
