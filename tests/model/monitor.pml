@@ -4,7 +4,7 @@
  *
  * The core is one worker. A task may compute, sleep outside chime or wait in it, for a while or for
  * good. Once nothing more can happen, no task is queued unless a counted worker computes, and no
- * timer is due unless the worker for timers is stuck too; or else the pool is at its ceiling. An
+ * timer is due unless a worker for timers computes too; or else the pool is at its ceiling. An
  * idle pool's monitor does not tick, and it is gone with the last worker. Tasks that only compute
  * get one counted worker. A free worker notices work by itself here: see sleep.pml.
  *
@@ -129,18 +129,23 @@ inline spend_time(set) {
 	fi
 }
 
+#define is_replaced ((counted & bit(_pid)) != 0)
+
 inline run_claimed() {
 	is_free = is_free & ~bit(_pid); /* runner_become_busy() */
 	wake_for_all_work();
 	if
 	:: spend_time(computes)
 	:: BLOCKS & 1 -> spend_time(sleeps)
-	:: d_step { BLOCKS & 2; waiting++ }; /* blocking_begin() */
+	:: d_step { BLOCKS & 2; waiting = waiting + is_replaced }; /* blocking_begin() */
 #ifndef BROKEN_ANNOUNCE
-		wake_for_all_work();
+		if
+		:: is_replaced -> wake_for_all_work()
+		:: else
+		fi;
 #endif
 		spend_time(waits);
-		waiting--
+		waiting = waiting - is_replaced
 	fi;
 	d_step { is_free = is_free | counted & bit(_pid); unfinished-- }
 }
@@ -224,10 +229,15 @@ inline has_reason() {
 }
 
 #define all_stuck (!(counted & ~(computes | sleeps | waits)))
+#define found_asleep ones(sleeps & counted)
+#ifdef BROKEN_TIMERS
 #define may_add_for_timers (!for_timers && can_assign)
+#else
+#define may_add_for_timers (!(for_timers & ~(sleeps | waits)) && can_assign)
+#endif
 
 inline look_at_runners() {
-	seen = ones(sleeps);
+	seen = found_asleep;
 	d_step { asleep = seen; seen = 0 };
 	is_starving();
 	d_step {
@@ -243,7 +253,7 @@ inline look_at_runners() {
 
 /* A tick that would change nothing is left out, so that the pool can come to rest. */
 #define tick_matters \
-	(asleep != ones(sleeps) || !asleep && (!has_work || is_free) || \
+	(asleep != found_asleep || !asleep && (!has_work || is_free) || \
 	 has_work && !is_free && count < most && can_assign || \
 	 timers && all_stuck && may_add_for_timers)
 
@@ -288,8 +298,8 @@ end_ticks:		d_step { tick_matters; ticks = false }
 active proctype judge() {
 	timeout;
 	assert(!queued || counted & computes || !can_assign);
-	assert(!timers || for_timers || !can_assign);
-	assert(waiting == ones(waits) && asleep <= ones(sleeps));
+	assert(!timers || for_timers & computes || !can_assign);
+	assert(waiting == ones(waits & counted) && asleep <= found_asleep);
 	assert(unfinished || !ticks);
 	assert(threads || !monitor_runs)
 }

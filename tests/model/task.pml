@@ -13,6 +13,7 @@
  *   CANCELLERS, RESETTERS  how many threads of each kind
  *   QUEUED                 1: the first task is queued, and a batch may claim it
  *   REPEATS                1: after its first run it is a timer again
+ *   NOTES                  1: a batch may note the first task as a timer, and claim it later
  */
 #ifndef CANCELLERS
 #define CANCELLERS 1
@@ -25,6 +26,9 @@
 #endif
 #ifndef REPEATS
 #define REPEATS 0
+#endif
+#ifndef NOTES
+#define NOTES 0
 #endif
 
 #define FOREVER 3
@@ -62,11 +66,14 @@
 #endif
 
 byte state, deadline;
+bool is_moved; /* TASK_MOVED, with NOTES */
 bool is_free = true;
 
 /* The shard. Its heap has this slot's entry or none, and its lists have this slot or nothing. */
 byte leaf = FOREVER, incoming = FOREVER, settled = FOREVER, far = FOREVER, entry = FOREVER;
+byte expired = FOREVER; /* its key, while it is on that list */
 bool inbox, arrivals, queue;
+bool is_noted;
 bool is_claimed; /* passes the task to the runner */
 
 /* What the callers have seen */
@@ -137,7 +144,13 @@ inline pick_deadline() {
 }
 
 inline arm(new_state) {
-	atomic { pick_deadline(); state = new_state; deadline = due; setter = _pid };
+	atomic {
+		pick_deadline();
+		is_moved = NOTES && stage_of(state) == RUNNING;
+		state = new_state;
+		deadline = due;
+		setter = _pid
+	};
 	timers_announce(due);
 	note_return()
 }
@@ -191,6 +204,7 @@ end:	d_step {
 		lowers = true;
 #endif
 		detach();
+		is_moved = NOTES;
 		deadline = due;
 		setter = _pid;
 		relax(due)
@@ -226,6 +240,14 @@ end:	do
 active [QUEUED] proctype batch() {
 end_note: queue;
 end:	d_step { has_first_id(state) && stage_of(state) == WAITING; claim(0) }
+}
+
+active [NOTES] proctype timer_batch() {
+end:	d_step {
+		is_noted && state == (GENERATION | TIMER | IN_HEAP) && !is_moved;
+		assert(deadline == expired && entry == FOREVER);
+		claim(IN_HEAP)
+	}
 }
 
 #ifdef BROKEN_PAIR
@@ -305,12 +327,39 @@ inline inbox_drain() {
 	od
 }
 
+/* catch_up() and put_back() */
+inline catch_up() {
+	atomic {
+		if
+		:: has_first_id(state) && stage_of(state) == TIMER && state & IN_HEAP ->
+			assert(deadline == expired);
+#ifndef BROKEN_PUT_BACK
+			is_moved = true;
+#endif
+			entry = expired
+#ifndef BROKEN_EXPIRED_FAR
+		:: has_first_id(state) && is_far(state) ->
+			leaf = min(leaf, deadline);
+			far = min(far, deadline)
+#endif
+		:: else
+		fi;
+		expired = FOREVER
+	}
+}
+
+/* timers_note() */
+#define may_note (NOTES && !is_noted && state == (GENERATION | TIMER | IN_HEAP) && !is_moved)
+#define near (expired != FOREVER -> expired : entry)
+
 active proctype holder() {
 	byte seen, due;
 	bool leaves_queue;
 
 end:	do
-	:: min(far, incoming) != FOREVER -> refill_step()
+	:: expired == FOREVER && min(far, incoming) != FOREVER -> refill_step()
+	:: d_step { may_note; is_noted = true; expired = entry; entry = FOREVER }
+	:: expired != FOREVER -> catch_up()
 	:: inbox_drain()
 	:: d_step {
 		entry != FOREVER && state & IN_HEAP;
@@ -329,7 +378,7 @@ end:	do
 		state = state & ~IN_QUEUE;
 		free_if_unused()
 	   }
-	:: d_step { settled != min(entry, far); settled = min(entry, far) }
+	:: d_step { settled != min(near, far); settled = min(near, far) }
 	od
 }
 

@@ -7,13 +7,14 @@
  * and no member or turn is left behind. A hold of the lock is one step, but for the swaps that
  * others can see before it is over: see group.pml. Runners notice work by themselves.
  *
- *   MEMBERS  how many; the lowest has the lowest rank
+ *   MEMBERS  how many; the lowest has the lowest rank, so the timer can overtake the others
  *   OUTER    the limit of the group that all are in
  *   INNER    the limit of a group inside it, with members 0 and 1; or zero
  *   CANCELS  how many threads cancel a member
  *   NESTS    whether a run may cancel one
  *   RESETS   whether a thread resets the timer
  *   REPEATS  how often the timer runs again
+ *   KEEPS    whether a runner may keep a serial group's next member
  */
 #ifndef MEMBERS
 #define MEMBERS 3
@@ -35,6 +36,9 @@
 #endif
 #ifndef REPEATS
 #define REPEATS 0
+#endif
+#ifndef KEEPS
+#define KEEPS 0
 #endif
 
 #define TIMER 0
@@ -72,7 +76,7 @@ bool is_in_callback;
 #define has_room(g) (running[g] < limit(g) && !((g) == SERIAL && holder))
 
 /* The steps below leave these zero. .next_holder is a wake list's .deferred. */
-#define LOCALS byte m, other, next_holder, g, h, next, lacking; bool yes
+#define LOCALS byte m, other, next_holder, g, h, next, lacking, kept, asker; bool yes, may_keep
 
 inline occupy(group, member) {
 	running[group] = (limit(group) == 1 -> ref(member) : running[group] + 1)
@@ -101,6 +105,8 @@ inline turn_let_go(member) {
 	fi
 }
 
+#define can_keep (may_keep && !kept && is_serial(next) && stage[next] == WAITING && !holder)
+
 inline pass_turn(group) {
 	if
 	:: waiters[group] && has_room(group) ->
@@ -109,7 +115,14 @@ inline pass_turn(group) {
 		occupy(group, next);
 		take_turns(next, group + 1);
 		if
-		:: waits_in[next] == HAS_TURN -> turn_let_go(next)
+		:: waits_in[next] == HAS_TURN && can_keep ->
+			stage[next] = RUNNING;
+			was_let_go = was_let_go && next != TIMER;
+#ifndef BROKEN_KEEP
+			holder = ref(next);
+#endif
+			kept = ref(next)
+		:: waits_in[next] == HAS_TURN && !can_keep && asker != ref(next) -> turn_let_go(next)
 		:: else
 		fi;
 		next = 0
@@ -178,7 +191,13 @@ inline enter(member) {
 #define exit(member) is_in_callback = is_in_callback && !is_serial(member)
 
 inline leave(member) {
-	d_step { !locked; turn_leave(member); dones[member]++; stage[member] = ENDED }
+	d_step {
+		!locked;
+		turn_leave(member);
+		may_keep = false;
+		dones[member]++;
+		stage[member] = ENDED
+	}
 }
 
 /* conclude() for @m, and member_end_deferred() */
@@ -206,9 +225,34 @@ inline seize_any(member) {
 	}
 }
 
+#define may_overtake \
+	(waits_in[m] != HAS_TURN && limit(waits_in[m]) == 1 && \
+	 lowest(waiters[waits_in[m]]) == m && \
+	 running[waits_in[m]] > ref(m) && running[waits_in[m]] != holder && \
+	 is_pending(running[waits_in[m]] - 1))
+
+/* The other member stays in its shard, if it is there. */
+inline overtake() {
+	other = running[waits_in[m]] - 1;
+	asker = ref(m);
+	turn_give_up(other);
+	asker = 0;
+	take_turns(other, innermost(other));
+	if
+	:: waits_in[other] == HAS_TURN -> turn_let_go(other)
+	:: else
+	fi;
+	other = 0
+}
+
 inline start_waiting() {
 	if
-	:: stage[m] == WAITING && !waits_in[m] -> take_turns(m, innermost(m))
+	:: stage[m] == WAITING && !waits_in[m] ->
+		take_turns(m, innermost(m));
+		if
+		:: may_overtake -> overtake()
+		:: else
+		fi
 	:: else
 	fi;
 	yes = stage[m] == WAITING && waits_in[m] == HAS_TURN;
@@ -247,9 +291,11 @@ inline run_member() {
 	(member < MEMBERS && stage[member % MEMBERS] == PENDING && is_announced[member % MEMBERS])
 
 #ifdef BROKEN_BATCH
-#define may_start_queued (m != TIMER && !locked)
-#else
+#define may_start_queued (m != TIMER && !locked && waits_in[m] == HAS_TURN)
+#elif defined(BROKEN_OVERTAKEN)
 #define may_start_queued (m != TIMER && !locked && !has_holder(m))
+#else
+#define may_start_queued (m != TIMER && !locked && waits_in[m] == HAS_TURN && !has_holder(m))
 #endif
 
 /* turn_claim(). A batch takes a queued member straight from its shard, with the lock held. */
@@ -278,9 +324,12 @@ end:	atomic {
 	:: d_step { !yes && !locked; start_waiting() }
 	fi;
 	if
-	:: yes -> run_member()
+	:: yes
 	:: else -> goto end
 	fi;
+runs_it:
+	skip;
+	run_member();
 	if
 	:: d_step { m == TIMER && repeats && !locked; repeats--; locked = true; stage[m] = PENDING };
 		d_step { turn_leave(m); locked = false }; /* turn_rearm() */
@@ -289,10 +338,17 @@ end:	atomic {
 		:: d_step { next_holder; m = next_holder - 1; next_holder = 0 }
 		:: else -> goto end
 		fi
-	:: d_step { m != TIMER || !repeats; stage[m] = ENDING }
+	:: d_step { m != TIMER || !repeats; stage[m] = ENDING };
+		if
+		:: may_keep = KEEPS
+		:: skip
+		fi
 	fi;
 	conclude();
-	goto end
+	if /* run_kept() */
+	:: d_step { kept; m = kept - 1; kept = 0 }; goto runs_it
+	:: else -> goto end
+	fi
 }
 
 active [CANCELS] proctype canceller() {
