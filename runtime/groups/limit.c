@@ -21,7 +21,7 @@
  * may be: so members of one rank form a plain list.
  */
 
-static struct task_node *at(struct chime_pool *pool, slot_ref ref)
+ALWAYS_INLINE struct task_node *at(struct chime_pool *pool, slot_ref ref)
 {
 	struct node *node = node_at(pool, ref);
 
@@ -34,10 +34,9 @@ static bool comes_before(const struct task_node *a, const struct task_node *b)
 	return a->rank != b->rank ? a->rank < b->rank : (int32_t)(a->order - b->order) < 0;
 }
 
-static void adopt(struct chime_pool *pool, slot_ref parent, slot_ref child)
+ALWAYS_INLINE void adopt(struct chime_pool *pool, slot_ref parent, struct task_node *above,
+			 slot_ref child, struct task_node *below)
 {
-	struct task_node *above = at(pool, parent), *below = at(pool, child);
-
 	below->back = parent;
 	below->sibling = above->child;
 	if (above->child)
@@ -53,7 +52,7 @@ static slot_ref meld(struct chime_pool *pool, slot_ref a, slot_ref b)
 	if (!a || !b)
 		return a | b;
 	root = comes_before(at(pool, b), at(pool, a)) ? b : a;
-	adopt(pool, root, a ^ b ^ root);
+	adopt(pool, root, at(pool, root), a ^ b ^ root, at(pool, a ^ b ^ root));
 	return root;
 }
 
@@ -83,10 +82,11 @@ void waiters_add(struct chime_pool *pool, slot_ref *first, struct slot *member)
 {
 	slot_ref ref = ref_of(member);
 	struct task_node *node = at(pool, ref), *root = *first ? at(pool, *first) : NULL;
+	struct task_node *last = root ? at(pool, root->back) : NULL;
 
 	node->child = 0;
-	if (root && !comes_before(node, at(pool, root->back))) {
-		adopt(pool, root->back, ref);
+	if (last && !comes_before(node, last)) {
+		adopt(pool, root->back, last, ref, node);
 	} else {
 		*first = meld(pool, *first, ref);
 		root = at(pool, *first);
@@ -108,12 +108,18 @@ void waiters_remove(struct chime_pool *pool, slot_ref *first, struct slot *membe
 	slot_ref ref = ref_of(member), rest = ref == *first ? 0 : *first;
 	struct task_node *node = at(pool, ref);
 	slot_ref last = rest ? at(pool, rest)->back : node->back;
+	struct task_node *next = node->child ? at(pool, node->child) : NULL;
 
-	if (rest)
-		cut(pool, ref, node);
-	*first = meld(pool, rest, meld_siblings(pool, node->child));
-	if (*first)
-		at(pool, *first)->back = last == ref ? *first : last;
+	if (likely(!rest && next && !next->sibling)) {
+		*first = node->child;
+	} else {
+		if (rest)
+			cut(pool, ref, node);
+		*first = meld(pool, rest, meld_siblings(pool, node->child));
+		next = *first ? at(pool, *first) : NULL;
+	}
+	if (next)
+		next->back = last == ref ? *first : last;
 }
 
 /* ---- Taking turns, and passing them on ---- */

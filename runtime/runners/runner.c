@@ -40,7 +40,7 @@ static bool keeps_order(struct runner *runner)
 /* A time that has passed, or TIME_NONE if there is no timer to read the clock for. */
 static int64_t time_for_timers(struct chime_pool *pool)
 {
-	if (scan_bound(&pool->store, 0, KIND_TIMER) == CHIME_FOREVER)
+	if (scan_bound(&pool->store, 0, KIND_TIMER, NULL) == CHIME_FOREVER)
 		return TIME_NONE;
 	return pool_recent_time(pool);
 }
@@ -294,11 +294,13 @@ struct stint {
 };
 
 /* A sole worker must not let a timer pass one that has been armed since, for an earlier time. */
-static bool has_earlier_timer(struct runner *runner, struct shard *shard, int64_t due)
+ALWAYS_INLINE bool has_earlier_timer(struct runner *runner, struct shard *shard, int64_t due)
 {
+	struct store *store = &runner->pool->store;
+
 	return atomic_load(&shard->incoming) < due ||
-	       (atomic_load(&runner->pool->store.count) > 1 &&
-		scan_any_other(&runner->pool->store, KIND_TIMER, due - 1, shard));
+	       (scan_bound(store, 0, KIND_TIMER, shard) < due &&
+		scan_any_other(store, KIND_TIMER, due - 1, shard));
 }
 
 /* Whether the batch's task @i may start: nothing else has a better claim on the worker. */

@@ -104,7 +104,8 @@ struct other_work {
 ALWAYS_INLINE bool other_kind_is_due(struct chime_pool *pool, const struct other_work *other,
 				     enum kind kind)
 {
-	int64_t bound = scan_bound(&pool->store, other->level[kind], kind), now;
+	int64_t bound = scan_bound(&pool->store, other->level[kind], kind, other->except[kind]),
+		now;
 
 	if (likely(bound == CHIME_FOREVER))
 		return false;

@@ -117,22 +117,40 @@ struct next_event scan_next_event(struct store *store, enum scan_scope scope);
 /* For a runner that has to wait for a shard: the next deadline at a level with none due by @now. */
 int64_t scan_next_deadline_after(struct store *store, int64_t now);
 
-/* No level from @level up needs a runner for this @kind of task before this time. */
-ALWAYS_INLINE int64_t scan_bound(struct store *store, uint32_t level, enum kind kind)
+static inline int64_t level_bound(struct store *store, struct level *level, enum kind kind)
 {
-	uint32_t levels = atomic_load(&store->in_use) >> level << level;
-	uint32_t count = atomic_load(&store->count);
 	int64_t bound = CHIME_FOREVER;
 
-	if (likely(count <= NARROW_SHARDS)) {
-		for (uint32_t i = 0; levels && i < count; i++)
-			if (!level || level_of(store->shards[i]->priority) >= level)
-				bound = time_min(bound, shard_next_event(store->shards[i], kind));
+	if (atomic_load(&store->count) > NARROW_SHARDS)
+		return event_node_time(event_tree_root(&level->trees[kind]));
+	for (uint32_t i = 0, count = atomic_load(&level->count); i < count; i++)
+		bound = time_min(bound, shard_next_event(level->shards[i], kind));
+	return bound;
+}
+
+/*
+ * No level from @level up needs a runner for this @kind of task before this time. It may leave out
+ * the shard @except, if that is given.
+ */
+ALWAYS_INLINE int64_t scan_bound(struct store *store, uint32_t level, enum kind kind,
+				 struct shard *except)
+{
+	const uint32_t in_use = atomic_load(&store->in_use);
+	uint32_t levels = in_use >> level << level, count;
+	int64_t bound = CHIME_FOREVER;
+
+	if (!levels)
+		return bound;
+	count = atomic_load(&store->count);
+	if (likely(count <= NARROW_SHARDS && levels == in_use)) {
+		for (struct shard **at = store->shards, **end = at + count; at != end; at++)
+			if (!except || *at != except)
+				bound = time_min(bound, shard_next_event(*at, kind));
 		return bound;
 	}
 	for (; levels; levels &= levels - 1)
-		bound = time_min(bound, event_node_time(event_tree_root(
-						&store->levels[lowest_bit(levels)].trees[kind])));
+		bound = time_min(bound,
+				 level_bound(store, &store->levels[lowest_bit(levels)], kind));
 	return bound;
 }
 

@@ -25,7 +25,7 @@ struct index {
 };
 
 /* A thread's latest lookups. A chunk never moves, so they need no read section to stay true. */
-#define INDEX_RECENT 4
+#define INDEX_RECENT 8
 struct lookup {
 	uint64_t key; /* the index's serial plus the chunk's number */
 	struct chunk *chunk;
