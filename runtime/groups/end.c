@@ -122,7 +122,10 @@ static void leave(struct chime_pool *pool, struct held_task *task, const struct 
 
 	after->list = WAKE_LIST_EMPTY;
 	after->sweeps = group_note_outcome(pool, group, task->state, outcome);
-	after->list.may_keep = ending->has_turn && !after->sweeps;
+	/* A kept member would have to wait for a sweep, or for the group's .done. */
+	after->list.may_keep = ending->has_turn && !after->sweeps &&
+			       !(group_flags(group) & GROUP_CLOSED &&
+				 node_of(task->slot)->next == ref_of(task->slot));
 	if (group_flags(group) & GROUP_LIMITED)
 		turn_leave(pool, task->slot, task->state, &after->list);
 	if (unlikely(node_of(task->slot)->marks & MARK_STARTED))

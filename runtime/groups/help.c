@@ -2,12 +2,11 @@
 /*
  * A task that waits on its own pool, with no timeout, "helps": it runs what the awaited work needs.
  *
- *   - At once: the awaited task, the awaited group's queued members, and members that need its
- * turn.
+ *   - At once: the awaited task, the awaited group's queued members, and those that need its turn.
  *   - As a last resort, when the pool is starving: the members ahead of those under a limit; the
  *     timers of gates, of the group and of the groups outside it; members for chime_group_next().
- *   - If that work has been stopped, and every other runner waits too: all suspended tasks that
- * have been stopped, since it may have cancelled any of them and be waiting for that.
+ *   - If that work has been stopped, and every other runner waits too: all the stopped tasks that
+ *     are suspended, since it may have cancelled any of them and be waiting for that.
  *
  * A helper sets TASK_WATCHED on what it has looked at and could not run. Whoever makes such a task
  * runnable or due sooner, or adds a member to such a group, calls help_notify(). For the rest it

@@ -345,7 +345,7 @@ static void pass_turn(struct chime_pool *pool, struct slot *group, struct wake_l
 	waiters_remove(pool, &node->waiters, next);
 	occupy(node, next);
 	if (take_turns(pool, next, limit_of(group)) && next != list->asker &&
-	    !(list->may_keep && keep(pool, next)))
+	    !(list->may_keep && !list->deferred && keep(pool, next)))
 		turn_let_go(pool, next, list);
 }
 

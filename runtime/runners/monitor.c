@@ -3,7 +3,7 @@
  * The monitor is one thread that sees what stuck workers cannot. It ticks while it has a reason to,
  * and otherwise sleeps with no timeout; a pool that never has a reason never has one. The reasons:
  *
- *   - Under CHIME_GROW_ON_BLOCK, work can get no thread, or workers are being stood in for.
+ *   - Under CHIME_GROW_ON_BLOCK, work can get no thread or no place, or workers are stood in for.
  *   - A run has both a stop hook and a timeout.
  *   - With .on_stall, a callback is in progress.
  *

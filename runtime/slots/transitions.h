@@ -55,7 +55,7 @@ enum stage {
 
 #define TASK_HOOKED BIT(18)	  /* a run has called chime_on_stop() */
 #define TASK_SLEPT_IN TASK_HOOKED /* of a group: some member sleeps by its timeout */
-#define TASK_WATCHED BIT(19)	  /* a worker waits to run it, or its members: see groups/wait.h */
+#define TASK_WATCHED BIT(19)	  /* a worker waits to run it, or its members: see groups/help.c */
 
 #define TASK_GROUP BIT(20)   /* no task, but a group, whose timeout is this timer */
 #define TASK_MEMBER BIT(21)  /* of a group */

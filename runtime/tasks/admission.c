@@ -85,6 +85,8 @@ static int try_queue(struct chime_pool *pool, struct admission_request *request)
 			    take_place_or_grow(pool, capacity, &set->max, request);
 	if (has_place)
 		request->decision = DECISION_QUEUE;
+	else if (wake_has_no_taker(pool))
+		monitor_wake(pool, WATCH_STARVING);
 	return has_place;
 }
 

@@ -78,10 +78,11 @@ static inline bool wake_may_help(struct chime_pool *pool)
 		atomic_load(&pool->idle.watchers) & (WATCH_STARVING | WATCH_HELPERS));
 }
 
-/* A hand-off pool has no queue in which starving work would show, so this stands for it. */
+/* With no place for a task that a worker could take, starving work cannot show in the queue. */
 static inline bool wake_has_no_taker(struct chime_pool *pool)
 {
-	return pool->is_bounded && !pool->config.queue_capacity && pool->workers.grows_on_block &&
+	return pool->is_bounded && pool->workers.grows_on_block &&
+	       atomic_load(&pool->admission.lacking_turn) >= pool->config.queue_capacity &&
 	       atomic_load(&pool->workers.count) && !records_count_free(&pool->records, 1);
 }
 
