@@ -148,7 +148,7 @@ int chime_destroy(struct chime_pool *pool)
 		return 0;
 	if (pool_is_inherited(pool))
 		return -ECHILD;
-	if (callback_of_pool(pool))
+	if (callback_holds_up_pool(pool))
 		return -EDEADLK;
 	cancellation_hold();
 	chime_shutdown_now(pool, NULL, NULL);

@@ -196,7 +196,7 @@ int chime_await_termination(struct chime_pool *pool, int64_t timeout)
 
 	if (err)
 		return err;
-	if (callback_of_pool(pool))
+	if (callback_holds_up_pool(pool))
 		return -EDEADLK;
 	if (!wait_for_termination(pool, until_after(timeout)))
 		return -ETIMEDOUT;

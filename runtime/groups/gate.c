@@ -376,7 +376,8 @@ bool gate_is_paused_for(struct slot *member, chime_id id)
 
 static bool is_in_active_member_of(struct chime_pool *pool, struct slot *group)
 {
-	for (struct callback *callback = callback_innermost; callback; callback = callback->outer) {
+	for (const struct callback *callback = callback_innermost; callback;
+	     callback = callback_waiting_for(callback)) {
 		struct slot *member = callback->pool == pool ? callback->slot : NULL;
 
 		if (!member || !(task_state(member) & TASK_MEMBER))

@@ -476,7 +476,7 @@ static const struct callback *find_lender(const struct callback *callback, struc
 	       !(callback->pool == pool && callback->slot && callback->kind != OWING_DONE &&
 		 task_state(callback->slot) & TASK_MEMBER &&
 		 lock_of(group_of(callback->slot)) == lock_of(group)))
-		callback = callback->outer;
+		callback = callback_waiting_for(callback);
 	return callback;
 }
 
@@ -495,7 +495,7 @@ static void lend_turn(struct helper *helper)
 		loan = LOAN_REFUSED;
 	gated = gate_holding_back(wait->slot, wait->blocking.id, &id);
 	for (const struct callback *lender = helper->lender; lender && !loan;
-	     lender = find_lender(lender->outer, pool, wait->slot))
+	     lender = find_lender(callback_waiting_for(lender), pool, wait->slot))
 		if (task_state(lender->slot) & TASK_LIMITED)
 			loan = turn_lend(pool, lender->slot, helper->can_run,
 					 gated ? gated : wait->slot, gated ? id : wait->blocking.id,

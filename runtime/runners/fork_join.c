@@ -160,11 +160,11 @@ static uint32_t count_helpers(struct chime_pool *pool)
 }
 
 static void forker_init(struct forker *forker, struct chime_pool *pool,
-			struct runner_record *record, struct callback *run)
+			struct runner_record *record, struct callback *run, uint32_t helpers)
 {
 	forker->context = (struct piece_context){ { .pool = pool, .kind = IN_PIECE }, run };
 	forker->newest = forker->last_offered = &forker->base;
-	forker->helpers = record ? count_helpers(pool) : 0;
+	forker->helpers = helpers;
 	atomic_init(&forker->wants, (int32_t)forker->helpers);
 	forker->record = record;
 	forker->stolen = NULL;
@@ -189,7 +189,7 @@ static struct runner_record *begin_forking(struct forker *forker, struct chime_p
 		borrowed = record;
 	if (record && !atomic_load(&pool->idle.has_forked))
 		atomic_store(&pool->idle.has_forked, true);
-	forker_init(forker, pool, record, callback_of_asker());
+	forker_init(forker, pool, record, callback_of_asker(), record ? count_helpers(pool) : 0);
 	callback_push(&forker->context.callback);
 	return borrowed;
 }
@@ -233,7 +233,7 @@ static size_t items_in(int64_t time, size_t size, int64_t elapsed)
 
 static bool is_wanted_by_pool(struct chime_pool *pool)
 {
-	return worker_set_has_surplus(&pool->workers) ||
+	return pool_mode(pool) & MODE_CLOSING || worker_set_has_surplus(&pool->workers) ||
 	       (!(pool_mode(pool) & MODE_HALTED) &&
 		other_work_is_due(pool, &(struct other_work){ 0 }));
 }
@@ -339,7 +339,9 @@ static void run_stolen(struct runner_record *record, struct piece *piece, bool i
 	struct forker forker;
 
 	sanitizer_acquire(piece);
-	forker_init(&forker, record->pool, record, piece->forker->context.run);
+	/* The forker can help too, once it waits, and it may be no worker. */
+	forker_init(&forker, record->pool, record, piece->forker->context.run,
+		    (uint32_t)time_max(count_helpers(record->pool), piece->forker->helpers));
 	forker.context.callback.holds_up = &piece->forker->context.callback;
 	forker.stolen = piece;
 	callback_begin(&forker.context.callback,

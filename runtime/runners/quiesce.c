@@ -140,7 +140,7 @@ int chime_advance(struct chime_pool *pool, int64_t duration)
 		return err;
 	if (!pool->is_manual || duration < 0)
 		return -EINVAL;
-	if (callback_of_pool(pool))
+	if (callback_holds_up_pool(pool))
 		return -EDEADLK;
 	err = pool->has_workers ? 0 : records_borrow(pool, &advance.record, true);
 	if (err)
@@ -183,7 +183,7 @@ int chime_wait_idle(struct chime_pool *pool, int64_t timeout)
 
 	if (err)
 		return err;
-	if (callback_of_pool(pool))
+	if (callback_holds_up_pool(pool))
 		return -EDEADLK;
 	/*
 	 * Pairs with terminate_note_leaving() and note_moved(): they signal, or we see their

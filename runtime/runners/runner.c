@@ -240,8 +240,11 @@ struct runner *runner_with_slice(struct chime_pool *pool, struct shard *shard)
 	if (!runner->slice_until)
 		runner->slice_until = now + SLICE;
 	if (now >= runner->slice_until || now < runner->slice_until - SLICE ||
-	    other_work_is_due(pool, &(struct other_work){ { level, level + 1 },
-							  .due_by = now - SLICE_LATENESS }))
+	    other_work_is_due(pool,
+			      &(struct other_work){ { level + 1, level + 1 }, .due_by = now }) ||
+	    other_kind_is_due(pool,
+			      &(struct other_work){ { level }, .due_by = now - SLICE_LATENESS },
+			      KIND_TIMER))
 		return NULL;
 	return runner;
 }

@@ -160,6 +160,26 @@ static inline void callback_call_hook(struct chime_pool *pool, void (*hook)(void
 	callback_end(&callback);
 }
 
+/*
+ * The next callback outward that waits for this one. A thief has nothing else in progress, or only
+ * what its forker is a part of, so a stolen piece leads to its forker's thread.
+ */
+static inline const struct callback *callback_waiting_for(const struct callback *callback)
+{
+	return callback->kind == IN_PIECE && callback->holds_up ? callback->holds_up
+								: callback->outer;
+}
+
+/* Whether this thread would wait for itself, if it waited for the whole pool. */
+static inline bool callback_holds_up_pool(struct chime_pool *pool)
+{
+	const struct callback *callback = callback_innermost;
+
+	while (callback && callback->pool != pool)
+		callback = callback_waiting_for(callback);
+	return callback;
+}
+
 /* ---- These return the innermost match, or NULL ---- */
 
 static inline struct callback *callback_of_task(struct chime_pool *pool, chime_id id)
