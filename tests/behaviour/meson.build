@@ -53,6 +53,7 @@ criterion_tests += executable(
     'suspend.c',
     'suspend_races.c',
     'suspend_stops.c',
+    'timer_batches.c',
     'version.c',
   ),
   dependencies: [chime_dep, fixtures_dep],

@@ -13,6 +13,7 @@ endforeach
 criterion_tests += executable(
   'faults',
   files(
+    'forks.c',
     'groups.c',
     'injector.c',
     'requests.c',

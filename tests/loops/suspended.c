@@ -205,19 +205,30 @@ Test(suspended, they_run_one_that_is_stopped_while_they_wait)
 	}
 }
 
-Test(suspended, cancel_sync_gets_it_past_a_member_that_has_the_turn)
+Test(suspended, only_the_loops_own_thread_runs_the_member_whose_turn_it_needs)
 {
-	struct chime_pool *pool = LOOP();
-	const chime_id group = chime_group_open(pool, &(struct chime_group){ .max_running = 1 });
-	struct request request = { .suspensions = 1 };
-	struct call cancel =
-		CALL(CALL_CANCEL_SYNC, pool, SUSPENDED(pool, &request, .group = group));
+	for (int is_foreign = 0; is_foreign < 2; is_foreign++) {
+		struct chime_pool *pool = LOOP();
+		const chime_id group =
+			chime_group_open(pool, &(struct chime_group){ .max_running = 1 });
+		struct request request = { .suspensions = 1 };
+		struct call cancel =
+			CALL(CALL_CANCEL_SYNC, pool, SUSPENDED(pool, &request, .group = group));
+		struct record ahead = { 0 };
 
-	SCHEDULE(pool, do_nothing, .group = group);
-	start_call(&cancel);
-	ASSERT_EQ(finish_call(&cancel), 1);
-	ASSERT_ENDED(&request.record, CHIME_COMPLETED, 2);
-	finish_pool(pool);
+		SCHEDULE(pool, RECORDED(&ahead), .group = group);
+		if (is_foreign) {
+			start_blocked_call(&cancel);
+			ASSERT_EQ(chime_run(pool, 0, 1), 1);
+			finish_call(&cancel);
+		} else {
+			make_call(&cancel);
+		}
+		ASSERT_EQ(cancel.result, 1);
+		ASSERT_EQ(is_this_thread(ahead.run_thread), true);
+		ASSERT_ENDED(&request.record, CHIME_COMPLETED, 2);
+		finish_pool(pool);
+	}
 }
 
 Test(suspended, no_other_wait_runs_one)
