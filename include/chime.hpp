@@ -18,6 +18,7 @@
 
 #include "chime/event.hpp"
 #include "chime/group.hpp"
+#include "chime/parallel.hpp"
 #include "chime/pool.hpp"
 #include "chime/this_task.hpp"
 #include "chime/timer.hpp"

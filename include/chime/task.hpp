@@ -5,6 +5,15 @@
 
 #include "waits.hpp"
 
+#include <concepts>
+
+/* For a template that is a coroutine, which clang 14 cannot compile with -fsanitize=function. */
+#ifdef __clang__
+#define CHIME_COROUTINE CHIME_EH_TAG [[clang::no_sanitize("function")]]
+#else
+#define CHIME_COROUTINE CHIME_EH_TAG
+#endif
+
 namespace chime
 {
 
@@ -72,9 +81,8 @@ struct frame {
 		return { *on, time.deadline(*on->owner) };
 	}
 
-	template <class Awaiter>
-	requires std::is_base_of_v<on_branch, Awaiter> Awaiter await_transform(Awaiter awaiter)
-	const noexcept
+	template <std::derived_from<on_branch> Awaiter>
+	Awaiter await_transform(Awaiter awaiter) const noexcept
 	{
 		awaiter.on = on;
 		return awaiter;
@@ -139,8 +147,6 @@ template <class T> class [[nodiscard]] task
 	static_assert(!std::is_reference_v<T>, "return a pointer or a std::reference_wrapper");
 
 public:
-	using value_type = T;
-
 	struct promise_type : detail::frame_with<T> {
 		task get_return_object() noexcept { return task(handle::from_promise(*this)); }
 	};
@@ -220,7 +226,7 @@ template <class T> task<T> as_task(task<T> work) noexcept
 #endif
 
 /* A lambda's captures are in the lambda, which therefore lives in this frame. */
-template <class Work> CHIME_EH_TAG task<result_of<Work>> as_task(Work work)
+template <class Work> CHIME_COROUTINE task<result_of<Work>> as_task(Work work)
 {
 	if constexpr (std::is_invocable_v<Work &>)
 		co_return co_await work();

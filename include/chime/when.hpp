@@ -138,7 +138,7 @@ struct CHIME_EH_TAG junction_wait : on_branch {
 	size_t await_resume() const { return parts->finish(); }
 };
 
-template <class... T> CHIME_EH_TAG task<std::tuple<value_of<T>...>> all_of(task<T>... work)
+template <class... T> CHIME_COROUTINE task<std::tuple<value_of<T>...>> all_of(task<T>... work)
 {
 	std::array<part, sizeof...(T)> parts;
 	junction all(parts, false);
@@ -161,7 +161,7 @@ CHIME_EH_TAG Value take_winner(size_t index, task<T> &work, task<Rest> &...rest)
 		return Value(std::in_place_index<Index>, detail::take_value(work));
 }
 
-template <class... T> CHIME_EH_TAG task<winner<one_of<T...>>> any_of(task<T>... work)
+template <class... T> CHIME_COROUTINE task<winner<one_of<T...>>> any_of(task<T>... work)
 {
 	std::array<part, sizeof...(T)> parts;
 	junction any(parts, true);
@@ -213,7 +213,7 @@ template <class... Work> CHIME_EH_TAG auto when_all(Work... work)
 
 /* Likewise, with a std::vector for the tuple. */
 template <class Work>
-CHIME_EH_TAG task<std::vector<detail::value_of<detail::result_of<Work>>>>
+CHIME_COROUTINE task<std::vector<detail::value_of<detail::result_of<Work>>>>
 when_all(std::vector<Work> work)
 {
 	std::vector<detail::part> parts(work.size());
@@ -240,7 +240,7 @@ template <class... Work> CHIME_EH_TAG auto when_any(Work... work)
 
 /* With no parts, it throws std::errc::invalid_argument. */
 template <class Work>
-CHIME_EH_TAG task<winner<detail::value_of<detail::result_of<Work>>>>
+CHIME_COROUTINE task<winner<detail::value_of<detail::result_of<Work>>>>
 when_any(std::vector<Work> work)
 {
 	std::vector<detail::part> parts(work.size());
@@ -257,7 +257,7 @@ when_any(std::vector<Work> work)
 }
 
 /* Awaits @work as if no stop had been asked for: to clean up, or to get a lent buffer back. */
-template <class Work> CHIME_EH_TAG task<detail::result_of<Work>> uninterrupted(Work work)
+template <class Work> CHIME_COROUTINE task<detail::result_of<Work>> uninterrupted(Work work)
 {
 	detail::branch &on = co_await detail::branch_query();
 	const detail::shield held(on);

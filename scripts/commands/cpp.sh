@@ -7,8 +7,8 @@ source scripts/lib.sh
 # C++ compiles slowly, so four builds share the combinations: each compiler has each standard, a
 # sanitizer, and a build with no exceptions.
 declare -A BUILDS=(
-	[gcc20]='g++ -std=c++20 -fsanitize=address,undefined -fno-sanitize-recover=all'
-	[clang20]='clang++ -std=c++20 -fsanitize=thread'
+	[gcc20]='g++ -std=c++20 -fsanitize=thread'
+	[clang20]='clang++ -std=c++20 -fsanitize=address,undefined -fno-sanitize-recover=all'
 	[gcc17]='g++ -std=c++17 -fno-exceptions -fno-rtti'
 	[clang17]='clang++ -std=c++17 -fno-exceptions -fno-rtti'
 )

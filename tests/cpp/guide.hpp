@@ -34,6 +34,13 @@ TEST(guide_timers_and_groups)
 	CHECK(!pool.advance(1s) && client.is_idle);
 }
 
+TEST(guide_parallel_loops)
+{
+	std::vector<double> values{ 1, 3 };
+
+	CHECK(!normalize(chime::pool(), values) && values[0] == 0.25 && values[1] == 0.75);
+}
+
 TEST(guide_coroutines)
 {
 	chime::pool pool(manual()), stuck(manual());

@@ -8,6 +8,7 @@
 #include "inside.hpp"
 #include "limits.hpp"
 #include "options.hpp"
+#include "parallel.hpp"
 #include "pools.hpp"
 #include "tasks.hpp"
 #include "timers.hpp"
@@ -16,6 +17,7 @@
 #include "coroutines.hpp"
 #ifdef __cpp_exceptions
 #include "exceptions.hpp"
+#include "gateway.hpp"
 #include "guide.hpp"
 #include "requests.hpp"
 #endif

@@ -152,6 +152,22 @@ TEST(a_group_or_a_pool_with_a_sleeping_coroutine_can_be_destroyed)
 	}
 }
 
+TEST(so_can_a_group_whose_coroutine_awaits_one_outside_it)
+{
+	for (const int workers : { 1, CHIME_ZERO }) {
+		const chime::pool pool({ .max_workers = workers });
+		chime::group group(pool);
+		auto outer = group.spawn([&pool] { return pool.spawn(nap(1h)); });
+
+		while (token::alive == 0)
+			pool.run(), usleep(100);
+		auto destroyer = pool.submit([&group] { group = {}; });
+
+		pool.run();
+		CHECK(!destroyer.wait() && outer.get() == std::errc::operation_canceled);
+	}
+}
+
 static task<int> descend(int levels, const void *depth) // NOLINT(misc-no-recursion)
 {
 	CHECK(!depth || stack_depth() == depth);
