@@ -13,8 +13,8 @@ struct meeting {
 	atomic_int entered; /* [any] */
 };
 
-/* Returns the result of .then, or -ETIMEDOUT after PATIENCE. */
-int meet(void *meeting);
+/* @arg is a meeting. Returns the result of its .then, or -ETIMEDOUT after PATIENCE. */
+int meet(void *arg);
 int meet_in_range(void *meeting, size_t from, size_t to);
 
 /* Has the caller and @size - 1 workers each call @then, by a loop or by forks. */
@@ -30,7 +30,7 @@ struct tree {
 	void *arg;
 };
 
-int fork_tree(void *tree);
+int fork_tree(void *arg);
 
 /* Asserts that a tree of forks and a loop each do all their work once. */
 void assert_pieces_add_up(struct chime_pool *pool);
