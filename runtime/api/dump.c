@@ -88,8 +88,7 @@ static void say_name(struct dump *dump, const char *name)
 	say(dump, "\"");
 }
 
-/* Its symbol, or what addr2line takes: an offset in a module that can move, and else its address.
- */
+/* Its symbol; or for addr2line, its offset in a module that can move, or else its address. */
 static void say_function(struct dump *dump, uintptr_t function)
 {
 	void *address = (void *)function; /* NOLINT(performance-no-int-to-ptr) */

@@ -103,8 +103,7 @@ int chime_group_set_limits_sized(struct chime_pool *pool, chime_id group,
 						  : -EINVAL;
 	if (!err)
 		err = gate_set_limits(pool, slot, group, &resized);
-	/* Pairs with shut_down(), through the group's lock: its scan sees the pause, or we see the
-	 * mode. */
+	/* Pairs with shut_down(), by the group's lock: it sees the pause, or we the mode. */
 	if (!err && resized.max_active == CHIME_ZERO &&
 	    (pool_mode(pool) & (MODE_SHUT | MODE_STOP)) == MODE_SHUT)
 		index_for_each(&pool->store.index, drop_if_paused, pool);

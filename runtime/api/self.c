@@ -80,8 +80,7 @@ int64_t chime_time_left(void)
 	return timeout == CHIME_FOREVER ? timeout : time_max(timeout - pool_now(run->pool), 0);
 }
 
-/* Pairs with a reset that brings a timeout forward: it sees the mark, or our caller sees the
- * timeout. */
+/* Pairs with a reset to an earlier timeout: it sees the mark, or our caller sees the timeout. */
 static void ask_for_timeouts(const struct callback *run)
 {
 	for (struct slot *group = group_of_run(run); group; group = group_of(group))

@@ -162,8 +162,7 @@ static void end_group(struct chime_pool *pool, struct seized_group *seized)
 	end_task(pool, task, (struct ending){ .outcome = outcome_unpack(seized->seen.deadline) });
 }
 
-/* Either can call back, even for a .done_on, so a wait there must know of the .done that is @owed.
- */
+/* Either can call back, even with .done_on, so a wait there must know of the @owed .done. */
 static void end_or_sweep_group(struct chime_pool *pool, struct departure *after, struct slot *owed)
 {
 	struct callback frame = { .pool = pool, .slot = owed, .kind = OWING_DONE };
@@ -337,8 +336,7 @@ void group_disarm(struct chime_pool *pool, struct slot *slot)
 		end_note_taken(pool, &task, seen.state, false);
 }
 
-/* ---- Kept members stay on a list of their kept group's, from their end until they are asked for
- * ---- */
+/* ---- Kept members: on a list of their kept group's, from their end until asked for ---- */
 
 static void unlist(struct chime_pool *pool, struct slot *group, struct slot *member)
 {

@@ -157,8 +157,7 @@ static void add_waiter(struct chime_pool *pool, struct gate *gate, struct slot *
 	eventcount_signal(&pool->progress);
 }
 
-/* A queued task takes a place again even if it is ending, since whoever took it has given one back.
- */
+/* A queued task takes a place again even if it is ending, as whoever seized it has freed one. */
 void gate_withdraw(struct chime_pool *pool, struct slot *member)
 {
 	struct gate *gate = gate_of(group_of(member));
@@ -209,8 +208,7 @@ static void let_task_in(struct chime_pool *pool, struct slot *member, struct nod
 		turn_seek(pool, member, lock, list);
 }
 
-/* In a group or a pool that is stopping the waiters stay, to be cancelled or taken back in their
- * order. */
+/* In a stopping group or pool the waiters stay, to be cancelled or taken back in order. */
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as groups nest */
 static void pump(struct chime_pool *pool, struct slot *group, struct node *lock,
 		 struct wake_list *list)
@@ -327,8 +325,7 @@ void gate_read(struct slot *group, chime_id id, struct chime_status *status)
 	group_unlock(lock);
 }
 
-/* With the member's lock: the next group outward whose gate it, or a group that it is in, waits at.
- */
+/* With its lock: the next group outward at whose gate the member, or a group of its, waits. */
 static struct slot *next_gate(struct slot *member)
 {
 	for (struct slot *group; (group = group_of(member)) && group_has_gate(group);

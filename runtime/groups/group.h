@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the files of this layer call in each other, and what api/ calls. See also tasks/members.h.
- */
+/* The calls within this layer, and from api/. See also tasks/members.h. */
 #pragma once
 
 #include "groups/node.h"
@@ -11,8 +10,7 @@
 
 /* ---- groups/limit.c. With the lock, unless it says otherwise. ---- */
 
-/* A heap of members, by rank and then in order. Adding takes constant time, and removing O(log n)
- * amortised. */
+/* A heap of members, by rank and then in order. Adding is O(1); removing, O(log n) amortised. */
 void waiters_add(struct chime_pool *pool, slot_ref *first, struct slot *member);
 void waiters_remove(struct chime_pool *pool, slot_ref *first, struct slot *member);
 
@@ -22,8 +20,7 @@ bool turn_is_available(struct slot *group);
 /* For a bounded pool, where a queued member that lacks its turn takes up some of the capacity. */
 void member_set_lacks_turn(struct chime_pool *pool, struct slot *member, bool lacks);
 
-/* For a task that has started, and not asked yet. Returns whether it has its turn; if not, it
- * waits. */
+/* For a task that has started, and not yet asked. True if it has its turn; else it waits. */
 bool turn_ask(struct chime_pool *pool, struct slot *member, struct node *lock,
 	      struct wake_list *list);
 
@@ -56,8 +53,7 @@ bool turn_try_hold(struct chime_pool *pool, struct slot *serial, struct slot *me
 /* After that has failed: leaves its .done to the holder's thread. */
 void turn_defer(struct chime_pool *pool, struct slot *serial, struct slot *member);
 
-/* ---- For a task that waits for the @awaited task or group. These take the lock themselves. ----
- */
+/* ---- For a task that waits for the @awaited task or group. These take the lock. ---- */
 
 /* A member that has its turn and no runner, under a limit that holds @awaited back; or NULL. */
 struct slot *turn_find_ahead(struct chime_pool *pool, struct slot *awaited, chime_id id,
@@ -75,8 +71,7 @@ enum loan turn_lend(struct chime_pool *pool, struct slot *lender, bool can_run,
 		    struct slot *awaited, chime_id id, struct held_task *borrower,
 		    struct snapshot *seen);
 
-/* The member that is first in the line that this one waits in; or else this one.
- */
+/* The member that is first in the line that this one waits in; or else this one. */
 struct slot *turn_first_waiter(struct chime_pool *pool, struct slot *member, chime_id id);
 
 /* ---- groups/gate.c ---- */
@@ -95,8 +90,7 @@ void gate_expire(struct chime_pool *pool, struct slot *timer, chime_id id);
 /* The outermost group whose gate that member, or a group that it is in, waits at; or NULL. */
 struct slot *gate_holding_back(struct slot *member, chime_id id, chime_id *group_id);
 
-/* Whether it is held back by .max_active, in a group of which this thread is running an active
- * member. */
+/* Whether it waits for the .max_active of a group whose active member this thread is running. */
 bool gate_would_deadlock(struct chime_pool *pool, struct slot *member, chime_id id);
 
 /* The rest need the lock. */
@@ -104,8 +98,7 @@ bool gate_would_deadlock(struct chime_pool *pool, struct slot *member, chime_id 
 /* For a group that is being opened, in a slot that will have this @id. */
 void gate_attach(struct slot *group, chime_id id, struct gate *gate);
 
-/* Whether a member that asked now would start at once. Zero if not, or -EAGAIN if it may not wait.
- */
+/* Whether a member that asked now would start at once: zero if not, -EAGAIN if it may not wait. */
 int gate_prospect(struct chime_pool *pool, struct slot *group);
 
 /*
@@ -123,8 +116,7 @@ void gate_leave(struct chime_pool *pool, struct slot *member, struct wake_list *
 
 /* ---- groups/end.c ---- */
 
-/* Under its group's lock: makes a group's or a gate's timer due, from @before to @after. @stop may
- * be TASK_STOP. */
+/* With the group's lock: task_rearm_group(), which takes the timer from @before to @after. */
 void group_rearm(struct slot *timer, int64_t deadline, uint64_t stop, uint64_t *before,
 		 struct snapshot *after);
 
@@ -140,8 +132,7 @@ void group_unlock_and_end(struct chime_pool *pool, struct slot *group, struct no
 /* For a pool that is stopping: if the slot has a group, takes its timeout out of the heap. */
 void group_disarm(struct chime_pool *pool, struct slot *slot);
 
-/* The first kept member that has ended; -ENOENT if none is left; or zero, and its channel gets
- * news. */
+/* The first kept member to have ended; -ENOENT if none is left; or zero, and a signal follows. */
 chime_id group_take_ended(struct chime_pool *pool, struct slot *group, chime_id id);
 
 /* Comes before the state word loses TASK_KEEP. Fails if the group has been released already. */
@@ -175,9 +166,9 @@ struct wait {
 	struct slot *slot;
 	bool (*is_over)(void *arg); /* asked after each signal on its channel */
 	void *arg;
-	bool has_cancelled; /* it: so any thread may run it, in a pool with no workers */
-	bool wants_first; /* member of a group, and so must not be inside a slow one when that ends
-			   */
+	bool has_cancelled; /* the task, so any thread may run it in a pool with no workers */
+	/* It waits for any one member, so must not be inside a slow one when another ends. */
+	bool wants_first;
 };
 
 /* Returns zero, -ETIMEDOUT, -EDEADLK or -ECHILD. */

@@ -43,12 +43,10 @@ struct helper {
  * So that a helper need not go through a group's members for each one that it runs, those that it
  * has seen are at the back of the list, and help_notify() brings one to the front again. A member
  * is seen if its parity is the group's. The group's .recheck_at is the earliest deadline among
- * them. A helper that takes timers flips the group's parity when that has come, and then none is
- * seen.
+ * them. When that comes, a helper that takes timers flips the group's parity, so none is seen.
  */
 
-/* A sweep moves each member to the back as it takes it, so it is over once the first has been
- * taken. */
+/* A sweep moves each member that it takes to the back, so it is over once the first is marked. */
 static bool is_swept(struct chime_pool *pool, struct slot *group)
 {
 	return !as_group(group)->members ||
@@ -463,8 +461,7 @@ static void sweep(struct helper *helper)
 
 /* ---- Helping ---- */
 
-/* The callbacks from @callback outward cannot go on while this thread waits, so any of them could
- * lend. */
+/* The callbacks from @callback outward are held up by this wait, so any of them could lend. */
 static const struct callback *find_lender(const struct callback *callback, struct chime_pool *pool,
 					  struct slot *awaited)
 {

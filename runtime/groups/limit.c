@@ -312,8 +312,7 @@ void turn_seek(struct chime_pool *pool, struct slot *member, struct node *lock,
 		member_set_overdue(member, !(task_state(member) & TASK_QUEUED));
 }
 
-/* Starts a serial group's next member on this worker, if its slice allows, with no trip through the
- * queue. */
+/* Starts a serial group's next member on this worker, unqueued, if the slice allows. */
 static bool keep(struct chime_pool *pool, struct slot *member)
 {
 	struct slot *serial = turn_serial_group(member);
@@ -330,8 +329,7 @@ static bool keep(struct chime_pool *pool, struct slot *member)
 	return true;
 }
 
-/* In a pool that is stopping, the waiters that are to be taken back stay, and so keep their order.
- */
+/* In a stopping pool, the waiters that are to be taken back stay, and so keep their order. */
 static void pass_turn(struct chime_pool *pool, struct slot *group, struct wake_list *list)
 {
 	struct group_node *node = as_group(group);
@@ -542,8 +540,7 @@ struct member_search {
 	struct slot *found;
 };
 
-/* With the lock that the @slot's task or group shares. Goes through its tasks, mostly oldest first.
- */
+/* With the lock that the @slot's task or group shares. Visits its tasks, mostly oldest first. */
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as groups nest */
 static enum match find_in(struct chime_pool *pool, struct slot *slot, struct member_search *search,
 			  bool is_root)
@@ -633,8 +630,7 @@ static enum match can_borrow(struct member_search *search, struct slot *task)
 		       : MATCH_NO;
 }
 
-/* The awaited work itself; or else the members that have the turns of a limit that the lender is
- * not in. */
+/* The awaited work itself; or else a member with the turn of a limit that the lender is not in. */
 static struct slot *find_borrower(struct chime_pool *pool, struct slot *lender,
 				  struct slot *awaited)
 {
@@ -649,8 +645,7 @@ static struct slot *find_borrower(struct chime_pool *pool, struct slot *lender,
 	return other && find_in(pool, other, &search, true) ? search.found : NULL;
 }
 
-/* Each limit counts one turn too many until the borrower is done, but the lender does not run
- * meanwhile. */
+/* Each limit counts a turn too many until the borrower is done, but the lender waits meanwhile. */
 static void overdraw(struct chime_pool *pool, struct slot *borrower)
 {
 	struct slot *group = slot_at(pool, as_task(borrower)->waits_in);

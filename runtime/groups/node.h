@@ -35,8 +35,7 @@ enum group_flag {
 
 	GROUP_POSTED = 1 << 15, /* it is over, and its timer is to end it: see groups/end.c */
 
-	/* Why it has stopped, unless an outer group did first. No member joins or starts after
-	 * that. */
+	/* Why it stopped, unless an outer group did first. No member then joins or starts. */
 	GROUP_WON = 1 << 11,
 	GROUP_FAILED = 1 << 12,
 	GROUP_CANCELLED = 1 << 13,
@@ -60,9 +59,9 @@ enum member_mark {
 
 /* [outer] For a task under a limit. */
 struct task_node {
-	uint32_t order;	   /* in which it asked for its turn; wraps */
-	slot_ref waits_in; /* it has its turn in the groups inside this one; or HAS_TURN, AT_GATE or
-			      zero */
+	uint32_t order; /* in which it asked for its turn; wraps */
+	/* The group whose turn it lacks, having those inside; or HAS_TURN, AT_GATE or zero. */
+	slot_ref waits_in;
 	int64_t rank;
 	slot_ref child, sibling, back; /* see groups/limit.c */
 };
@@ -95,18 +94,16 @@ struct gate {
 };
 
 struct node {
-	_Atomic(struct slot *)
-		group;		/* [any] reads; [outer] writes. NULL while it is on no list. */
-	slot_ref prev, next;	/* [outer] */
-	_Atomic uint32_t lock;	/* [any] */
-	_Atomic uint16_t flags; /* [any] reads; [own] writes. enum group_flag */
-	uint8_t marks;		/* [outer] enum member_mark */
-	_Atomic bool has_gate;	/* [fixed] for a group; it is among its extras */
+	_Atomic(struct slot *) group; /* [any] reads; [outer] writes. NULL if unlisted. */
+	slot_ref prev, next;	      /* [outer] */
+	_Atomic uint32_t lock;	      /* [any] */
+	_Atomic uint16_t flags;	      /* [any] reads; [own] writes. enum group_flag */
+	uint8_t marks;		      /* [outer] enum member_mark */
+	_Atomic bool has_gate;	      /* [fixed] for a group; it is among its extras */
 	union {
 		struct task_node as_task;
 		struct group_node as_group;
-		slot_ref next_deferred; /* [outer] for one that is ending, and needs no first field
-					 */
+		slot_ref next_deferred; /* [outer] once it is ending, over the first field */
 	};
 };
 
@@ -262,8 +259,7 @@ static inline void list_remove(struct chime_pool *pool, slot_ref *first, struct 
  * ---- The lock ----
  *
  * It is held for a few steps, never in a callback, and never with a second one. All that is inside
- * a group with a limit shares that group's lock, so a member takes and passes on all its turns at
- * once.
+ * a group with a limit shares that group's lock, so a member's turns all change hands at once.
  *
  * A lock is dead, and cannot be taken, unless its group is alive or kept. A group ends only under
  * its lock. So a thread with a stale id can safely try for one, and then check the state word.

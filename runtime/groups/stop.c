@@ -182,8 +182,7 @@ static void sweep_locked(struct chime_pool *pool, struct slot *group, chime_id i
 	struct runner_record *record = runner_between_tasks(pool);
 	struct sweep sweep;
 
-	/* Or the first member's end would free the runner, with stop hooks and the rest still to
-	 * come. */
+	/* Or the first member's end would free the runner, with more callbacks to come. */
 	if (record)
 		record->stays_busy = true;
 	while (lock) {

@@ -144,8 +144,7 @@ static bool has_task_news(void *arg)
 
 	if (wait->is_over(wait->arg))
 		return outsider->is_over = true;
-	/* Pairs with find_a_thread(), which a stop that makes the task due comes to, as a loop's
-	 * return does. */
+	/* Pairs with find_a_thread(), called when a stop makes the task due or a loop returns. */
 	atomic_fetch_or(&wait->blocking.pool->idle.watchers, WATCH_HELPERS);
 	return look_from_outside(outsider, wait_is_for_stopped(wait));
 }

@@ -10,8 +10,7 @@
  * is zero. The thief's count out is its last touch of the piece. tests/model/fork.pml is the model.
  *
  * A thief takes only an offer that has outlasted a pause, so a tiny piece stays with its forker. A
- * worker that has seen only such pieces "watches": it polls for a while, and forkers need not wake
- * it.
+ * worker that has seen only such pieces "watches": it polls for a while, and needs no waking.
  */
 #include <errno.h>
 
@@ -23,8 +22,7 @@
 #define POLL_INTERVAL (250 * CHIME_US)
 #define POLLS 4
 
-/* A loop's ranges grow until a call takes about this long. Near its end they shrink, but not below
- * the second. */
+/* A loop's ranges grow until a call takes the first time, and at its end shrink to the second. */
 #define RANGE_TIME (40 * CHIME_US)
 #define SHORTEST_RANGE_TIME (2 * CHIME_US)
 #define RANGE_GROWTH 4
@@ -79,8 +77,7 @@ static void lock_board(struct board *board)
 	trylock_wait(&board->lock);
 }
 
-/* Its barrier pairs with a sleeper's recheck: that sees the offer, or the forker then sees it
- * asleep. */
+/* Its barrier pairs with may_sleep(): that sees the offer, or the forker sees the sleeper. */
 static void unlock_board(struct board *board)
 {
 	atomic_store_explicit(&board->oldest, board->first ? board->first->number : 0,
@@ -179,8 +176,7 @@ static struct forker *current_forker(struct chime_pool *pool)
 		       : NULL;
 }
 
-/* Any other thread than a runner borrows a record, for its board. With none, it does all the work
- * itself. */
+/* A thread that is no runner borrows a record, for its board. With none, it does all the work. */
 static struct runner_record *begin_forking(struct forker *forker, struct chime_pool *pool)
 {
 	struct runner_record *record = callback_record(pool), *borrowed = NULL;
@@ -203,8 +199,7 @@ static void end_forking(struct forker *forker, struct runner_record *borrowed)
 
 /* ---- Loops ---- */
 
-/* A share of what is left, so that all finish together, but no more than @most nor less than
- * @least. */
+/* A share of what is left, so that all finish together; but between @least and @most. */
 static size_t take_range(struct range_loop *loop, size_t least, size_t most, size_t *from)
 {
 	size_t size;
@@ -281,8 +276,7 @@ static struct piece *find_offer(struct board *board, const struct piece *whole)
 	return piece;
 }
 
-/* Only an offer that was made before the pause. A loop stays on the board, for any number of
- * thieves. */
+/* Takes only an offer from before the pause. A loop stays on the board, for more thieves. */
 static struct piece *steal_from(struct chime_pool *pool, struct board *board,
 				const struct piece *whole)
 {
@@ -382,8 +376,7 @@ static void sleep_on(struct chime_pool *pool, struct piece *piece, bool steals)
 	atomic_fetch_and(&piece->thieves, ~FORKER_SLEEPS);
 }
 
-/* For a piece that is off the board. Returns false in a forked child, which has none of the
- * thieves. */
+/* For a piece that is off the board. False in a forked child, which has none of the thieves. */
 static bool await_thieves(struct forker *forker, struct piece *piece)
 {
 	struct chime_pool *pool = forker->context.callback.pool;
@@ -525,10 +518,8 @@ ALWAYS_INLINE int fork_join(struct forker *forker, chime_fn first, void *first_a
 		forker->last_offered = older;
 		other = join_offered(forker, &piece);
 	}
-	return one < 0	   ? one
-	       : other < 0 ? other
-			   : 0; /* NOLINT(clang-analyzer-core.StackAddressEscape): .newer is not
-				   read again */
+	/* NOLINTNEXTLINE(clang-analyzer-core.StackAddressEscape): .newer is not read again */
+	return one < 0 ? one : other < 0 ? other : 0;
 }
 
 static OUT_OF_LINE int fork_join_outermost(struct chime_pool *pool, chime_fn first, void *first_arg,

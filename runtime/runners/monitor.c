@@ -40,8 +40,7 @@ static void report_stall(struct chime_pool *pool, chime_id id)
 	in_flight_leave(&pool->workers.reports);
 }
 
-/* A stall is timed from when the monitor first saw the callback, so that it is never reported
- * early. */
+/* A stall is timed from when the monitor first saw the callback, so no report is early. */
 static bool is_unchanged(struct monitor *monitor, struct runner_record *record, uint32_t depth,
 			 const struct frame_copy *frame)
 {
@@ -202,8 +201,7 @@ static bool await_reason(struct monitor *monitor)
 	return true;
 }
 
-/* It sleeps out a tick before it asks to be woken again, so a busy pool wakes it once a tick at
- * most. */
+/* It sleeps out a tick before it asks to be woken, so a busy pool wakes it at most once a tick. */
 void monitor_main(struct chime_pool *pool)
 {
 	struct callback frame = { .pool = pool, .kind = IN_MONITOR };

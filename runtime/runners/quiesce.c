@@ -2,8 +2,7 @@
 /*
  * Waiting until nothing is going on, for chime_wait_idle() and chime_advance(). A task is neither
  * due nor running for a moment after its claim, but its runner is at work then. So these read every
- * runner's sequence count, find nothing due, and read the counts again: none may be odd or have
- * moved.
+ * runner's sequence count, find nothing due, and read the counts again: all even and unchanged.
  */
 #include "runners/runner.h"
 #include "workers/callback.h"
@@ -185,10 +184,7 @@ int chime_wait_idle(struct chime_pool *pool, int64_t timeout)
 		return err;
 	if (callback_holds_up_pool(pool))
 		return -EDEADLK;
-	/*
-	 * Pairs with terminate_note_leaving() and note_moved(): they signal, or we see their
-	 * change.
-	 */
+	/* Pairs with terminate_note_leaving() and note_moved(): they signal, or we see it. */
 	atomic_fetch_add(&pool->mode, MODE_WATCHER);
 	has_idled =
 		blocking_wait((struct blocking){ pool, "chime_wait_idle", 0 },

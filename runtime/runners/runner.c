@@ -15,13 +15,11 @@
 #define CONTENTION_OF_A_MEETING 3
 #define CONTENTION_OF_A_LOSS 6
 
-/* How long a batch may keep other shards' tasks waiting, and how often it reads the clock for that.
- */
+/* How long a batch may keep other shards' tasks waiting, and how often it checks that. */
 #define BATCH_TIME (50 * CHIME_US)
 #define TASKS_A_READING 8
 
-/* How long a serial group may keep its worker, and how late that may make a timer of its own
- * priority. */
+/* How long a serial group may keep its worker, and how late it may make a timer of its level. */
 #define SLICE CHIME_MS
 #define SLICE_LATENESS (100 * CHIME_US)
 
@@ -99,8 +97,7 @@ static uint64_t claims_in(struct shard *shard)
 	       atomic_load(&shard->counts.claimed[KIND_QUEUED]);
 }
 
-/* A task that has gone may just as well have been cancelled, or run by this thread while it waited.
- */
+/* A missing task is a loss only if another runner has claimed: it may have been cancelled. */
 static void note_loss(struct runner *runner, struct shard *shard)
 {
 	if (shard == runner->last_shard && claims_in(shard) != runner->last_claims)
@@ -336,7 +333,7 @@ ALWAYS_INLINE bool batch_may_go_on(struct runner *runner, struct stint *stint, u
 	return !other_work_is_due(pool, &urgent);
 }
 
-/* With nothing noted it goes on to the "run-next" task: a lone successor, in its own shard. */
+/* With nothing noted it goes on to a lone successor: the only task in its own shard. */
 ALWAYS_INLINE bool batch_claim(struct runner *runner, struct shard *shard, uint32_t i,
 			       struct noted_task *task)
 {
@@ -499,8 +496,7 @@ static bool run_a_task(struct runner *runner)
 		}
 		if (attempt(runner, &choice, now))
 			return true;
-		/* A later chime_run() has let this timer in, so the queued tasks before it come
-		 * too. */
+		/* A later chime_run() let this timer in, so older queued tasks come too. */
 		if (runner->in_call && choice.work == WORK_TIMER && was_told && runner->queue_first)
 			runner->arrivals++;
 		if (runner->may_give_up && choice.work == WORK_TIMER &&

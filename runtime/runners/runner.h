@@ -35,12 +35,11 @@ struct runner {
 	struct batch *batch;	  /* NULL unless it is a worker */
 	bool timers_only;	  /* DUTY_TIMERS */
 	bool is_searching;	  /* and counted as such */
-	bool owes_refill;	  /* it has run a task since its last */
-	bool queue_first;	  /* its last claim said so */
+	bool owes_refill;	  /* it has run a task since its last refill */
+	bool queue_first;	  /* its last timer had to let a queued task go first */
 	struct shard *blocked_on; /* a shard that it may not pass, whose holder will wake it */
 
-	/* A serial group's next member, which is RUNNING already, and when its group's slice ends.
-	 */
+	/* A serial group's next member, already RUNNING, and when the group's slice ends. */
 	struct noted_task kept;
 	int64_t slice_until;
 
@@ -55,7 +54,7 @@ struct runner {
 	/* For runners/sleep.c. */
 	bool took_queued;	  /* since its last idle spin */
 	struct shard *last_shard; /* that it went to for work */
-	uint64_t last_claims;	  /* that shard's count of them, as it left */
+	uint64_t last_claims;	  /* that shard's count of claims, as it left */
 	uint32_t contention;	  /* rises when other runners are in its way */
 	uint32_t backoffs;	  /* in a row */
 	int64_t head_start;
@@ -171,8 +170,7 @@ static inline int64_t head_start_after(int64_t head_start, int64_t delay)
 
 /* ---- runners/fork_join.c. For a searching worker with no task to run. ---- */
 
-/* Spins for a moment if pieces are being offered. Returns true if it has run one, or a task is due.
- */
+/* Spins for a moment if pieces are being offered. True if it has run one, or a task is due. */
 bool forks_help(struct runner *runner);
 
 /* These go around its parking. The first returns until when that may last. */

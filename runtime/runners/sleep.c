@@ -117,8 +117,7 @@ bool runner_spin(struct runner *runner)
 	do {
 		struct next_event next;
 
-		/* Each scan takes a cache line from the producer, so a few tasks are let build up.
-		 */
+		/* Each scan takes a cache line from the producer, so let a few tasks build up. */
 		for (int i = 0; i < PAUSES_A_SCAN; i++)
 			cpu_relax();
 		next = runner_next_event(runner);

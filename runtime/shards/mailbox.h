@@ -93,8 +93,7 @@ static inline void mailbox_finish(struct mailbox *mailbox)
 /* For a completion that could not be pushed. Returns whether this thread has become the caller. */
 bool mailbox_add_late(struct completion *completion);
 
-/* For the caller: the oldest late call, or NULL. With NULL it stops being the caller, if it @ends.
- */
+/* For the caller: the oldest late call; or NULL, and then if it @ends it is no longer caller. */
 struct completion *mailbox_take_late(struct mailbox *mailbox, bool ends);
 
 /* Frees it, and drops its reference. */

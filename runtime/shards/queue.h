@@ -5,8 +5,8 @@
  * unlinked, and its slot is not reused meanwhile, even if it has ended. .has_queued is never "no"
  * while a task whose push has returned is pending.
  *
- * Where the order across shards matters, a queued task's deadline is its number of arrival in the
- * pool.
+ * Where the order across shards matters, a queued task's .deadline holds its number from the pool's
+ * counter, store.arrivals.
  */
 #pragma once
 
@@ -61,10 +61,10 @@ static inline bool queue_push(struct shard *shard, struct slot *slot)
 
 void queue_take_arrivals(struct shard *shard);
 
-/* Claims the oldest, unless it arrived after .due_by. */
+/* Claims the oldest, unless its number of arrival is above the claim's .due_by. */
 bool queue_claim(struct shard *shard, struct claim *claim);
 
-/* The oldest pending task but for @skip, or else the newest. NULL if there is none. */
+/* The pending task that has @skip older ones, or else the newest. NULL if there is none. */
 struct slot *queue_peek(struct shard *shard, uint32_t skip);
 
 /* Up to @most of the oldest, but never the newest: .has_queued must stay true after them. */

@@ -229,8 +229,7 @@ struct claim {
 	bool queue_first;  /* why it returned false: the timer must not pass an older queued task */
 };
 
-/* A task as it was seen under the lock. A swap from that very state claims it, and needs no lock.
- */
+/* A task as it was seen under the lock. A swap from that very state claims it, with no lock. */
 struct noted_task {
 	struct slot *slot;
 	uint64_t state;

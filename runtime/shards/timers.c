@@ -177,8 +177,7 @@ bool timers_claim(struct shard *shard, struct claim *claim)
 	return top_is_due(shard, claim->due_by, claim->now) && claim_top(shard, claim);
 }
 
-/* A timer with TASK_MOVED could be reset and promoted again, and come back to the state that was
- * noted. */
+/* Not a timer with TASK_MOVED: a reset and a promotion could bring back the noted state. */
 uint32_t timers_note(struct shard *shard, const struct claim *claim, struct noted_task *tasks,
 		     uint32_t most)
 {

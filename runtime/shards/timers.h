@@ -16,7 +16,7 @@
 
 /* ---- For any thread ---- */
 
-/* Call it once a timer is far or earlier. Returns whether it is the earliest since a refill. */
+/* Follows the swap that makes a timer far or earlier. True if it has lowered .incoming. */
 static inline bool timers_announce(struct shard *shard, struct slot *slot, int64_t due)
 {
 	bool is_earliest;
@@ -60,7 +60,7 @@ ALWAYS_INLINE uint64_t timers_renumber(struct slot *slot, chime_id id, uint64_t 
 	return state & TASK_SEQUENCE;
 }
 
-/* ---- For the holder of the lock. All but the first three publish what they change. ---- */
+/* ---- For the holder of the lock. Only the last two call timers_publish() themselves. ---- */
 
 /* Makes the next plan for a refill cover the timers that have come in since the last refill. */
 static inline void timers_note_incoming(struct shard *shard)

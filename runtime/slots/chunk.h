@@ -25,8 +25,7 @@ struct extra {
 		struct {
 			_Atomic int64_t period;
 			_Atomic uint32_t generation;
-			_Atomic uint32_t
-				flags; /* enum chime_task_flag, and above those the jitter's seed */
+			_Atomic uint32_t flags; /* enum chime_task_flag, then the jitter's seed */
 		};
 	};
 	_Atomic int64_t slack; /* negated where the clock ignores it */
@@ -43,8 +42,7 @@ struct extra {
 struct history {
 	_Atomic uint64_t runs;
 	_Atomic int32_t result;
-	_Atomic uint32_t
-		dropped; /* [any] its generation, once it has been stopped in place of a drop */
+	_Atomic uint32_t dropped; /* [any] its generation, if stopped in place of a drop */
 };
 
 /* The release and acquire keep a reader's recheck of the state after its reads here. */

@@ -1,17 +1,18 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A slot holds one task, and this file makes every change to its state word. Each change is one
- * compare-and-swap from a state that the caller has read, and fails if the word has moved on. That
- * settles every race. A cancel and a runner both swap from PENDING, so only one succeeds: either
- * the task never runs, or the cancel rereads the word, finds RUNNING and asks the run to stop. The
- * word also holds a generation, so the same swap proves that an id is current.
+ * A slot holds one task, and this file makes every change to its state word. A change to a task is
+ * one compare-and-swap from a state that the caller has read, and fails if the word has moved on.
+ * That settles every race. A cancel and a runner both swap from PENDING, so only one succeeds:
+ * either the task never runs, or the cancel rereads the word, finds RUNNING and asks the run to
+ * stop. The word also holds a generation, so the same swap proves that an id is current.
  *
  *   GONE -> [PREPARING] -> PENDING <-> RUNNING -> [ENDING] -> [ENDED] -> GONE
  *   CACHED ----------------^  `--- cancel, drop ---^                     or CACHED
  *
- * A member under a limit is WAITING between PENDING and RUNNING. If it has had to wait there for
- * its turn, it is PENDING once more. slots/transitions.h has the word's layout and the table of
- * changes, and tests/model/task.pml is the model.
+ * Stages in brackets may be skipped. A member under .max_running is WAITING between PENDING and
+ * RUNNING. If it has had to wait there for its turn, it is PENDING once more. slots/transitions.h
+ * has the stages, the flags and the legal changes, and tests/model/task.pml is the model.
+ * sys/base.h explains tags such as [any].
  */
 #pragma once
 
@@ -128,8 +129,8 @@ static inline uint64_t as_detached(uint64_t state)
 
 /*
  * For a free slot. The @stage is PENDING; WAITING, for a member that lacks its turn; or PREPARING,
- * which task_commit() ends. A full barrier, but for a pending queued task: queue_push() has its
- * own.
+ * which task_commit() ends. It is a full barrier, except for a pending queued task, which gets one
+ * from queue_push().
  */
 static inline void task_publish(struct slot *slot, struct snapshot fresh, enum stage stage)
 {
@@ -270,7 +271,7 @@ static inline bool task_reset(struct slot *slot, struct snapshot *seen, struct s
 	return update_pair(slot, ON_RESET, seen, next);
 }
 
-/* The same for a far timer that has not TASK_MOVED, and a later deadline. Its bounds hold. */
+/* The same for a far timer without TASK_MOVED, and a later deadline. Its bounds still hold. */
 static inline bool task_postpone(struct slot *slot, struct snapshot seen, struct snapshot next)
 {
 	next.state |= seen.state & ~(TASK_AT_ONCE | TASK_SEQUENCE);
@@ -311,8 +312,8 @@ static inline bool task_note_resume(struct slot *slot, uint64_t seen, uint64_t s
 }
 
 /*
- * For one that does: a pending task becomes a far timer, with the deadline of @next, its sequence
- * number and any TASK_STOP. A queued member keeps its turn.
+ * For a resume that must: a pending task becomes a far timer, with the deadline of @next, its
+ * sequence number and any TASK_STOP. A queued member keeps its turn.
  */
 static inline bool task_resume(struct slot *slot, struct snapshot *seen, struct snapshot next)
 {
@@ -339,8 +340,7 @@ static inline bool task_stop_group(struct slot *slot, struct snapshot seen)
 			(struct snapshot){ seen.state | TASK_STOP, seen.deadline });
 }
 
-/* Makes a group's or a gate's timer due at @deadline, even if it has been claimed. @stop as above.
- */
+/* Makes a group's or gate's timer due at @deadline, even if claimed. @stop: TASK_STOP or zero. */
 static inline bool task_rearm_group(struct slot *slot, struct snapshot *seen, int64_t deadline,
 				    uint64_t stop)
 {

@@ -65,8 +65,7 @@ enum stage {
 /* Some call, other than the one that made it, may have yet to lower the bounds to its deadline. */
 #define TASK_MOVED BIT(23)
 
-/* Only its own run ends it. With TASK_GROUP it is no group, but a gate's timer: see groups/gate.c.
- */
+/* Only its own run ends it. With TASK_GROUP it marks a gate's timer: see groups/gate.c. */
 #define TASK_SUSPENDED BIT(24)
 /* Resumed, or first asked to stop, since its last run began. If it is suspended, it is due. */
 #define TASK_RESUMED BIT(25)

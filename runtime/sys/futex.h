@@ -56,8 +56,7 @@ static inline void eventcount_signal(struct eventcount *eventcount)
 	channel_signal((struct channel){ eventcount, UINT32_MAX });
 }
 
-/* ---- In-flight counts: the threads that are in an object, which is not freed until they leave
- * ---- */
+/* ---- In-flight counts: the threads in an object, which is not freed until they leave ---- */
 
 #define IN_FLIGHT_AWAITED (UINT32_C(1) << 31)
 

@@ -2,8 +2,7 @@
 /*
  * Where a thread sleeps until another wakes it or a deadline comes, on either back end. The sleeper
  * waits on its ring if it has one, on an alarm if the deadline is not on the monotonic clock, and
- * otherwise on the futex. A waker need not know which: it changes the word, and calls
- * parker_wake().
+ * otherwise on the futex. In each case a waker changes the word, and calls parker_wake().
  */
 #pragma once
 

@@ -112,8 +112,7 @@ void ring_close(struct ring *ring)
 	note_mappings(&ring->uring, __tsan_release);
 	/*
 	 * Have liburing forget that the ring is registered, so that it lasts until the thread
-	 * exits. Its teardown would otherwise fail a blocking call in a hook or a destructor with
-	 * EINTR.
+	 * exits. Else its teardown would fail a hook's or destructor's blocking call with EINTR.
 	 */
 	ring->uring.int_flags = 0;
 	io_uring_queue_exit(&ring->uring);

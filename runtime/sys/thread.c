@@ -171,8 +171,7 @@ bool stack_is_half_free(const void *base)
 
 /* ---- What another thread is doing ---- */
 
-/* By syscall(), which takes no lock and is no cancellation point. @text is empty after a failure.
- */
+/* By syscall(), which takes no lock and is no cancellation point. A failure leaves @text empty. */
 static void read_start_of(const char *path, char *text, size_t size)
 {
 	long fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC), length = 0;

@@ -49,8 +49,7 @@ void stack_note_top(size_t size);
 
 /*
  * False on a stack that the program has switched to. A thread of the program's own is asked for its
- * stack's size only once it has gone some way past @base, as the main thread needs system calls for
- * that.
+ * stack's size only once it has gone some way past @base, as that can take system calls.
  */
 bool stack_is_half_free(const void *base);
 

@@ -90,8 +90,7 @@ static int try_queue(struct chime_pool *pool, struct admission_request *request)
 	return has_place;
 }
 
-/* ---- CHIME_FULL_BLOCK. Callers wait in line, and the first looks for room on behalf of all. ----
- */
+/* ---- CHIME_FULL_BLOCK. Callers wait in line, and the first looks for room for all. ---- */
 
 enum {
 	BLOCKED_WAITS,
@@ -145,8 +144,7 @@ static bool is_refused(const struct admission_request *request)
 
 /*
  * Serves the line in order, until there is no room for a task that could start at once. One that
- * only lacks its turn is passed over. Those further back are asked for only if their groups have
- * stopped.
+ * only lacks its turn is passed over. Further back it answers only those that a group refuses.
  */
 static bool serve_line(void *arg)
 {
@@ -367,9 +365,7 @@ static bool has_answer(struct eviction *eviction)
 	return true;
 }
 
-/*
- * A task in .decorate, or one that lacks its turn, could be waiting for this very thread.
- */
+/* A task in .decorate, or one that lacks its turn, could be waiting for this very thread. */
 static bool may_wait(struct chime_pool *pool)
 {
 	return !pool->config.decorate && !atomic_load(&pool->admission.has_limited);
@@ -389,9 +385,7 @@ int admission_evict(struct chime_pool *pool, struct admission_request *request,
 
 	if (!pool->config.queue_capacity)
 		return -EAGAIN;
-	/*
-	 * Every queued task may be on its way in or out. Its thread signals when it has got there.
-	 */
+	/* Every queued task may be on its way in or out. Its thread signals on arrival. */
 	if (!is_done_evicting(&eviction))
 		eventcount_wait(&pool->admission.room, is_done_evicting, &eviction, CHIME_FOREVER);
 	if (request->decision == DECISION_QUEUE)

@@ -125,8 +125,7 @@ static void make_late_calls(struct caller *caller, bool ends)
 	}
 }
 
-/* For the mailbox's caller. If it has just @closed the mailbox, that pool's own calls come first.
- */
+/* For the mailbox's caller. If it has just @closed a pool, that pool's own calls come first. */
 static void act_as_caller(struct mailbox *mailbox, struct chime_pool *closed)
 {
 	struct caller caller = { innermost_caller, mailbox, fork_depth };

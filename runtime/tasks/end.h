@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The end of a task. Exactly one thread ends each: the runner that has run it, or whoever "seizes"
- * it while it is pending, by the swap to STAGE_ENDING. That thread then takes the steps of
- * end_task():
+ * it while it is pending, by the swap to STAGE_ENDING. That thread then calls end_task():
  *
  *   1. It counts the outcome, and frees the task's share of .max_tasks.
  *   2. It calls .done. A cancel gets -EBUSY meanwhile, since .arg is still in use.
@@ -45,7 +44,7 @@ ALWAYS_INLINE struct held_task held_task(struct slot *slot, uint64_t state)
 
 struct ending {
 	struct outcome outcome;
-	bool skips_done; /* it has been taken back */
+	bool skips_done; /* chime_shutdown_now() has taken it back */
 	bool has_turn;	 /* it was claimed in its turn, so no other member's callback overlaps it */
 	uint64_t *out;	 /* where a batch counts it out for now; or NULL */
 };

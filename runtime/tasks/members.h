@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The calls from the core up to groups/, which defines them. The core makes one only for a task
- * whose state word says that it is a member or a group, so a pool without groups makes none.
+ * whose state word says that it is a member, a group or TASK_WATCHED.
  */
 #pragma once
 
@@ -19,9 +19,8 @@ struct wake_list {
 	int64_t due;	      /* a timer does by then; or CHIME_FOREVER */
 	struct slot *watched; /* with its id, a group whose helpers must hear of them; or NULL */
 	chime_id watched_id;
-	bool may_keep;	    /* set by the caller: it is ending a run, and could run the next member
-			       itself */
-	struct slot *asker; /* is not let go: turn_ask() tells its caller instead */
+	bool may_keep;	       /* the caller is ending a run, and could run the next member */
+	struct slot *asker;    /* is not let go: turn_ask() tells its caller instead */
 	struct slot *deferred; /* a member whose .done this thread must now call; or NULL */
 };
 
@@ -59,8 +58,7 @@ struct link {
 	int64_t rank;
 	chime_id id; /* that it will have, if it .opens */
 	bool is_kept;
-	bool asks_to_start; /* at its group's gate, as it is queued and has its place or will run
-			       here */
+	bool asks_to_start; /* at its group's gate: it is queued, with a place or to run here */
 	bool asks_now;	    /* for its turn */
 	bool runs_here;	    /* so it must have its turn at once */
 
@@ -106,12 +104,10 @@ bool turn_rearm(struct chime_pool *pool, struct slot *member, struct snapshot se
 /* Tells the threads that wait to run this task that they may be able to. The @id may be stale. */
 void help_notify(struct chime_pool *pool, struct slot *slot, chime_id id);
 
-/* For a suspended member that has been asked to stop: lets it past its group's gate, if it waits
- * there. */
+/* Lets a suspended member that has been asked to stop past its group's gate, if it waits there. */
 void gate_let_through(struct chime_pool *pool, struct slot *member, chime_id id);
 
-/* Whether it waits to start, and cannot until some group is no longer paused. The @id may be stale.
- */
+/* Whether it cannot start until some group is no longer paused. The @id may be stale. */
 bool gate_is_paused_for(struct slot *member, chime_id id);
 
 /* The rest of end_task(), for a member. */

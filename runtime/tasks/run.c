@@ -205,8 +205,7 @@ void run_finish(const struct callback *run, int result)
 
 	task.stats = &run->record->stats;
 	if (!(seen.state & TASK_HAS_HISTORY)) {
-		/* No other thread can change how it ends, so only a .done has to show in its stage.
-		 */
+		/* Nobody else can change how it ends, so it is ENDING only for a .done. */
 		while (seen.state & TASK_DONE && !task_seize(run->slot, &seen, ending.outcome))
 			seen = task_read(run->slot);
 		task.state = seen.state;

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * One run of a claimed task, with its hooks, and what follows: it is armed again, or it ends. Every
- * runner comes through run_claimed(). From the claim until then the task is this thread's: others
- * can only set flags in its state word, to stop it, reset it or wait for it, and those are read
- * afterwards.
+ * runner comes through run_claimed(). From the claim until then the task is this thread's. Others
+ * can only leave it a flag or a new deadline, to stop it, reset it or wait for it.
  */
 #pragma once
 
@@ -55,8 +54,7 @@ ALWAYS_INLINE int run_call(struct run_context *context, int64_t lateness)
 	return result;
 }
 
-/* Returns false if it has dealt with the task instead: it may not start, or is a group's timeout.
- */
+/* False if it has dealt with the task instead: it may not start, or is a group's timeout. */
 bool run_may_start(struct runner_record *record, struct slot *slot, uint64_t state);
 
 /* Arms the task again, or ends it. */
@@ -96,7 +94,7 @@ ALWAYS_INLINE bool run_claimed(struct runner_record *record, struct slot *slot, 
 		run_finish(&context.callback, result);
 		return true;
 	}
-	/* The plain shortcut. The mask lets the compiler leave out the steps that do not apply. */
+	/* Nothing follows this run. The mask lets the compiler drop the steps that do not apply. */
 	task = held_task(slot, state & ~RUN_NEEDS_MORE);
 	task.stats = &record->stats;
 	return end_task(pool, &task, (struct ending){ run_outcome(result), .out = out });

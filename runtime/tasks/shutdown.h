@@ -1,12 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Which tasks a shutdown drops, and when the pool then terminates. tests/model/shutdown.pml is the
- * model.
+ * What a shutdown drops, and when the pool terminates. tests/model/shutdown.pml is the model.
  *
  * A shutdown sets the mode and then goes through the slots. Whoever makes a task pending, or moves
  * its deadline, does so and then reads the mode. So one of the two drops it. Whoever then sees that
- * every task has been counted out closes the pool. The workers leave, and the last one calls
- * .terminated.
+ * every task has been counted out closes the pool. The last worker to leave calls .terminated.
  */
 #pragma once
 

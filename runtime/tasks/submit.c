@@ -65,8 +65,7 @@ uint64_t submit_fill_extra(struct chime_pool *pool, struct slot *slot, struct ch
 	return task.slack > 0 || task.jitter ? TASK_EXTRA | TASK_SPREAD : TASK_EXTRA;
 }
 
-/* A task that is then refused leaves its generation to the slot's next, and so must take this back.
- */
+/* A refused task leaves its generation to the slot's next, so submit_withdraw() undoes this. */
 int submit_fill_name(struct slot *slot, uint64_t state, const char *text)
 {
 	struct name *names;
@@ -141,8 +140,7 @@ static enum stage next_stage(uint64_t state, enum decision decision)
 	return state & TASK_QUEUED && state & TASK_LIMITED ? STAGE_WAITING : STAGE_PENDING;
 }
 
-/* In place of an early @end, for a suspended task. One that has been resumed meanwhile is due too.
- */
+/* A suspended task is stopped in place of an early @end. That or a resume makes it due now. */
 static struct snapshot stop_early(struct chime_pool *pool, struct slot *slot, struct snapshot next,
 				  enum chime_state end)
 {
@@ -221,8 +219,7 @@ static void end_victim(struct chime_pool *pool, struct held_task *victim)
 	victim->slot = NULL;
 }
 
-/* The victim is chosen after the link, so that none is dropped for a task that its group refuses.
- */
+/* The victim is chosen after the link, so that none is dropped for a task its group refuses. */
 chime_id submit_prepare(struct chime_pool *pool, struct submission submission,
 			const struct chime_task *task, const struct link *link)
 {

@@ -6,7 +6,7 @@
  *   fill      takes a slot and writes the task into it, where no other thread can see it yet
  *   count in  from here on the pool cannot terminate, nor its last worker retire
  *   link      a member joins its group's list, and holds the group's lock over the next step
- *   publish   one swap makes it pending; it can now be cancelled, or run
+ *   publish   one write makes it pending; it can now be cancelled, or run
  *   announce  tells its shard, and wakes a runner if none would come in time
  *
  * A failure before it is published undoes the earlier steps, and calls nothing. The pipeline is
@@ -69,8 +69,7 @@ ALWAYS_INLINE struct submission submission_of(struct chime_pool *pool, struct sh
 
 /* ---- Fill ---- */
 
-/* For a non-owner, or an owner with no slot in hand. Returns a negative errno, or 0 and the slot.
- */
+/* For a non-owner, or an owner with no slot in hand. Zero or a negative errno. */
 int submit_alloc(struct chime_pool *pool, struct shard *shard, bool as_owner, struct slot **slot);
 
 ALWAYS_INLINE int submit_take_slot(struct chime_pool *pool, struct submission *submission)
@@ -173,8 +172,7 @@ static inline bool submit_needs_worker(struct chime_pool *pool)
 	return worker_set_is_below(&pool->workers, &pool->workers.floor);
 }
 
-/* A cached slot is counted in already, and stays so if this thread revokes it before another does.
- */
+/* A cached slot is counted in already, and stays so if this thread is the one to revoke it. */
 ALWAYS_INLINE void submit_add_count(const struct submission *submission)
 {
 	/* Pairs with terminate_if_empty(), and with is_needed() in runners/worker.c. */
@@ -273,7 +271,7 @@ ALWAYS_INLINE int submit_link(struct chime_pool *pool, struct submission *submis
 	return err;
 }
 
-/* From the count on. A cached slot needs none: one swap both publishes it and keeps its count. */
+/* The steps from "count in" on. A cached slot skips that: publishing it keeps its count. */
 ALWAYS_INLINE chime_id submit_filled(struct chime_pool *pool, struct submission *submission,
 				     const struct chime_task *task, bool is_prepared)
 {

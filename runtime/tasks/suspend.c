@@ -51,8 +51,7 @@ struct snapshot suspend_next(const struct callback *run, struct snapshot seen)
 
 /* ---- Making it due ---- */
 
-/* For a pending task. @next has its deadline and any TASK_STOP. A queued one keeps its place's
- * count. */
+/* For a pending task. @next has its deadline and any TASK_STOP. A queued one frees no place. */
 static bool move(struct chime_pool *pool, struct slot *slot, struct snapshot seen,
 		 struct snapshot next)
 {

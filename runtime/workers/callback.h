@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * What this thread is in the middle of. Callbacks nest, as each may call into any pool, so each has
- * a frame on the stack, in one chain. Nothing in the chain can end before the thread has returned
- * from the frames inside it, which is how a wait finds that it would deadlock. No lock is held in a
- * callback.
+ * a frame on the stack, in one chain. Nothing in the chain can end before the frames inside it,
+ * which is how a wait finds that it would deadlock. No lock is held in a callback.
  */
 #pragma once
 
@@ -30,12 +29,12 @@ struct callback {
 	struct runner_record *record; /* of the runner that it is called by, or NULL */
 	struct slot *slot;	      /* with .id, its task; both are zero if it has none */
 	chime_id id;
-	const struct callback *holds_up; /* for a stop hook or a stolen piece: another thread's
-					    callback, which waits for it */
-	uint8_t kind;			 /* enum callback_kind */
-	bool retries;			 /* the task has reset itself */
-	bool is_hooked;			 /* the run has called chime_on_stop() */
-	bool suspends;			 /* it has called chime_suspend() */
+	/* For a stop hook or a stolen piece: another thread's callback, which waits for it. */
+	const struct callback *holds_up;
+	uint8_t kind;	/* enum callback_kind */
+	bool retries;	/* the task has reset itself */
+	bool is_hooked; /* the run has called chime_on_stop() */
+	bool suspends;	/* it has called chime_suspend() */
 	bool borrows_record;
 	_Atomic int16_t stop_reason; /* [its pieces] once the run has been told of one */
 };
@@ -57,8 +56,7 @@ extern THREAD_LOCAL struct callback *callback_innermost;
 /* For a worker's thread. */
 extern THREAD_LOCAL struct callback_worker {
 	struct chime_pool *pool;
-	struct runner_record
-		*record; /* NULL in .worker_start and .worker_stop, where it runs no task */
+	struct runner_record *record; /* NULL in .worker_start and .worker_stop */
 } callback_worker;
 
 static inline bool is_worker_of(struct chime_pool *pool)

@@ -10,10 +10,7 @@
 #pragma GCC visibility push(hidden)
 
 struct poll_fd {
-	/*
-	 * [any] Signals: those that have been begun, that have been written, and that have been
-	 * read.
-	 */
+	/* [any] How many signals have been begun, written and read. */
 	_Atomic uint64_t begun, written, read;
 
 	_Atomic bool is_setting;     /* [any] a trylock on the timer */
@@ -43,8 +40,7 @@ static inline bool poll_fd_fires_by(struct poll_fd *poll_fd, int64_t time)
 
 /*
  * The wall clock may have been stepped back since the timer fired. The lock is read first: its
- * holder may have set a timer that has fired before .fires_at says so, and no second edge will
- * come.
+ * holder may have set a timer that has fired before .fires_at says so, and no second edge comes.
  */
 static inline bool poll_fd_has_fired(struct poll_fd *poll_fd, int64_t now)
 {

@@ -68,8 +68,7 @@ struct idle {
 	alignas(CACHE_LINE) _Atomic int64_t until[TIMED_WAITERS];
 	_Atomic(struct runner_record *) timed[TIMED_WAITERS]; /* [any] */
 
-	/* [any] A waker counts the thread that it wakes a moment late, so this is never too high.
-	 */
+	/* [any] A waker counts the thread that it wakes a moment late, so it is never too high. */
 	alignas(CACHE_LINE) _Atomic int32_t searching;
 	_Atomic uint32_t watchers;	 /* [any] enum watcher */
 	_Atomic bool has_forked;	 /* [any] sets: some piece has been offered */
@@ -128,8 +127,7 @@ struct chime_pool {
 	_Atomic bool keeps_spare;   /* [any] a worker was started for the timers; a hint */
 	_Atomic uint64_t stops;	    /* [any] counts the calls of pool_note_stopped() */
 	struct in_flight in_flight; /* calls that a program may take to be over: shutdowns, .wake */
-	_Atomic uint32_t
-		drained; /* [any] the shards before this one have emptied since a shutdown */
+	_Atomic uint32_t drained;   /* [any] the shards below it have emptied since a shutdown */
 	struct eventcount terminated;
 	struct eventcount task_events[TASK_EVENTS]; /* by slot, for TASK_WAITED */
 	struct stop_hooks stop_hooks;

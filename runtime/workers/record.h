@@ -7,8 +7,7 @@
  *
  * A runner is "at work" from before it claims a task until it finds no more, so a task that has
  * left its shard is always accounted for. It is "busy" from a claim until that task's last callback
- * has returned. A worker that is not busy is "free": it will look for work before it calls
- * anything.
+ * has returned. A worker that is not busy is "free": it looks for work before it calls anything.
  *
  * Records are reused, and freed only with the pool, so a slow reader or waker touches nothing that
  * is gone. [occupant]: the thread that has taken the record.
@@ -37,11 +36,9 @@
 #define RECORD_FRAMES 16
 #define FRAME_KINDS 8
 
-/* A callback in progress. [any] reads, and trusts the rest if .serial is the same before and after.
- */
+/* A callback in progress. [any] reads, and trusts it if .serial is the same before and after. */
 struct record_frame {
-	_Atomic uint64_t
-		serial; /* a count times FRAME_KINDS, plus enum callback_kind; zero if unused */
+	_Atomic uint64_t serial; /* count * FRAME_KINDS + enum callback_kind; zero if unused */
 	_Atomic chime_id id;
 	_Atomic uintptr_t function;
 	_Atomic int64_t started; /* on the coarse clock */
@@ -125,8 +122,7 @@ struct runner_records {
 int records_take(struct chime_pool *pool, struct runner_record **record);
 void records_vacate(struct runner_record *record);
 
-/* For a thread that is no worker, and is about to run tasks from about here on its stack. Fails as
- * above. */
+/* The same for a thread that is no worker, and will run tasks from about here on its stack. */
 int records_borrow(struct chime_pool *pool, struct runner_record **record, bool is_loop);
 
 void records_destroy(struct runner_records *records);

@@ -46,7 +46,7 @@ static void give_orders(_Atomic uint32_t *orders)
 	futex_wake(orders, 1);
 }
 
-/* With the lock, after a change to anything that worker_set_next_duty() goes by. */
+/* With the lock, after a change to anything that worker_set_await_duty() goes by. */
 static void rouse_standby(struct worker_set *set)
 {
 	for (struct runner_record *record = set->standby; record; record = record->next_standby)
@@ -218,8 +218,7 @@ void worker_set_start_for_timers(struct worker_set *set, uint32_t blocked)
 
 /* ---- Leaving ---- */
 
-/* With the lock. In one step with its leaving, so that a starter finds either a worker or a
- * standby. */
+/* With the lock, in one step with its leaving, so a starter finds a worker or a standby. */
 static void stand_by(struct worker_set *set, struct runner_record *record)
 {
 	record->duty = DUTY_STAND_BY;
@@ -250,8 +249,7 @@ enum duty worker_set_leave(struct worker_set *set, struct runner_record *record,
 	must = set->closed || worker_set_has_surplus(set);
 	if (must || (idle_too_long && worker_set_can_shrink(set))) {
 		duty = must && may_stand_by(set) ? DUTY_STAND_BY : DUTY_EXIT;
-		/* Pairs with submit_count_in(): it sees one worker fewer, or @is_needed its task.
-		 */
+		/* Pairs with submit_count_in(): it sees us gone, or @is_needed its task. */
 		atomic_fetch_sub(&set->count, 1);
 		racy_point();
 		if (!must && is_needed(record->pool)) {

@@ -44,8 +44,7 @@ struct worker_set {
 	bool closed;		       /* [lock] no more may start */
 	bool has_unjoined;	       /* [lock] */
 	pthread_t unjoined;	       /* [lock] the last to exit, who joins the one before */
-	_Atomic uint32_t
-		references; /* [any] one for each worker, and one until the set is closed */
+	_Atomic uint32_t references;   /* [any] one a worker, and one until the set is closed */
 
 	_Atomic uint32_t monitor_orders; /* [any] a futex */
 	bool has_monitor, monitor_runs; /* [lock] a thread to join; which has not decided to exit */
@@ -54,9 +53,8 @@ struct worker_set {
 	pthread_t monitor;		/* [lock] */
 
 	struct thread_bodies bodies; /* [fixed] */
-	size_t stack_size;  /* [fixed] twice .stack_size, so that a task can run on top of one that
-			       waits */
-	bool uring_by_name; /* [fixed] its workers make rings even under a seccomp filter */
+	size_t stack_size;	     /* [fixed] twice .stack_size, for a task run inside a wait */
+	bool uring_by_name;	   /* [fixed] its workers make rings even under a seccomp filter */
 	struct thread_attrs attrs; /* [fixed] */
 };
 
@@ -119,15 +117,13 @@ bool worker_set_rouse_monitor(struct worker_set *set);
 /* For the monitor: how many workers it has found asleep outside chime. */
 void worker_set_note_asleep(struct worker_set *set, uint32_t asleep);
 
-/* For the monitor: has an uncounted worker run the due timers, unless one is at it that is not
- * @blocked. */
+/* For the monitor: has an uncounted worker run the due timers, if all that do so are @blocked. */
 void worker_set_start_for_timers(struct worker_set *set, uint32_t blocked);
 
 /* For such a worker: whether it still fits under .max_workers. */
 bool worker_set_has_room(struct worker_set *set);
 
-/* For a monitor with nothing to watch: whether it is to exit, unless it has had orders since it saw
- * those. */
+/* Whether an idle monitor is to exit: it is barred, or has no workers and no news since @orders. */
 bool worker_set_dismisses_monitor(struct worker_set *set, uint32_t orders);
 
 /* Before .terminated. Waits for a call of .on_stall, unless that is the caller. */
@@ -147,10 +143,7 @@ static inline bool worker_set_put(struct worker_set *set)
 	return atomic_fetch_sub(&set->references, 1) == 1;
 }
 
-/*
- * For a worker, before worker_set_put(): has itself joined, by the next to exit or
- * worker_set_destroy().
- */
+/* Before worker_set_put(): has this worker joined by the next to exit, or worker_set_destroy(). */
 void worker_set_reap(struct worker_set *set);
 
 /* Exact: it leaves no worker out that is only considering whether to retire. */

@@ -53,9 +53,7 @@ void idle_exit(struct idle *idle, struct runner_record *record)
 	}
 }
 
-/*
- * Nobody relies on a wake-up before it has been delivered: whoever finds one under way repeats it.
- */
+/* Nobody relies on a wake-up until it is delivered: whoever finds one under way repeats it. */
 static bool unpark(struct idle *idle, struct runner_record *record)
 {
 	uint32_t seen = record ? atomic_load(&record->parker.word) : SLEEPER_AWAKE;
@@ -336,9 +334,8 @@ void enqueue_drain(struct chime_pool *pool, struct shard *shard)
 }
 
 /*
- * Wakes a worker to refill ahead of the earliest deadline. Not if that is within twice the lead:
- * the worker would clear the bound of each cancelled timer at once, and be woken again for the
- * next.
+ * Wakes a worker to refill ahead of the earliest deadline. Not if that is within two look-aheads:
+ * the worker would clear each cancelled timer's bound at once, and be woken again for the next.
  */
 void enqueue_plan_refill(struct chime_pool *pool, struct shard *shard)
 {

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Seeing to it that work gets a thread. Work that is due always has one coming, if a worker is free
- * or may be started. In order of preference that is a "searching" runner (one that is awake, and
- * will look before it sleeps), a sleeper, or a new worker; or else the loop behind chime_fd() or
- * .wake.
+ * Work that is due always has a thread coming, if a worker is free or may be started. In order of
+ * preference that is a "searching" runner (one that is awake, and will look before it sleeps), a
+ * sleeper, or a new worker; or else the loop behind chime_fd() or .wake.
  *
  * Up to two sleepers are timed waiters. The leader wakes at the earliest deadline and its backup at
  * the next, so the leader can run its task with no system call to have the other timers watched.
@@ -68,8 +67,7 @@ void idle_exit(struct idle *idle, struct runner_record *record);
 /* @deadline is CHIME_FOREVER if there is no timer. */
 void wake_for_work(struct chime_pool *pool, bool queued, int64_t deadline);
 
-/* False if a thread is searching; or if all are busy, no more may start, and nobody need hear of
- * that. */
+/* False if a thread is searching; or if none sleeps or may start, and no watcher wants to know. */
 static inline bool wake_may_help(struct chime_pool *pool)
 {
 	return !idle_is_searching(&pool->idle) &&
@@ -78,7 +76,10 @@ static inline bool wake_may_help(struct chime_pool *pool)
 		atomic_load(&pool->idle.watchers) & (WATCH_STARVING | WATCH_HELPERS));
 }
 
-/* With no place for a task that a worker could take, starving work cannot show in the queue. */
+/*
+ * Whether members that lack their turn fill the queue, with no worker free. New work is then kept
+ * out of the queue, so the pool could starve unseen.
+ */
 static inline bool wake_has_no_taker(struct chime_pool *pool)
 {
 	return pool->is_bounded && pool->workers.grows_on_block &&
@@ -107,8 +108,7 @@ void wake_for_offer(struct chime_pool *pool);
 /* For whatever the shards and the boards hold. */
 void wake_for_all_work(struct chime_pool *pool);
 
-/* For a watcher: the same, but it wakes no watcher. False if the pool is "starving": that work gets
- * no thread. */
+/* As wake_for_work(), but wakes no watcher or loop. False if the work gets no thread: starving. */
 bool wake_find_thread(struct chime_pool *pool, bool queued, int64_t deadline);
 
 /* Releases a shard's lock, and wakes a runner if it kept one out. */
@@ -124,7 +124,7 @@ void wake_everyone(struct chime_pool *pool);
 /* For those who run a pool with no workers, once it has terminated. */
 void wake_for_termination(struct chime_pool *pool);
 
-/* Has chime_fd() say anew whether there is work. What is left of @due_by gets no slack. */
+/* Has chime_fd() say anew whether there is work. A timer that is due by @due_by gets no slack. */
 void wake_refresh_poll_fd(struct chime_pool *pool, int64_t due_by);
 
 /* Whether a sleeper would have to be awake by now. */
@@ -245,8 +245,7 @@ static inline void runner_stay_busy(struct chime_pool *pool)
 		runner_become_busy(callback_innermost->record, false);
 }
 
-/* ---- Sleeping in a call. A worker says so, for the monitor and chime_dump(), and may be replaced.
- * ---- */
+/* ---- Sleeping in a call: a worker tells the monitor and chime_dump(), and may be replaced ---- */
 
 /* @call is its name. @id is what it waits for in @pool, or zero. */
 void blocking_begin(struct chime_pool *pool, const char *call, chime_id id);
