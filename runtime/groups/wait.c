@@ -208,6 +208,10 @@ bool wait_for_termination(struct chime_pool *pool, int64_t until)
 				   .is_over = has_terminated,
 				   .arg = pool };
 
+	/* Workers run the stopped tasks themselves, and a sole one must not be overlapped. */
+	if (pool->has_workers)
+		return blocking_wait(wait.blocking, whole_channel(&pool->terminated),
+				     has_terminated, pool, until);
 	return wait_outside(&(struct outsider){ &wait, .wake_at = CHIME_FOREVER },
 			    whole_channel(&pool->terminated), has_pool_news, until);
 }
