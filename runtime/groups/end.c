@@ -86,7 +86,8 @@ static void post_group(struct chime_pool *pool, struct slot *group, struct seize
 		    &posted->seen);
 }
 
-/* If it is closed and empty. A shutdown that stops the runners closes each group afterwards. */
+/* If it is closed and empty. It is posted only once, as a waiter that then takes its timer needs
+ * its end. A shutdown that stops the runners closes each group afterwards. */
 static void take_if_over(struct chime_pool *pool, struct slot *group, struct seized_group *taken)
 {
 	taken->task.slot = NULL;
@@ -94,7 +95,8 @@ static void take_if_over(struct chime_pool *pool, struct slot *group, struct sei
 		return;
 	group_check_timeout(pool, group);
 	if ((task_state(group) & (TASK_DONE | TASK_DONE_ON)) == TASK_DONE &&
-	    wait_excludes(pool, group) && !(pool_mode(pool) & MODE_STOP))
+	    !(group_flags(group) & GROUP_POSTED) && wait_excludes(pool, group) &&
+	    !(pool_mode(pool) & MODE_STOP))
 		post_group(pool, group, taken);
 	else
 		seize_group(pool, group, taken);

@@ -21,6 +21,24 @@ static void assert_result_alone(chime_fn scene, int expected)
 	finish_groups(pool);
 }
 
+static int wait_behind_a_group(void *pool)
+{
+	struct record end = { 0 };
+	const chime_id outer = GROUP(pool, .max_active = 1);
+	const chime_id inner = GROUP(pool, WATCHED(&end), .group = outer);
+	const chime_id last = SCHEDULE(pool, do_nothing, NULL, .group = outer, .flags = CHIME_KEEP);
+
+	SCHEDULE(pool, do_nothing, NULL, .group = inner);
+	close_group(pool, inner);
+	ASSERT_EQ(chime_wait(pool, last, CHIME_FOREVER, NULL), CHIME_COMPLETED);
+	return end.ends;
+}
+
+Test(starting_waits, a_waiter_calls_the_done_of_a_group_that_is_in_its_way)
+{
+	assert_result_alone(wait_behind_a_group, 1);
+}
+
 enum limit {
 	BY_COUNT,
 	BY_RATE,
