@@ -218,15 +218,19 @@ static bool take_turns(struct chime_pool *pool, struct slot *member, struct slot
 	return true;
 }
 
+static void give_up_from(struct chime_pool *pool, struct slot *member, struct slot *first,
+			 struct wake_list *list);
+
 /*
  * A task belongs to one priority's shard, so one that has a serial group's turn cannot be hurried
  * for a more urgent one. Instead it gives way to a lower rank, if it has not started. It stays in
- * its shard, and the runner that claims it finds that it lacks its turn.
+ * its shard, and the runner that claims it finds that it lacks its turn. It keeps its turns in the
+ * groups inside this one, or the members behind it there would pass it.
  */
 static void overtake(struct chime_pool *pool, struct slot *member, struct wake_list *list)
 {
-	const struct group_node *serial = as_group(slot_at(pool, as_task(member)->waits_in));
-	struct slot *other;
+	struct slot *group = slot_at(pool, as_task(member)->waits_in), *other;
+	const struct group_node *serial = as_group(group);
 
 	if (serial->max_running != 1 || serial->waiters != ref_of(member) || !serial->running ||
 	    serial->running == serial->holder)
@@ -236,9 +240,9 @@ static void overtake(struct chime_pool *pool, struct slot *member, struct wake_l
 	    pool_mode(pool) & MODE_STOP)
 		return;
 	list->asker = member;
-	turn_give_up(pool, other, list);
+	give_up_from(pool, other, group, list);
 	list->asker = NULL;
-	if (take_turns(pool, other, limit_of(other)))
+	if (take_turns(pool, other, group))
 		turn_let_go(pool, other, list);
 	else
 		member_set_overdue(other, stage_of(task_state(other)) == STAGE_WAITING &&
@@ -260,7 +264,7 @@ bool turn_take_at_once(struct chime_pool *pool, struct slot *member, struct node
 
 	if (!turn_is_available(group_of(member)))
 		return false;
-	turn_ask(pool, member, lock, NULL); /* which lets nobody else go, then */
+	turn_ask(pool, member, lock, &WAKE_LIST_EMPTY); /* which lets nobody else go, then */
 	if (serial)
 		as_group(serial)->holder = ref_of(member);
 	return true;
@@ -348,7 +352,8 @@ static void pass_turn(struct chime_pool *pool, struct slot *group, struct wake_l
 }
 
 /* From the inside out, so that an inner group's next member competes for the outer turn. */
-void turn_give_up(struct chime_pool *pool, struct slot *member, struct wake_list *list)
+static void give_up_from(struct chime_pool *pool, struct slot *member, struct slot *first,
+			 struct wake_list *list)
 {
 	slot_ref waits_in = as_task(member)->waits_in;
 	struct slot *lacking = NULL;
@@ -365,7 +370,7 @@ void turn_give_up(struct chime_pool *pool, struct slot *member, struct wake_list
 	member_set_overdue(member, false);
 	if (pool->is_bounded)
 		member_set_lacks_turn(pool, member, false);
-	for (struct slot *group = limit_of(member); group != lacking; group = limit_of(group)) {
+	for (struct slot *group = first; group != lacking; group = limit_of(group)) {
 		vacate(as_group(group));
 		pass_turn(pool, group, list);
 	}
@@ -375,6 +380,11 @@ void turn_give_up(struct chime_pool *pool, struct slot *member, struct wake_list
 		before = as_group(lacking)->running;
 		pass_turn(pool, lacking, list);
 	}
+}
+
+void turn_give_up(struct chime_pool *pool, struct slot *member, struct wake_list *list)
+{
+	give_up_from(pool, member, limit_of(member), list);
 }
 
 /* ---- The holder ---- */
@@ -671,8 +681,9 @@ static bool start_borrower(struct chime_pool *pool, struct slot *slot, struct no
 	} while (stage_of(before) == STAGE_PENDING && !task_steal(slot, seen));
 	if (state_enters_inbox(before, seen->state))
 		inbox_push(shard_of(slot), slot);
-	if (!state_is_pending(before) || (stage_of(seen->state) == STAGE_WAITING &&
-					  !start_waiting(pool, slot, lock, seen, false, NULL)))
+	if (!state_is_pending(before) ||
+	    (stage_of(seen->state) == STAGE_WAITING &&
+	     !start_waiting(pool, slot, lock, seen, false, &WAKE_LIST_EMPTY)))
 		return false;
 	*borrower = held_task(slot, seen->state);
 	if (serial)

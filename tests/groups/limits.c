@@ -46,6 +46,22 @@ Test(limits, turns_go_by_rank_and_then_by_arrival)
 	finish_groups(pool);
 }
 
+Test(limits, one_that_gives_way_in_an_outer_group_stays_first_in_its_own)
+{
+	struct chime_pool *pool = POOL(.max_workers = CHIME_ZERO);
+	struct record members[3] = { 0 };
+	const chime_id outer = GROUP(pool, .max_running = 1);
+	const chime_id inner = GROUP(pool, .group = outer, .max_running = 1);
+
+	SCHEDULE(pool, RECORDED(&members[1]), .group = inner, .rank = 1);
+	SCHEDULE(pool, RECORDED(&members[2]), .group = inner, .rank = 1);
+	SCHEDULE(pool, RECORDED(&members[0]), .group = outer);
+	while (chime_run(pool, 0, 0) > 0)
+		;
+	assert_ran_in_order(members, COUNT_OF(members));
+	finish_groups(pool);
+}
+
 Test(limits, each_limit_of_a_nest_holds)
 {
 	struct chime_pool *pool = WORKERS(6);
