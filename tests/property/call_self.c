@@ -24,8 +24,8 @@ static bool reason_applies(const struct task *task, int reason)
 			return true;
 	}
 	return (reason == -ESHUTDOWN && (model.phase == CHIME_STOPPING || task->was_spared)) ||
-	       (reason == -ECANCELED && (task->cancelled_alone || task->was_spared ||
-					 (task->cancelled && model.phase == CHIME_STOPPING)));
+	       (reason == -ECANCELED &&
+		(task->cancelled_alone || (task->cancelled && model.phase == CHIME_STOPPING)));
 }
 
 /* A member that asks can be the first to see a timeout. What it was told must then stand. */

@@ -74,6 +74,7 @@ void note_take_back(void)
 			continue;
 		task->earliest = task->earliest < model.now ? task->earliest : model_due_now();
 		task->latest = task->latest > model.now ? task->latest : model.now;
+		task->armed_at = ++model.ticks;
 	}
 }
 

@@ -240,6 +240,8 @@ static int64_t next_deadline_of(const struct task *task)
 {
 	if (task->stage == PENDING && task->suspended && task->timer)
 		return task->base;
+	if (task->stage == RUNNING && task->suspends && !task->reset && !task->cancelled)
+		return task->resumes_at;
 	if (task->cancelled || (!task->timer && task->stage != RUNNING))
 		return CHIME_FOREVER;
 	if (task->stage == ACCEPTED && !task->reset)
@@ -255,7 +257,8 @@ static void expedite_in_vain(struct task *task, int64_t delay)
 
 	trace("expedite task %d in vain, %" PRId64 " = %d", task->number, delay, got);
 	require_either(got, 0, task->stage == RUNNING && doomed_during_run(task) ? -ESHUTDOWN : 0);
-	task->retry |= !got && task->stage == RUNNING && in_callback(task);
+	task->retry |= !got && task->stage == RUNNING && in_callback(task) &&
+		       (task->reset || !task->suspends);
 }
 
 /* Whether its next deadline depends on when this run ends, and so may be settled early or late. */
@@ -272,7 +275,7 @@ void call_expedite(void)
 	int64_t asked = model_deadline(delay, false), next = next_deadline_of(task);
 	int64_t latest = time_add(next, task->spec.jitter);
 
-	if (!may_move(task) || (task->stage == RUNNING && task->suspends && !task->reset))
+	if (!may_move(task) || (task->stage == RUNNING && task->suspends && !in_callback(task)))
 		return;
 	if (latest <= asked && latest != CHIME_FOREVER && (task->reset || !is_open_ended(task)))
 		expedite_in_vain(task, delay);

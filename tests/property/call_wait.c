@@ -98,8 +98,7 @@ static bool can_get_turn(const struct task *task)
 
 	for_each_frame(frame)
 		if (root && frame->task && is_inside(frame->task, root) &&
-		    (frame->thread != this_thread || frame->kind == IN_SCHEDULE ||
-		     frame->task->end >= CHIME_CANCELLED))
+		    (frame->thread != this_thread || frame->kind == IN_SCHEDULE))
 			return false;
 	return true;
 }
@@ -126,8 +125,6 @@ static bool can_get_in(const struct task *task)
 
 	if (!root || task->is_group || task->has_started)
 		return true;
-	if (outermost_limit(task->group))
-		return false;
 	for_each_node(node)
 		if (is_live(node) && is_part_of(node, root) &&
 		    (!has_plain_gate(node) || (node != root && !needs_only_a_runner(node))))
@@ -238,7 +235,7 @@ void call_help(void)
 }
 
 /* What seldom comes about by chance: a batch, and then a wait for it. */
-void call_fork_and_join(void)
+void call_batch(void)
 {
 	struct task *group = &model.groups[model.group_count], *last;
 

@@ -59,16 +59,18 @@ static void check_claim_by_advance(const struct task *task)
 {
 	int64_t now = chime_now(pool);
 
-	require(model_has_worker() == (this_thread == WORKER_THREAD),
-		"task %d ran on the wrong thread", task->number);
 	require(now <= top->target, "the clock went too far, to %" PRId64, now);
 	order_move_clock(now);
 	turn_note_runner();
 	order_check_first(task, UINT64_MAX);
 }
 
+/* A waiter for work that has been stopped may run any task that has. */
 static bool is_needed_for(const struct task *task, const struct task *awaited)
 {
+	if (task->suspended && task->cancelled &&
+	    (awaited->cancelled || awaited->as_group.cause || is_doomed(awaited)))
+		return true;
 	for_each_outer(outer, awaited)
 		if ((outer->as_group.max_running || has_own_gate(outer)) && is_inside(task, outer))
 			return true;
@@ -83,6 +85,8 @@ static void claim(struct task *task)
 	require(task->stage == PENDING, "task %d ran, and was not pending", task->number);
 	require(task->fate != MUST_DROP || shutdown_in_progress(),
 		"task %d ran, and should have been dropped", task->number);
+	require(model_has_worker() == (this_thread == WORKER_THREAD) || top->kind == IN_SCHEDULE,
+		"task %d ran on the wrong thread", task->number);
 	if (top->kind == IN_CHIME_RUN)
 		check_claim_by_run(task);
 	else if (top->kind == IN_ADVANCE)

@@ -74,7 +74,7 @@ void call_wait(void);
 void call_group_next(void);
 void poll_next(const struct task *group);
 void call_help(void);
-void call_fork_and_join(void);
+void call_batch(void);
 bool cancel_and_help(struct task *node);
 bool would_deadlock(const struct task *node);
 
@@ -83,6 +83,10 @@ void call_self(void);
 void call_on_stop(void);
 void await_stops(const struct task *group);
 void require_stops_called(void);
+
+/* call_fork.c */
+void call_fork_join(void);
+void call_parallel_for(void);
 
 /* call_inspect.c */
 void call_for_each(void);

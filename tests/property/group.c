@@ -153,7 +153,7 @@ static enum chime_state outcome_of(struct task *group)
 static bool is_left_to_pool(const struct task *group)
 {
 	return model.awaited && !is_part_of(group, model.awaited) && group->spec.done &&
-	       !group->given_done_on && model.phase != CHIME_STOPPING;
+	       !group->given_done_on && !group->as_group.is_posted && model.phase != CHIME_STOPPING;
 }
 
 static bool ends_now(struct task *group)

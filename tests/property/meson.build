@@ -3,6 +3,7 @@ model_dep = declare_dependency(
   link_with: static_library(
     'model',
     'call_dump.c',
+    'call_fork.c',
     'call_gate.c',
     'call_group.c',
     'call_inspect.c',

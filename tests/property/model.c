@@ -435,6 +435,8 @@ void model_ask_to_stop(struct task *task)
 	if (task->stage != PENDING)
 		return;
 	task->fate = SAFE;
+	task->moved = true;
+	task->armed_at = ++model.ticks;
 	if (task->timer)
 		make_due(task);
 	if (task->gate_asked_at)

@@ -36,6 +36,8 @@ static void observe_drop(struct task *task)
 {
 	require(task->fate != SAFE, "task %d has ended for no reason", task->number);
 	trace("task %d is dropped", task->number);
+	if (top_runs_tasks() && gate_pauses(task))
+		gate_request(task); /* A timer is dropped as it comes to wait. */
 	task->taken_back = top->takes_back;
 	top->drops++;
 	model_end(task, CHIME_DROPPED);

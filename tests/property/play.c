@@ -42,10 +42,12 @@ static const struct move moves[] = {
 	{ call_loop, 16, true },
 	{ call_suspend, 4, true },
 	{ call_resume, 8, true },
+	{ call_fork_join, 1, true },
+	{ call_parallel_for, 1, true },
 
 	{ call_schedule_member, 38, true },
 	{ call_group_open, 8, false },
-	{ call_fork_and_join, 6, false },
+	{ call_batch, 6, false },
 	{ call_group_close, 5, true },
 	{ call_group_cancel, 4, true },
 	{ call_group_reset, 5, false },
@@ -61,7 +63,7 @@ static const struct move moves[] = {
 };
 
 /* The moves from here on need groups, which some scripts go without. */
-#define FIRST_GROUP_MOVE 23
+#define FIRST_GROUP_MOVE 25
 
 bool uses_suspension, uses_gates;
 
@@ -190,7 +192,7 @@ static void play_with_groups(void)
 					       call_reset_waiter };
 
 	if (is_on_runner(top) && script_one_in(model_has_worker() ? 2 : 4))
-		(frame_find(IN_WAIT) || script_one_in(3) ? call_help : call_fork_and_join)();
+		(frame_find(IN_WAIT) || script_one_in(3) ? call_help : call_batch)();
 	else if (top->task && top->task->group)
 		for (unsigned int count = script_below(3); count > 0; count--)
 			SCRIPT_PICK(calls)();

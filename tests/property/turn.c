@@ -240,16 +240,23 @@ static void check_limit(const struct task *task, const struct task *limit)
 		task->number, limit->number);
 }
 
-/* This much holds even in doubt. */
+/* This much holds even in doubt. A lower rank takes the turn from one that has not started. */
 static void check_rank(const struct task *task, const struct task *limit)
 {
 	uint64_t asked_at = task->timer ? task->armed_at : task->turn_asked_at;
+	bool gives_way = task->route != ROUTE_RUN_HERE && model.phase != CHIME_STOPPING;
 
-	for_each_task(other)
-		require(other->stage != PENDING || other->timer || next_limit(other) != limit ||
-				!other->turn_asked_at || other->turn_asked_at >= asked_at ||
-				other->spec.rank > task->spec.rank || is_doomed(other),
+	for_each_group(group)
+		gives_way &= !group->as_group.max_running || !is_inside(group, limit);
+	for_each_task(other) {
+		if (other->stage != PENDING || other->timer || next_limit(other) != limit ||
+		    !other->turn_asked_at || is_doomed(other) || other->cancelled)
+			continue;
+		require(other->spec.rank > task->spec.rank ||
+				(other->turn_asked_at >= asked_at &&
+				 (other->spec.rank == task->spec.rank || !gives_way)),
 			"task %d had its turn ahead of task %d", task->number, other->number);
+	}
 }
 
 void turn_begin(struct task *task)
@@ -261,7 +268,7 @@ void turn_begin(struct task *task)
 	require(!holder || holder == task, "task %d ran during another's turn", task->number);
 	require(!turn_is_known(task) || turn_is_granted(task), "task %d ran out of turn",
 		task->number);
-	if (limit->as_group.max_running == 1 && !(task->timer && task->resumed))
+	if (limit->as_group.max_running == 1 && !(task->suspended && task->resumed))
 		check_rank(task, limit);
 	for (; limit; limit = next_limit(limit))
 		check_limit(task, limit);
