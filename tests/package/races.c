@@ -506,6 +506,79 @@ static void timing_out(void)
 	await_steps(3);
 }
 
+/* It waits for the other piece to begin, so a worker must have taken that. */
+static int touch_beside(void *arg)
+{
+	step();
+	await_steps(2);
+	return touch(arg);
+}
+
+static int sum_tree(void *arg)
+{
+	long *size = arg, left = *size / 2, right = *size - left;
+
+	if (*size == 1)
+		return usleep(20);
+	CHECK(!chime_fork_join(pool, sum_tree, &left, sum_tree, &right));
+	*size = left + right;
+	return 0;
+}
+
+static void forking(void)
+{
+	long other = data++;
+
+	CHECK(!chime_fork_join(pool, touch_beside, &other, touch_beside, &data));
+	CHECK(data == other + 1);
+	data = 200;
+	CHECK(chime_wait(pool, SCHEDULE(.run = sum_tree, .flags = CHIME_KEEP), HOUR, NULL) > 0);
+	CHECK(!sum_tree(&data) && data == 200);
+}
+
+static int touch_parts(void *arg, size_t from, size_t to)
+{
+	for (long *parts = arg; from < to; from++)
+		touch_beside(&parts[from]);
+	return 0;
+}
+
+static void looping(void)
+{
+	for (int round = 0; round < 10; round++) {
+		long parts[PARTS] = { 0 };
+
+		atomic_store_explicit(&steps, 0, memory_order_relaxed);
+		CHECK(!chime_parallel_for(pool, PARTS, touch_parts, parts));
+		for (int i = 0; i < PARTS; i++)
+			CHECK(parts[i] == 1);
+	}
+}
+
+static int read_once_stopped(void *arg)
+{
+	step();
+	while (!chime_stop_requested())
+		usleep(100);
+	return *(long *)arg > 0 ? 0 : -EINVAL;
+}
+
+static int fork_and_read(void *arg)
+{
+	return chime_fork_join(pool, read_once_stopped, arg, read_once_stopped, arg);
+}
+
+/* Each piece sees what the canceller wrote, on whichever thread. */
+static void stopping_pieces(void)
+{
+	const chime_id id = SCHEDULE(.run = fork_and_read, .flags = CHIME_KEEP);
+
+	await_steps(2);
+	data++;
+	CHECK(chime_cancel(pool, id) == -EBUSY);
+	CHECK(chime_wait(pool, id, HOUR, NULL) == CHIME_COMPLETED);
+}
+
 static void going_idle(void)
 {
 	static long parts[PARTS];
@@ -626,6 +699,22 @@ static void after_resuming(void)
 	data++;
 }
 
+static void between_pieces(void)
+{
+	CHECK(!chime_fork_join(pool, touch_beside, &data, touch_beside, &data));
+}
+
+static int touch_data(void *unused, size_t from, size_t to)
+{
+	(void)unused, (void)from, (void)to;
+	return touch_beside(&data);
+}
+
+static void between_ranges(void)
+{
+	CHECK(!chime_parallel_for(pool, 2, touch_data, NULL));
+}
+
 /* ---- Playing ------------------------------------------------------------- */
 
 static void note_start(void *context)
@@ -678,6 +767,9 @@ int main(int argc, char **argv)
 		starting_one_at_a_time,
 		stalling,
 		timing_out,
+		forking,
+		looping,
+		stopping_pieces,
 		going_idle,
 		reusing_descriptors,
 	};
@@ -688,6 +780,7 @@ int main(int argc, char **argv)
 		{ "after-scheduling", after_scheduling },     { "between-tasks", between_tasks },
 		{ "between-members", between_members },	      { "before-the-end", before_the_end },
 		{ "after-handing-over", after_handing_over }, { "after-resuming", after_resuming },
+		{ "between-pieces", between_pieces },	      { "between-ranges", between_ranges },
 	};
 
 	if (argc > 1) {

@@ -14,7 +14,7 @@ check_thread_sanitizer() {
 	build_installed gcc -g -fsanitize=thread "$TOP/tests/package/races.c"
 	on_both_backends ./a.out
 	for race in after-scheduling between-tasks between-members before-the-end after-handing-over \
-		after-resuming; do
+		after-resuming between-pieces between-ranges; do
 		is_reported 'ThreadSanitizer: data race' ./a.out "$race"
 	done
 }

@@ -305,6 +305,12 @@ static void change_settings(struct member *unused)
 			    NULL);
 }
 
+static void fork_briefly(struct member *unused)
+{
+	(void)unused;
+	forks_briefly();
+}
+
 static void advance(struct member *unused)
 {
 	(void)unused;
@@ -344,7 +350,7 @@ static const struct move {
 	{ 6, false, reset },	  { 4, false, release },	{ 3, false, await },
 	{ 1, false, look_for },	  { 2, false, await_idleness }, { 1, false, change_settings },
 	{ 3, true, advance },	  { 1, true, look_inside },	{ 1, false, look_inside },
-	{ 6, false, resume },	  { 3, true, change_limits },
+	{ 6, false, resume },	  { 3, true, change_limits },	{ 2, true, fork_briefly },
 };
 
 static void pick_and_make(void)

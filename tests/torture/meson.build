@@ -3,6 +3,7 @@ torture_sources = files(
   'callbacks.c',
   'churn.c',
   'crowd.c',
+  'forks.c',
   'freeze.c',
   'gates.c',
   'group_audit.c',

@@ -385,6 +385,8 @@ void make_move(void)
 		home_end();
 	else if (one_in(40))
 		(one_in(2) ? move_stats : move_tune)();
+	else if (one_in(100))
+		forks_briefly();
 	else if (!nesting && one_in(20))
 		PICK(waiting)();
 	else if (!nesting && one_in(16))

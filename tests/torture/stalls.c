@@ -19,7 +19,7 @@ struct barrier {
 	chime_id parked, foreign;
 	chime_id sleepers; /* those of the blockers that must be stopped */
 	bool is_announced; /* all wait in chime's calls, so the scene needs no tick */
-	atomic_int is_open;
+	atomic_int is_open, all_are_closed;
 	atomic_int to_come; /* the last to come opens it; negative if the opener does */
 };
 
@@ -161,6 +161,27 @@ static void all_block(void)
 	barrier_await(&barrier);
 }
 
+/* A group's .done has no turn, so the worker that calls it must keep no member back for itself. */
+static void all_block_as_groups_end(void)
+{
+	int count = 2 + (int)below(MAX_BLOCKERS - 1);
+	struct barrier barrier;
+	chime_id limited;
+
+	barrier_init(&barrier, count);
+	limited = OPEN_GROUP(.group = barrier.blockers, .max_running = 2);
+	while (count--) {
+		chime_id group = OPEN_GROUP(block_at_end, &barrier, .group = limited,
+					    .max_running = (int32_t)below(2));
+
+		SCHEDULE(await_word, &barrier.all_are_closed, .group = group, .delay = below(2));
+		check_equal(chime_group_close(this_round.pool, group), 0, NULL);
+	}
+	check_equal(chime_group_close(this_round.pool, limited), 0, NULL);
+	set_word(&barrier.all_are_closed);
+	barrier_await(&barrier);
+}
+
 /* Only the worker for overdue timers can open it. */
 static void all_compute(void)
 {
@@ -243,6 +264,8 @@ int64_t stalls_play(void)
 	check_equal(chime_create(&no_workers, &elsewhere), 0, NULL);
 	for (int64_t left = 1 + below(3); left > 0; left--)
 		scene_play("callbacks block until all have begun", all_block, 1 + one_in(4));
+	if (this_round.config.on_full != CHIME_FULL_BLOCK && one_in(2))
+		scene_play("groups' .done calls block likewise", all_block_as_groups_end, 1);
 	if (this_round.config.on_full != CHIME_FULL_BLOCK && one_in(3))
 		scene_play("tasks compute until a timer has run", all_compute, 1);
 	if (this_round.config.on_stall)

@@ -186,6 +186,9 @@ void quiet_await_retirement(void);
 void freeze_pick_config(struct chime_config *config);
 void freeze_play(void);
 
+/* forks.c. A small tree of forks, from anywhere. */
+void forks_briefly(void);
+
 /* inside.c */
 void inside_pick(struct chime_config *config);
 void inside_look(chime_id id);
@@ -201,6 +204,7 @@ int64_t stalls_play(void);
 void suspensions_pick_config(struct chime_config *config);
 int64_t suspensions_play(void);
 int64_t gates_play(void);
+int64_t forks_play(void);
 
 /* home.c */
 void home_start(void);

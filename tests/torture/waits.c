@@ -306,6 +306,31 @@ static void start_nothing_after_timeout(void)
 	check_equal(result, -ETIMEDOUT, NULL);
 }
 
+/* Only the timeout of the group that it is in can end what it waits for. */
+static int wait_for_far_step(void *has_joined)
+{
+	chime_id steps = OPEN_GROUP(.group = chime_self_group(), .flags = CHIME_KEEP);
+	chime_id step = SCHEDULE(do_nothing, .delay = FAR_OFF, .group = steps, .flags = CHIME_KEEP);
+
+	set_word(has_joined);
+	if (one_in(2))
+		check_equal(await_and_release(step, NULL), CHIME_CANCELLED, NULL);
+	check_equal(await_and_release(steps, NULL), CHIME_CANCELLED, NULL);
+	return 0;
+}
+
+static void time_out_a_waiter(void)
+{
+	chime_id group = OPEN_GROUP(.max_running = (int32_t)below(2) * 2, .flags = CHIME_KEEP);
+	atomic_int has_joined = false;
+
+	SCHEDULE(wait_for_far_step, &has_joined, .group = group);
+	await_word(&has_joined);
+	dawdle();
+	check_equal(chime_reset(this_round.pool, group, below(200 * CHIME_US)), 0, NULL);
+	check_equal(await_and_release(group, NULL), CHIME_CANCELLED, NULL);
+}
+
 /* ---- Ranks --------------------------------------------------------------- */
 
 struct ranked {
@@ -344,6 +369,24 @@ static void start_by_rank(void)
 		chime_cancel(this_round.pool, PICK(ids));
 	close_and_await(group);
 	check(last_place >= 0, NULL);
+}
+
+/* All the workers go for them at once. None has passed its deadline before an earlier is armed. */
+static void start_timers_in_order(void)
+{
+	chime_id group = OPEN_GROUP(.max_running = 1, .flags = CHIME_KEEP);
+	int64_t deadline = true_now() + below(300 * CHIME_US);
+	struct ranked ranked[MAX_RANKED];
+	int last_place = -1;
+
+	for (int i = 0; i < MAX_RANKED; i++) {
+		ranked[i] = (struct ranked){ i, &last_place };
+		deadline += one_in(4) ? below(20 * CHIME_US) : 0;
+		SCHEDULE(check_place, &ranked[i], .delay = deadline, .flags = CHIME_ABSOLUTE,
+			 .group = group);
+	}
+	close_and_await(group);
+	check_equal(last_place, MAX_RANKED - 1, NULL);
 }
 
 /* ---- Opening against a shutdown ------------------------------------------ */
@@ -408,7 +451,9 @@ int64_t waits_play(void)
 	for (int i = 0; i < 4; i++)
 		scene_play("runs block until they are stopped", stop_blocked_runs, 1);
 	scene_play("a group times out between two members", start_nothing_after_timeout, 1);
+	scene_play("a group times out while its member waits", time_out_a_waiter, 1);
 	scene_play("members start by rank", start_by_rank, 1);
+	scene_play("a serial group's timers start in order", start_timers_in_order, 1 + one_in(2));
 	watchdog_enter("groups are opened as the pool is shut down");
 	open_against_shutdown();
 	return scene_end_round();
