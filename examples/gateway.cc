@@ -91,8 +91,7 @@ int main()
 	const chime::group calm(server, limits), noisy(server, limits);
 	std::multimap<std::string, chime::future<long>> replies;
 
-	/* A request's group is one member of its tenant's. Its time runs while it waits to start.
-	 */
+	/* A request's group is one member of its tenant's. Its time runs while it waits. */
 	const auto accept = [&](const chime::group &tenant, const request &asked) {
 		chime::group own(tenant, { .timeout = asked.patience, .name = "request" });
 
