@@ -199,8 +199,8 @@ inline run_stolen() {
 	count_out(WHOLE)
 }
 
-/* forks_begin_watch(), runner_park() and forks_end_watch() */
-inline park() {
+/* Between forks_begin_watch() and forks_end_watch() */
+inline runner_park() {
 	d_step { watches = watches && !has_watcher; has_watcher = has_watcher || watches };
 	parked = parked | 1 << _pid;
 	searching--;
@@ -232,7 +232,7 @@ active [WORKERS] proctype worker() {
 		:: !is_offered[WHOLE] && !is_offered[PART]
 		:: d_step { passes; passes--; watches = true }
 		fi;
-		park()
+		runner_park()
 	od
 }
 

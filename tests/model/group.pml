@@ -183,8 +183,8 @@ inline cancel_group(more) {
 	od
 }
 
-/* time_out(), for a member that asks whether it should stop. */
-inline time_out() {
+/* With stop_and_close(). */
+inline member_should_stop() {
 	group_lock_any();
 #ifdef BROKEN_TIMEOUT_SWAP
 	yes = is_due;
@@ -204,7 +204,7 @@ active proctype member() {
 
 	member_stage[FIRST] = RUNNING;
 	if
-	:: is_due -> time_out()
+	:: is_due -> member_should_stop()
 	:: skip
 	fi;
 	leave(FIRST);
