@@ -109,7 +109,7 @@ static int be_piece(void *arg)
 	const struct piece *waiter = current, *forker;
 	struct piece *piece = arg;
 
-	for (forker = piece; forker && forker != waiter; forker = forker->parent)
+	for (forker = piece->parent; forker && forker != waiter; forker = forker->parent)
 		continue;
 	check(forker == waiter, NULL);
 	current = piece;
