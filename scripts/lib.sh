@@ -28,8 +28,9 @@ need() {
 	((${#missing[@]})) || return 0
 	((EUID == 0)) || sudo=(sudo)
 	say "Installing ${missing[*]}"
-	"${sudo[@]}" apt-get update -qq
-	"${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
+	# Commands may run side by side, and apt-get does not wait for another.
+	flock scripts/lib.sh "${sudo[@]}" apt-get update -qq
+	flock scripts/lib.sh "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive \
 		apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
