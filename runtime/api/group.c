@@ -2,7 +2,6 @@
 /* The calls that are for groups alone. */
 #include "groups/group.h"
 #include "api/api.h"
-#include "groups/group.h"
 #include "tasks/submit.h"
 
 #define GROUP_FLAGS (CHIME_KEEP | CHIME_FAIL_FAST | CHIME_FIRST_WINS)

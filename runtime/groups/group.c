@@ -183,7 +183,7 @@ static void open_group(struct chime_pool *pool, struct link *link, struct slot *
 	if (gate)
 		gate_attach(link->slot, link->id, gate);
 	init_group(link->slot, outer, group, gate);
-	if (outer && group_has_gate(outer))
+	if (gate && outer && group_has_gate(outer))
 		gate->is_shut =
 			!gate_ask(pool, link->slot, TASK_GROUP, link->lock, &link->list.due);
 	racy_point();

@@ -44,10 +44,11 @@ bool run_may_start(struct runner_record *record, struct slot *slot, uint64_t sta
 {
 	struct chime_pool *pool = record->pool;
 
+	if ((state & (TASK_GROUP | TASK_SUSPENDED)) == TASK_SUSPENDED)
+		return true;
 	if (state & TASK_GROUP)
 		group_expire(pool, slot, slot_id(slot, state));
-	else if (state & TASK_SUSPENDED)
-		return true;
+
 	else if (state & TASK_MEMBER && member_should_stop(pool, slot, &(int64_t){ CHIME_FOREVER }))
 		end_unrun(record, slot, CHIME_CANCELLED);
 	else if (is_past_shutdown(pool, slot, state))
