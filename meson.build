@@ -1,7 +1,7 @@
 project(
   'chime',
   'c',
-  version: '0.2.0',
+  version: '0.3.0',
   license: 'MIT',
   meson_version: '>= 1.0.0',
   default_options: [
