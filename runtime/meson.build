@@ -16,6 +16,7 @@ unversioned_sources = files(
   'groups/limit.c',
   'groups/stop.c',
   'groups/wait.c',
+  'groups/waiters.c',
   'runners/fork_join.c',
   'runners/loop.c',
   'runners/monitor.c',

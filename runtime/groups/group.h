@@ -8,11 +8,13 @@
 
 #pragma GCC visibility push(hidden)
 
-/* ---- groups/limit.c. With the lock, unless it says otherwise. ---- */
+/* ---- groups/waiters.c ---- */
 
 /* A heap of members, by rank and then in order. Adding is O(1); removing, O(log n) amortised. */
 void waiters_add(struct chime_pool *pool, slot_ref *first, struct slot *member);
 void waiters_remove(struct chime_pool *pool, slot_ref *first, struct slot *member);
+
+/* ---- groups/limit.c. With the lock, unless it says otherwise. ---- */
 
 /* Whether a new member of @group would have its turn at once. */
 bool turn_is_available(struct slot *group);
