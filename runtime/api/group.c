@@ -116,11 +116,13 @@ struct next {
 	chime_id member; /* or -ENOENT; zero until there is an answer */
 };
 
+/* A waiter may ask again after a yes, and must not lose the member that it has taken. */
 static bool has_answer(void *arg)
 {
 	struct next *next = arg;
 
-	next->member = group_take_ended(next->pool, next->slot, next->group);
+	if (!next->member)
+		next->member = group_take_ended(next->pool, next->slot, next->group);
 	return next->member;
 }
 
