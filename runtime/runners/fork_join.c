@@ -371,8 +371,11 @@ static void sleep_on(struct chime_pool *pool, struct piece *piece, bool steals)
 	uint32_t seen = atomic_fetch_or(&piece->thieves, FORKER_SLEEPS) | FORKER_SLEEPS;
 
 	racy_point();
-	if (seen != FORKER_SLEEPS && !(steals && has_offer_within(pool, piece)))
+	if (seen != FORKER_SLEEPS && !(steals && has_offer_within(pool, piece))) {
+		blocking_begin(pool, piece->run ? "chime_fork_join" : "chime_parallel_for", 0);
 		futex_wait(&piece->thieves, seen, CHIME_FOREVER);
+		blocking_end();
+	}
 	atomic_fetch_and(&piece->thieves, ~FORKER_SLEEPS);
 }
 
