@@ -19,6 +19,9 @@
 /* A piece that runs for less than this was not worth stealing. */
 #define WORTH_STEALING (4 * CHIME_US)
 
+/* Offers beyond one for each helper. A forker that is in a long piece can make no more. */
+#define SPARE_OFFERS 4
+
 #define POLL_INTERVAL (250 * CHIME_US)
 #define POLLS 4
 
@@ -162,7 +165,7 @@ static void forker_init(struct forker *forker, struct chime_pool *pool,
 	forker->context = (struct piece_context){ { .pool = pool, .kind = IN_PIECE }, run };
 	forker->newest = forker->last_offered = &forker->base;
 	forker->helpers = helpers;
-	atomic_init(&forker->wants, (int32_t)forker->helpers);
+	atomic_init(&forker->wants, forker->helpers ? (int32_t)forker->helpers + SPARE_OFFERS : 0);
 	forker->record = record;
 	forker->stolen = NULL;
 }

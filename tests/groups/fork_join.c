@@ -89,6 +89,30 @@ Test(fork_join, blocking_pieces_reach_every_worker_in_a_tree_of_any_shape)
 	}
 }
 
+struct lopsided {
+	struct chime_pool *pool;
+	int depth;
+};
+
+static int meet_under_tiny_halves(void *arg)
+{
+	const struct lopsided *tree = arg;
+
+	if (!tree->depth)
+		return on_each_by_forks(tree->pool, 2, NULL, NULL);
+	return chime_fork_join(tree->pool, meet_under_tiny_halves,
+			       &(struct lopsided){ tree->pool, tree->depth - 1 }, do_nothing, NULL);
+}
+
+Test(fork_join, and_under_a_few_tiny_ones_that_are_offered_first)
+{
+	struct chime_pool *pool = WORKERS(1);
+
+	for (int depth = 0; depth <= 4; depth++)
+		ASSERT_EQ(meet_under_tiny_halves(&(struct lopsided){ pool, depth }), 0);
+	finish_pool(pool);
+}
+
 static int fork_tiny_and_then_meet(void *pool)
 {
 	for (int i = 0; i < 2000; i++)
