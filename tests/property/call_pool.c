@@ -176,6 +176,7 @@ void call_run(void)
 		return;
 	frame_push(&call);
 	model.last_chime_run = call.began;
+	model.loop_thread = this_thread;
 	model.is_asleep = false;
 	got = chime_run(pool, timeout, limit);
 	trace("= %d", got);

@@ -107,6 +107,9 @@ void observe_suspended(struct task *task)
 		return; /* by a timeout that has yet to be followed */
 	require(task->fate != SAFE || is_swept(task), "task %d was stopped for no reason",
 		task->number);
+	if (top->kind == IN_ADVANCE && !is_swept(task) && gate_pauses(task) &&
+	    task->earliest > model.now && task->earliest <= chime_now(pool))
+		order_move_clock(task->earliest); /* It came due in a paused group. */
 	trace("task %d is asked to stop", task->number);
 	turn_lose_track(task);
 	task->was_spared |= task->fate != SAFE;

@@ -196,6 +196,10 @@ bool cancel_and_help(struct task *node)
 
 	if (call.is_outside ? top || model_has_worker() : node->is_group || shutdown_in_progress())
 		return false;
+	/* The members ahead of it are left to the loop, if that is another thread. */
+	if (call.is_outside && outermost_limit(node) && model.loop_thread &&
+	    model.loop_thread != this_thread)
+		return false;
 	for_each_task(task) {
 		if (is_live(task) && is_part_of(task, node) && !ends_if_stopped(task))
 			return false;

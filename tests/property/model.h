@@ -155,6 +155,7 @@ struct model {
 	uint64_t sighting; /* while observe() follows events, whose order it cannot see: its tick */
 
 	const struct task *awaited; /* by the innermost frame, if that is a wait */
+	int loop_thread;	    /* that last called chime_run(), or zero */
 	uint64_t last_chime_run;    /* the tick at which it began */
 
 	enum chime_phase phase; /* never CHIME_TERMINATED: see model_finished() */

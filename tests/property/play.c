@@ -171,15 +171,18 @@ static void call_elsewhere(void)
 
 /*
  * In the .done of a displaced task, the newcomer has no id yet. It could end unseen, unless it has
- * a .done that is sure to be called at once.
+ * a .done that is sure to be called at once. Nor has one that ended unrun in the call that made it.
  */
 static bool some_task_is_unobservable(void)
 {
-	for_each_task(task)
+	for_each_task(task) {
 		if (task->stage == PENDING && !task->id &&
 		    (!task->spec.done || task->spec.done_on || task->suspended ||
 		     done_needs_turn(task)))
 			return true;
+		if (task->kept && !task->id && task->stage == ENDED)
+			return true;
+	}
 	return false;
 }
 
