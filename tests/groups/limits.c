@@ -266,7 +266,7 @@ static int feed_own_group(void *arg)
 Test(limits, a_busy_serial_group_starves_no_other)
 {
 	struct chime_pool *pool = WORKERS(1);
-	struct feeder feeder = { pool, GROUP(pool, .max_running = 1) };
+	struct feeder feeder = { pool, .group = GROUP(pool, .max_running = 1) };
 	struct record other[3] = { 0 }, plain = { 0 }, timer = { 0 };
 	const chime_id second = GROUP(pool, .max_running = 1);
 

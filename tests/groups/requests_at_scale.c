@@ -116,7 +116,7 @@ static void let_all_in(struct chime_group limits)
 Test(requests_at_scale, waiting_members_are_let_in_at_once_or_one_by_one)
 {
 	let_all_in((struct chime_group){ 0 });
-	let_all_in((struct chime_group){ .max_active = 1, .interval = 1 });
+	let_all_in((struct chime_group){ .max_active = 1 });
 }
 
 Test(requests_at_scale, waiting_members_are_cancelled_at_once_or_one_by_one)

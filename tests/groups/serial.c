@@ -48,10 +48,11 @@ static int handle_message(void *arg)
 	return 0;
 }
 
+/* With one shard, the members and the backlog are in one queue. */
 Test(serial, members_do_not_each_go_behind_the_pools_backlog)
 {
 	for (int i = 0; i < 4; i++) {
-		struct load load = { .pool = POOL(.max_workers = 1,
+		struct load load = { .pool = POOL(.max_workers = 1, .shards = 1,
 						  .queue_capacity = i == 1 ? 2 * MESSAGES : 0) };
 		const chime_id group = SERIAL(load.pool);
 		const chime_id inner = GROUP(load.pool, .group = group);
@@ -163,6 +164,26 @@ Test(serial, a_cancel_or_a_shutdown_reaches_the_next_member_of_a_slice)
 	}
 }
 
+Test(serial, a_slice_holds_no_member_while_its_worker_calls_a_groups_done)
+{
+	struct chime_pool *pool = WORKERS(2);
+	const chime_id outer = GROUP(pool, .max_running = 2);
+	struct gate gates[2] = { 0 };
+	struct record last = { .run_gate = &gates[0] }, other = { .run_gate = &gates[1] };
+	struct call wait = CALL(CALL_WAIT, pool, .time = CHIME_FOREVER);
+	struct record end = { CALLS_IN_DONE(&wait) };
+	const chime_id ending = GROUP(pool, WATCHED(&end), .group = outer);
+
+	HOLD_RUN(pool, &last, .group = ending);
+	HOLD_RUN(pool, &other, .group = outer);
+	wait.id = SCHEDULE(pool, do_nothing, .flags = CHIME_KEEP,
+			   .group = GROUP(pool, .group = outer, .max_running = 1));
+	close_group(pool, ending);
+	gate_open(&gates[0]);
+	ASSERT_EQ(result_of(&wait), CHIME_COMPLETED);
+	open_and_finish(&gates[1], pool);
+}
+
 /* ---- A lower rank takes the turn ---- */
 
 Test(serial, an_urgent_member_does_not_starve_behind_one_that_the_pool_never_comes_to)
@@ -252,6 +273,30 @@ Test(serial, or_awaited_by_the_only_worker)
 	struct chime_pool *pool = WORKERS(1);
 
 	ASSERT_EQ(result_of_task(pool, await_the_one_that_gave_way, pool), CHIME_COMPLETED);
+	finish_groups(pool);
+}
+
+static int overtake_in_used_slots(void *pool)
+{
+	const chime_id group = TRY_GROUP(pool, .max_running = 1, .flags = CHIME_KEEP);
+
+	for (int i = 0; i < 5000; i++) {
+		const chime_id id = TRY_SCHEDULE(pool, do_nothing, .flags = CHIME_KEEP);
+
+		chime_wait(pool, id, CHIME_FOREVER, NULL);
+		chime_release(pool, id);
+	}
+	for (int rank = 3000; rank; rank--)
+		TRY_SCHEDULE(pool, do_nothing, .group = group, .rank = rank);
+	chime_group_close(pool, group);
+	return chime_wait(pool, group, CHIME_FOREVER, NULL);
+}
+
+Test(serial, a_newcomer_takes_the_turn_in_the_slot_of_a_task_that_was_awaited)
+{
+	struct chime_pool *pool = WORKERS(1);
+
+	ASSERT_EQ(result_of_task(pool, overtake_in_used_slots, pool), CHIME_COMPLETED);
 	finish_groups(pool);
 }
 

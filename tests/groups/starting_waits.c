@@ -248,6 +248,45 @@ Test(starting_waits, nor_may_a_task_that_an_active_member_runs_as_it_waits)
 	finish_groups(own_pool);
 }
 
+Test(starting_waits, nor_may_the_done_of_an_active_inner_group)
+{
+	struct chime_pool *pool = make_pool(NULL);
+	const chime_id tenant = GROUP(pool, .max_active = 1);
+	struct call wait = CALL(CALL_WAIT, pool, .time = CHIME_FOREVER);
+	struct gate gate = { 0 };
+	struct record end = { CALLS_IN_DONE(&wait) }, step = { .run_gate = &gate };
+	const chime_id request = GROUP(pool, WATCHED(&end), .group = tenant);
+
+	wait.id = SCHEDULE(pool, do_nothing, .group = tenant, .flags = CHIME_KEEP);
+	HOLD_RUN(pool, &step, .group = request);
+	close_group(pool, request);
+	gate_open(&gate);
+	ASSERT_EQ(result_of(&wait), -EDEADLK);
+	finish_groups(pool);
+}
+
+/* Another member has the second turn, and the one that was let in has none. */
+static int await_behind_a_borrower(void *group)
+{
+	chime_id inner = TRY_GROUP(own_pool, .group = *(chime_id *)group, .max_active = 1);
+
+	TRY_SCHEDULE(own_pool, do_nothing, .group = *(chime_id *)group);
+	TRY_SCHEDULE(own_pool, do_nothing, .group = inner);
+	return await_member_of(&inner);
+}
+
+static void lend_to_the_member_ahead(void)
+{
+	const chime_id group = GROUP(own_pool, .max_running = 2);
+
+	ASSERT_EQ(result_in(group, await_behind_a_borrower, group), CHIME_COMPLETED);
+}
+
+Test(starting_waits, a_member_lends_its_turn_to_those_ahead_of_the_awaited_one)
+{
+	on_each_pool(lend_to_the_member_ahead);
+}
+
 Test(starting_waits, a_wait_becomes_a_deadlock_when_the_limit_is_lowered)
 {
 	struct chime_pool *pool = WORKERS(2);
