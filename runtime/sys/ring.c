@@ -48,7 +48,7 @@ static bool clocks_may_be_offset(void)
 
 bool ring_is_risky(void)
 {
-	return prctl(PR_GET_SECCOMP, 0UL, 0UL, 0UL, 0UL) != 0;
+	return _vgnU_freeres || prctl(PR_GET_SECCOMP, 0UL, 0UL, 0UL, 0UL) != 0;
 }
 
 /*

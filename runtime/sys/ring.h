@@ -28,7 +28,10 @@ struct ring {
 	bool broken;
 };
 
-/* Whether this thread has a seccomp filter, which might kill the process for making a ring. */
+/*
+ * Whether this thread has a seccomp filter, which might kill the process for making a ring; or is
+ * under valgrind, which runs no other thread while one sleeps in a ring.
+ */
 bool ring_is_risky(void);
 
 /* 0, -EOPNOTSUPP if rings cannot wait on futexes here, or -EAGAIN if it could not find out. */

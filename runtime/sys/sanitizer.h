@@ -19,6 +19,7 @@ __attribute__((weak)) void __tsan_acquire(void *key);
 __attribute__((weak)) void __tsan_release(void *key);
 __attribute__((weak)) void __lsan_register_root_region(const void *start, size_t size);
 __attribute__((weak)) void __lsan_unregister_root_region(const void *start, size_t size);
+__attribute__((weak)) void _vgnU_freeres(int what); /* in the library that valgrind preloads */
 
 /* False if the library is instrumented itself: its notes would hide its own missing barriers. */
 static inline bool sanitizer_finds_races(void)

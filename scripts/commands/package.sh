@@ -17,7 +17,7 @@ for name; do
 done
 (($# == 0)) || checks=("$@")
 
-need_toolchain git xz-utils python3 g++ cmake gdb bpftrace mandoc \
+need_toolchain git xz-utils python3 g++ cmake gdb valgrind bpftrace mandoc \
 	"gcc-$FOREIGN_TRIPLET" "$FOREIGN_LIBC"
 
 WORK=$(mktemp -d)

@@ -15,6 +15,11 @@ check_shared() {
 	needed a.out | grep -x libchime.so.0
 }
 
+check_under_valgrind() {
+	run_documented_command '# shared'
+	env -u CHIME_BACKEND timeout 60 valgrind --quiet --error-exitcode=1 ./a.out
+}
+
 check_fully_static() {
 	run_documented_command '# fully static'
 	[[ -z $(needed a.out) ]]
