@@ -178,13 +178,17 @@ static OUT_OF_LINE bool claim_turn(struct runner *runner, struct shard *shard, s
 	return started;
 }
 
-/* With the shard's lock. Timers that must share the worker with queued tasks go one at a time. */
+/*
+ * With the shard's lock. Timers that must share the worker with queued tasks go one at a time. So
+ * do those of a worker for timers, which checks the pool's maximum before each.
+ */
 static bool claim_timer(struct runner *runner, const struct choice *choice, struct claim *claim)
 {
 	struct batch *batch = runner->batch;
 	bool claimed = timers_claim(choice->shard, claim);
 
-	if (claimed && batch && !choice->had_rival && !(claim->state & TASK_LIMITED))
+	if (claimed && batch && !choice->had_rival && !runner->timers_only &&
+	    !(claim->state & TASK_LIMITED))
 		batch->count =
 			timers_note(choice->shard, claim, batch->tasks, batch->windows[KIND_TIMER]);
 	timers_publish(choice->shard);
