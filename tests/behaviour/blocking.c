@@ -281,6 +281,41 @@ Test(blocking, a_timer_that_blocks_there_stops_no_other)
 	open_and_finish(&gate, pool);
 }
 
+Test(blocking, nor_does_it_let_a_backlog_take_another_worker)
+{
+	struct chime_pool *pool = GROWING();
+	struct gate gate = { 0 }, timers = { 0 };
+
+	start_computing(pool, &gate, CORE + 3);
+	EVENTUALLY(gate.arrived == CORE);
+	for (int i = 1; i <= 2; i++) {
+		accepted(chime_after(pool, 1, gate_task, &timers));
+		EVENTUALLY(timers.arrived == i);
+	}
+	ASSERT_EQ(gate.arrived, CORE);
+	gate_open(&timers);
+	open_and_finish(&gate, pool);
+}
+
+Test(blocking, the_worker_for_timers_starts_none_above_a_lowered_maximum)
+{
+	struct chime_pool *pool = GROWING();
+	struct gate gate = { 0 }, timers = { 0 };
+
+	start_computing(pool, &gate, CORE);
+	EVENTUALLY(gate.arrived == CORE);
+	for (int i = 0; i < 2; i++)
+		accepted(chime_after(pool, 1, busy_gate_task, &timers));
+	EVENTUALLY(timers.arrived);
+	ASSERT_EQ(chime_resize(pool, CORE, CORE), 0);
+	gate_open(&timers);
+	EVENTUALLY(stats_of(pool).completed);
+	assert_width(pool, &timers, 1, CORE + 1);
+	gate_open(&gate);
+	EVENTUALLY(timers.arrived == 2);
+	finish_pool(pool);
+}
+
 Test(blocking, the_core_stays_runnable_beside_the_blocked_and_follows_a_resize)
 {
 	struct chime_pool *pool = GROWING();
@@ -460,4 +495,24 @@ Test(blocking, and_has_room_when_they_block)
 		join_thread(producer);
 		open_and_finish(&gate, call.pool);
 	}
+}
+
+Test(blocking, even_if_it_is_full_of_members_that_wait_for_a_turn)
+{
+	struct chime_pool *pool = GROWING(.queue_capacity = 1, .on_full = CHIME_FULL_BLOCK);
+	const chime_id group =
+		accepted(chime_group_open(pool, &(struct chime_group){ .max_running = 1 }));
+	struct gate gate = { 0 };
+	struct record holder = { .run_gate = &gate }, member = { 0 }, other = { 0 };
+	struct call submit = CALL(CALL_SCHEDULE, pool, .task = { RECORDED(&other) });
+
+	HOLD_RUN(pool, &holder, .group = group);
+	accepted(chime_submit(pool, gate_task, &gate));
+	EVENTUALLY(gate.arrived == CORE);
+	SCHEDULE(pool, RECORDED(&member), .group = group);
+	start_call(&submit);
+	ASSERT_THAT(finish_call(&submit), >, 0);
+	AWAIT_END(&other, CHIME_COMPLETED, 1);
+	ASSERT_EQ(member.runs, 0);
+	open_and_finish(&gate, pool);
 }

@@ -388,6 +388,31 @@ MANUAL_TEST(suspend, resets_move_the_timeout)
 	finish_pool(pool);
 }
 
+static int expedite_after_first_run(struct record *record)
+{
+	const int64_t *delay = record->context;
+
+	return record->runs == 1 ? chime_expedite(record->pool, chime_self(), *delay) : 0;
+}
+
+Test(suspend, a_run_that_expedites_itself_never_puts_off_its_timeout)
+{
+	for (int is_sooner = 0; is_sooner < 2; is_sooner++) {
+		struct chime_pool *pool = bare_pool();
+		int64_t delay = is_sooner ? 3 : 50;
+		struct request request = { { pool, .action = expedite_after_first_run,
+					     .context = &delay },
+					   .suspensions = 1,
+					   .timeout = 10 };
+
+		SUSPENDED(pool, &request);
+		advance(pool, 100);
+		ASSERT_ENDED(&request.record, CHIME_COMPLETED, 2);
+		ASSERT_EQ(request.record.ran_at[1], is_sooner ? 3 : 10);
+		finish_pool(pool);
+	}
+}
+
 Test(suspend, a_reset_loses_no_resume_and_no_stop)
 {
 	struct chime_pool *pool = bare_pool();

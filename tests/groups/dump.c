@@ -99,6 +99,27 @@ Test(dump, it_says_what_each_thread_is_in_and_what_is_held_up)
 	finish_groups(pool);
 }
 
+Test(dump, a_group_whose_done_waits_for_a_turn_has_no_members)
+{
+	struct chime_pool *pool = WORKERS(1);
+	struct gate gate = { 0 };
+	struct record holder = { .run_gate = &gate }, inner = { 0 }, cancelled = { 0 };
+	const chime_id serial = GROUP(pool, .name = "log", .max_running = 1);
+
+	HOLD_RUN(pool, &holder, .group = serial);
+	close_group(pool, GROUP(pool, WATCHED(&inner), .name = "over", .group = serial,
+				.flags = CHIME_KEEP));
+	ASSERT_EQ(chime_cancel(pool, SCHEDULE(pool, RECORDED(&cancelled), .group = serial)),
+		  -EBUSY);
+	take_dump(pool);
+	assert_shown("\"log\": 3 members");
+	ASSERT_EQ(strstr(text, "\"over\"") == NULL, true);
+	ASSERT_EQ(inner.ends, 0);
+	gate_open(&gate);
+	AWAIT_OUTCOME(&inner, CHIME_COMPLETED, 0);
+	finish_groups(pool);
+}
+
 Test(dump, names_are_text_and_nothing_else)
 {
 	static const char name[] = "%s%n\n\x1b[2J\x7f\"\\\xc2\x9b caf\xc3\xa9 \xe2\x82\xac";

@@ -172,6 +172,48 @@ Test(limits, no_member_runs_during_a_cancels_done)
 	finish_groups(pool);
 }
 
+/* Each of @count runs in @outer waits for a serial member, during another one's .done. */
+static void wait_during_a_cancels_done(struct chime_pool *pool, chime_id outer, int count)
+{
+	const chime_id serial = GROUP(pool, .max_running = 1, .group = outer);
+	struct gate start = { 0 }, gate = { 0 };
+	struct record waiters[2], cancelled = { .done_gate = &gate };
+	struct call waits[2], cancel = CALL(CALL_CANCEL, pool);
+
+	for (int i = 0; i < count; i++) {
+		waits[i] = CALL(CALL_WAIT, pool, .time = CHIME_FOREVER);
+		waiters[i] = (struct record){ .run_gate = &start, CALLS_IN_RUN(&waits[i]) };
+		HOLD_RUN(pool, &waiters[i], .group = outer);
+	}
+	if (!outer)
+		SCHEDULE(pool, do_nothing, .group = serial);
+	waits[0].id = waits[1].id =
+		SCHEDULE(pool, do_nothing, .group = serial, .flags = CHIME_KEEP);
+	cancel.id = SCHEDULE(pool, RECORDED(&cancelled), .group = serial);
+	start_blocked_call(&cancel);
+	gate_open(&start);
+	EVENTUALLY(waits[0].begun && waits[count - 1].begun);
+	await_quiet();
+	ASSERT_EQ(waits[0].returned, false);
+	gate_open(&gate);
+	ASSERT_EQ(finish_call(&cancel), 0);
+	for (int i = 0; i < count; i++)
+		ASSERT_EQ(result_of(&waits[i]), CHIME_COMPLETED);
+	finish_groups(pool);
+}
+
+Test(limits, the_only_worker_runs_the_member_ahead_once_a_cancels_done_returns)
+{
+	wait_during_a_cancels_done(WORKERS(1), 0, 1);
+}
+
+Test(limits, waiting_members_lend_their_turns_once_a_cancels_done_returns)
+{
+	struct chime_pool *pool = make_pool(NULL);
+
+	wait_during_a_cancels_done(pool, GROUP(pool, .max_running = 2), 2);
+}
+
 MANUAL_TEST(limits, the_thread_with_the_turn_cancels_at_once)
 {
 	struct record timer = { 0 };

@@ -120,6 +120,86 @@ MANUAL_TEST(suspended, its_groups_timeout_still_holds_in_a_drain)
 	finish_groups(pool);
 }
 
+MANUAL_TEST(suspended, it_cannot_win_after_a_stop_a_timeout_and_then_a_cancel)
+{
+	struct request request = { .record.returns = 7, .suspensions = 2 };
+	struct record end = { 0 };
+	const chime_id group = GROUP(pool, WATCHED(&end), .timeout = 10, .flags = CHIME_FIRST_WINS);
+	const chime_id id = SUSPENDED(pool, &request, .group = group);
+
+	ASSERT_EQ(chime_shutdown_now(pool, NULL, NULL), 0);
+	advance(pool, 10);
+	ASSERT_SUSPENDED(pool, id, 2);
+	ASSERT_EQ(chime_cancel(pool, group), -EBUSY);
+	resume(pool, id);
+	finish_groups(pool);
+	ASSERT_ENDED(&request.record, CHIME_COMPLETED, 3);
+	ASSERT_OUTCOME(&end, CHIME_CANCELLED, 0);
+}
+
+static void resume_parent(struct record *child)
+{
+	chime_resume(child->pool, *(chime_id *)child->context);
+}
+
+/* The caller is outside a loop, in a loop's task, and on a pool's only worker. */
+Test(suspended, cancel_sync_runs_a_task_outside_the_group_that_it_cancels_and_awaits)
+{
+	for (int way = 0; way < 3; way++) {
+		struct chime_pool *pool = POOL(.max_workers = way == 2 ? 1 : CHIME_ZERO);
+		chime_id id;
+		struct request child = { .record = { pool, .on_end = resume_parent,
+						     .context = &id } };
+		struct call cancel =
+			CALL(CALL_CANCEL, pool, SCHEDULE(pool, REQUEST(&child), UNTIL_RESUMED));
+		struct request parent = { { CALLS_IN_RUN(&cancel) }, .suspensions = 1 };
+		struct call sync = CALL(CALL_CANCEL_SYNC, pool, GROUP(pool, .name = NULL));
+		struct record caller = { CALLS_IN_RUN(&sync) };
+
+		id = SCHEDULE(pool, REQUEST(&parent), UNTIL_RESUMED, .group = sync.id);
+		if (way == 0)
+			make_call(&sync);
+		else
+			SCHEDULE(pool, RECORDED(&caller));
+		if (way == 1)
+			ASSERT_THAT(chime_run(pool, 0, 0), >, 0);
+		ASSERT_EQ(result_of(&sync), 1);
+		ASSERT_ENDED(&child.record, CHIME_COMPLETED, 1);
+		ASSERT_EQ(child.reason, -ECANCELED);
+		ASSERT_ENDED(&parent.record, CHIME_COMPLETED, 2);
+		finish_groups(pool);
+	}
+}
+
+static int count_results(struct record *record)
+{
+	int count = 0;
+
+	while (chime_group_next(record->pool, *(chime_id *)record->context, CHIME_FOREVER) > 0)
+		count++;
+	return count;
+}
+
+/* A stopped task makes the waiter look for others, while this thread's cancel ends members. */
+Test(suspended, group_next_loses_no_result_while_it_looks_for_stopped_tasks)
+{
+	const int members = 500;
+	struct chime_pool *pool = WORKERS(1);
+	chime_id group = GROUP(pool, .flags = CHIME_KEEP);
+	struct request stopped = { .suspensions = 1 };
+	struct record waiter = { pool, .action = count_results, .context = &group };
+
+	ASSERT_EQ(chime_cancel(pool, SUSPENDED(pool, &stopped)), -EBUSY);
+	AWAIT_END(&stopped.record, CHIME_COMPLETED, 2);
+	for (int i = 0; i < members; i++)
+		SCHEDULE(pool, do_nothing, .delay = HOUR, .group = group, .flags = CHIME_KEEP);
+	SCHEDULE(pool, RECORDED(&waiter));
+	EVENTUALLY(waiter.runs);
+	ASSERT_EQ(chime_cancel(pool, group), 0);
+	AWAIT_OUTCOME(&waiter, CHIME_COMPLETED, members);
+	finish_groups(pool);
+}
+
 /* ---- Under .max_running ---- */
 
 static void count_taken(void *taken, const struct chime_task *task)

@@ -302,6 +302,33 @@ Test(waits, the_done_of_a_group_around_the_awaited_work_is_left_to_the_pool)
 	}
 }
 
+/* The timeout is brought forward only here, so that it cannot pass before this run starts. */
+static int wait_until_the_timeout(void *arg)
+{
+	struct scene *scene = arg;
+	const chime_id inner = TRY_GROUP(scene->pool, .group = scene->group, .flags = CHIME_KEEP);
+	const chime_id timer =
+		TRY_SCHEDULE(scene->pool, do_nothing, .delay = HOUR,
+			     .group = scene->count ? inner : scene->group, .flags = CHIME_KEEP);
+
+	chime_group_close(scene->pool, inner);
+	chime_reset(scene->pool, scene->group, CHIME_MS);
+	return chime_wait(scene->pool, scene->count ? inner : timer, CHIME_FOREVER, NULL);
+}
+
+Test(waits, the_timeout_of_a_group_around_the_awaited_work_ends_them)
+{
+	for (int i = 0; i < 2 * COUNT_OF(sizes); i++) {
+		struct scene scene = { .pool = POOL(.max_workers = sizes[i / 2]), .count = i % 2 };
+		struct record outer = { 0 };
+
+		scene.group = GROUP(scene.pool, WATCHED(&outer), .timeout = HOUR);
+		serve(&scene, wait_until_the_timeout, 1, scene.group, CHIME_CANCELLED);
+		AWAIT_OUTCOME(&outer, CHIME_CANCELLED, -ETIMEDOUT);
+		finish_groups(scene.pool);
+	}
+}
+
 /* The slow member ends only once the quick one's result has been taken. */
 static int take_the_first_answer(void *arg)
 {

@@ -205,6 +205,32 @@ Test(suspended, they_run_one_that_is_stopped_while_they_wait)
 	}
 }
 
+Test(suspended, await_termination_runs_one_that_gets_its_turn_from_a_dropped_member)
+{
+	struct chime_pool *pool = LOOP();
+	const chime_id group =
+		accepted(chime_group_open(pool, &(struct chime_group){ .max_running = 1 }));
+	struct gate gate = { 0 };
+	struct record ahead = { .done_gate = &gate };
+	struct request request = { 0 };
+	struct call await = CALL(CALL_AWAIT, pool, .time = CHIME_FOREVER);
+	struct call stop = CALL(CALL_SHUTDOWN_NOW, pool);
+	chime_id id;
+
+	SCHEDULE(pool, RECORDED(&ahead), .group = group);
+	id = SCHEDULE(pool, REQUEST(&request), .group = group, .flags = CHIME_SUSPENDED);
+	ASSERT_EQ(chime_cancel(pool, id), -EBUSY);
+	start_blocked_call(&await);
+	start_blocked_call(&stop);
+	ASSERT_EQ(request.record.runs, 0);
+	gate_open(&gate);
+	ASSERT_EQ(finish_call(&stop), 1);
+	ASSERT_EQ(finish_call(&await), 0);
+	ASSERT_ENDED(&ahead, CHIME_DROPPED, 0);
+	ASSERT_ENDED(&request.record, CHIME_COMPLETED, 1);
+	finish_pool(pool);
+}
+
 Test(suspended, only_the_loops_own_thread_runs_the_member_whose_turn_it_needs)
 {
 	for (int is_foreign = 0; is_foreign < 2; is_foreign++) {
