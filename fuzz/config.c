@@ -12,7 +12,9 @@
 static atomic_int dones; /* [any] */
 static atomic_int wakes; /* [any] */
 
-static int64_t suspends_for; /* [fixed] while there is a pool */
+/* [fixed] while there is a pool. A short struct may have no room for a task's .arg. */
+static struct chime_pool *tested;
+static int64_t suspends_for;
 
 /* For .done_on: a pool with no workers, and one that has been shut down. */
 static struct chime_pool *loop, *closed;
@@ -35,10 +37,12 @@ static void check_outputs(struct chime_pool *pool, chime_id kept)
 /* ---- Tasks --------------------------------------------------------------- */
 
 /* It suspends once, if it may. It cancels itself, so that no period keeps the pool busy. */
-static int run_once(void *pool)
+static int run_once(void *unused)
 {
+	struct chime_pool *pool = tested;
 	struct chime_status status;
 
+	(void)unused;
 	require_equal(chime_query(pool, chime_self(), &status), 0);
 	if (!status.runs && suspends_for &&
 	    !chime_suspend(chime_stop_requested() ? 0 : suspends_for))
@@ -258,6 +262,7 @@ static void use_pool(struct chime_pool *pool, const struct chime_config *config)
 	int owed = 0;
 
 	dones = wakes = 0;
+	tested = pool;
 	require_equal(chime_create(&no_workers, &loop), 0);
 	require_equal(chime_create(&no_workers, &closed), 0);
 	require_equal(chime_shutdown(closed, 0), 0);
