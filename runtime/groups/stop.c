@@ -99,10 +99,10 @@ static bool stop_and_close(struct chime_pool *pool, struct slot *group, uint32_t
 
 void group_check_timeout(struct chime_pool *pool, struct slot *group)
 {
-	int64_t timeout = task_read(group).deadline;
+	struct snapshot seen = task_read(group);
 
-	if (has_passed(pool, timeout))
-		stop_and_close(pool, group, GROUP_TIMED_OUT, timeout);
+	if (!(seen.state & TASK_STOP) && has_passed(pool, seen.deadline))
+		stop_and_close(pool, group, GROUP_TIMED_OUT, seen.deadline);
 }
 
 /* ---- Sweeping ---- */
