@@ -29,9 +29,9 @@ struct helper {
 	int result;		       /* 1 once the wait is over; or a negative errno */
 	int64_t now;		       /* TIME_NONE until it is needed */
 	int64_t wake_at;	       /* on the pool's clock */
-	bool must_sweep;	       /* the pool for stopped tasks */
-	uint64_t stops;		       /* the pool's count of them, at its last sweep */
-	int64_t sweep_at;	       /* when the first that it left is due */
+	bool must_scan;		       /* the pool for stopped tasks */
+	uint64_t stops;		       /* the pool's count of them, at its last scan */
+	int64_t scan_at;	       /* when the first that it left is due */
 
 	struct held_task stolen; /* with the state that it had; .slot is NULL if there is none */
 	struct snapshot seen;	 /* and the one that it has */
@@ -412,7 +412,7 @@ static bool no_runner_will_come(struct helper *helper)
 	return true;
 }
 
-/* A sweep goes through all slots, so it is made only when there is news. */
+/* That scan goes through all slots, so it is made only when there is news. */
 static void look_for_stopped(struct helper *helper)
 {
 	struct chime_pool *pool = helper->pool;
@@ -420,12 +420,12 @@ static void look_for_stopped(struct helper *helper)
 
 	/* Pairs with pool_note_stopped(). */
 	atomic_fetch_or(&pool->idle.watchers, WATCH_HELPERS);
-	if (atomic_load(&pool->stops) == helper->stops && !has_come(helper, helper->sweep_at)) {
-		helper->wake_at = time_min(helper->wake_at, helper->sweep_at);
+	if (atomic_load(&pool->stops) == helper->stops && !has_come(helper, helper->scan_at)) {
+		helper->wake_at = time_min(helper->wake_at, helper->scan_at);
 		return;
 	}
 	next = scan_next_event(&pool->store, SCAN_UNMISSED);
-	helper->must_sweep =
+	helper->must_scan =
 		no_runner_will_come(helper) && !helper->wait->is_over(helper->wait->arg) &&
 		(pool_mode(pool) & MODE_HALTED || !wake_find_thread(pool, next.queued, next.first));
 }
@@ -441,8 +441,8 @@ static int run_if_stopped(struct slot *slot, void *arg)
 		return 0;
 	helper->stolen.slot = NULL;
 	helper->now = TIME_NONE;
-	helper->sweep_at =
-		time_min(look_at_task(helper, slot, slot_id(slot, state)), helper->sweep_at);
+	helper->scan_at =
+		time_min(look_at_task(helper, slot, slot_id(slot, state)), helper->scan_at);
 	if (helper->stolen.slot) {
 		run_stolen(helper);
 		pool_note_stopped(helper->pool); /* It may have passed its turn on. */
@@ -450,12 +450,12 @@ static int run_if_stopped(struct slot *slot, void *arg)
 	return pool_is_inherited(helper->pool);
 }
 
-static void sweep(struct helper *helper)
+static void run_all_stopped(struct helper *helper)
 {
-	helper->must_sweep = false;
+	helper->must_scan = false;
 	helper->takes_timers = true;
 	helper->stops = atomic_load(&helper->pool->stops);
-	helper->sweep_at = CHIME_FOREVER;
+	helper->scan_at = CHIME_FOREVER;
 	index_for_each(&helper->pool->store.index, run_if_stopped, helper);
 }
 
@@ -526,7 +526,7 @@ static void look_for_work(struct helper *helper)
 
 static bool has_work(const struct helper *helper)
 {
-	return helper->stolen.slot || helper->must_sweep;
+	return helper->stolen.slot || helper->must_scan;
 }
 
 static bool has_news(void *arg)
@@ -589,8 +589,8 @@ static void do_work(struct helper *helper)
 {
 	if (helper->stolen.slot)
 		run_stolen(helper);
-	else if (helper->must_sweep)
-		sweep(helper);
+	else if (helper->must_scan)
+		run_all_stopped(helper);
 }
 
 int help(const struct wait *wait, struct runner_record *record)
@@ -602,7 +602,7 @@ int help(const struct wait *wait, struct runner_record *record)
 				 .lender = find_lender(callback_innermost, pool, wait->slot),
 				 .can_run = stack_is_half_free(record->stack_base),
 				 .wake_at = CHIME_FOREVER,
-				 .sweep_at = CHIME_FOREVER };
+				 .scan_at = CHIME_FOREVER };
 
 	/* A worker with no stack left is replaced. Nobody replaces a loop. */
 	if (!helper.can_run && !pool->has_workers && state_is_pending(task_state(wait->slot)))
@@ -631,7 +631,7 @@ int64_t help_from_outside(const struct wait *wait)
 				 .is_outside = true,
 				 .is_foreign = loop_is_elsewhere(pool),
 				 .wake_at = CHIME_FOREVER,
-				 .sweep_at = CHIME_FOREVER };
+				 .scan_at = CHIME_FOREVER };
 
 	/* The first record needs no memory, so this fails only while another runner is there. */
 	if (records_borrow(pool, &helper.frame.record, false))
@@ -639,7 +639,7 @@ int64_t help_from_outside(const struct wait *wait)
 	callback_push(&helper.frame);
 	runner_begin_work(helper.frame.record);
 	if (!wait->slot)
-		sweep(&helper);
+		run_all_stopped(&helper);
 	while (wait->slot && !pool_is_inherited(pool)) {
 		helper.stolen.slot = NULL;
 		look_for_work(&helper);
@@ -650,7 +650,7 @@ int64_t help_from_outside(const struct wait *wait)
 	runner_end_work(helper.frame.record);
 	callback_pop(&helper.frame);
 	records_vacate(helper.frame.record);
-	return time_min(helper.wake_at, helper.sweep_at);
+	return time_min(helper.wake_at, helper.scan_at);
 }
 
 bool wait_excludes(struct chime_pool *pool, struct slot *group)
