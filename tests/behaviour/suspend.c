@@ -47,6 +47,7 @@ MANUAL_TEST(suspend, the_timeout_is_exact_and_a_resume_replaces_it)
 	const chime_id id = SUSPENDED(pool, &request);
 
 	ASSERT_EQ(status_of(pool, id).deadline, 10);
+	advance(pool, 0); /* until its worker has armed it, too */
 	ASSERT_THAT(chime_next_deadline(pool), <=, 10);
 	advance(pool, 13);
 	resume(pool, id);

@@ -161,9 +161,8 @@ static void loop_over(size_t count, bool nests)
 	result = chime_parallel_for(this_round.pool, count, visit_range, &range);
 	if (result == -EIO)
 		check(range.bad < count && visits[range.bad], NULL);
-	else if (result)
-		check(result == chime_stop_reason() && (range.bad >= count || !visits[range.bad]),
-		      NULL);
+	else if (result) /* The stop came first, though another thread's range may fail after it. */
+		check_equal(result, chime_stop_reason(), NULL);
 	else
 		check(range.bad >= count, NULL);
 	for (size_t i = 0; i < count; i++)
