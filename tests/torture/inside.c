@@ -2,6 +2,7 @@
 /* Seeing inside a pool: .on_stall, chime_dump() and chime_query(), against whatever else goes on.
  */
 #include <fcntl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "torture.h"
@@ -80,6 +81,6 @@ void inside_await_stall(void)
 	for (int seen; seen = peek(stall_count), !inside_count_stalls(chime_self());)
 		word_wait(&stall_count, seen, CHIME_FOREVER);
 	check_equal(chime_query(this_round.pool, chime_self(), &status), 0, NULL);
-	check_equal(status.thread, gettid(), NULL);
+	check_equal(status.thread, syscall(SYS_gettid), NULL);
 	check(status.elapsed + ROUGHLY >= this_round.config.stall_after, NULL);
 }
