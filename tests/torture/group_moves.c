@@ -123,6 +123,9 @@ static void reset(struct member *member)
 	int64_t delay = !member->stays_near && one_in(3) ? FAR_OFF : below(4 * this_round.near);
 	int err;
 
+	/* A cancel waits out a suspension, and then nobody may be left to move a manual clock. */
+	if (!member->is_group && member->kind == SUSPENDER && clock_is_manual())
+		delay = 0;
 	poke(member->is_reset, true);
 	if (member->is_group)
 		member_lower_timeout(member, delay);
