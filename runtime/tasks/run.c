@@ -206,8 +206,11 @@ void run_finish(const struct callback *run, int result)
 
 	task.stats = &run->record->stats;
 	if (!(seen.state & TASK_HAS_HISTORY)) {
-		/* Nobody else can change how it ends, so it is ENDING only for a .done. */
-		while (seen.state & TASK_DONE && !task_seize(run->slot, &seen, ending.outcome))
+		/* No other thread can change how it ends. Its stage need show that only during a
+		 * .done, or while it leaves its group, when chime_for_each() can no longer describe
+		 * it. */
+		while (seen.state & (TASK_DONE | TASK_MEMBER) &&
+		       !task_seize(run->slot, &seen, ending.outcome))
 			seen = task_read(run->slot);
 		task.state = seen.state;
 		end_task(run->pool, &task, ending);
