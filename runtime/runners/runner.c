@@ -165,8 +165,10 @@ static OUT_OF_LINE bool claim_turn(struct runner *runner, struct shard *shard, s
 		wake_unlock(pool, shard);
 	wake_list_flush(pool, &list);
 	if (started) {
-		split_count_add(&shard->counts.removed[is_timer ? KIND_TIMER : KIND_QUEUED],
-				shard_is_mine(shard), 1);
+		/* Another runner may have run a queued one meanwhile, which is now a timer. */
+		split_count_add(
+			&shard->counts.removed[seen.state & TASK_QUEUED ? KIND_QUEUED : KIND_TIMER],
+			shard_is_mine(shard), 1);
 		claim->state = seen.state;
 		claim->due = time_min(task_due(claim->slot, seen), claim->now);
 	} else if (unlikely(pool_mode(pool) & MODE_SHUT)) {
