@@ -9,8 +9,6 @@
 #include "workers/callback.h"
 #include "workers/pool.h"
 
-#pragma GCC visibility push(hidden)
-
 /* ---- From an id to its slot. The task may be gone again by the time that these return. ---- */
 
 /* Checks the pool too. */
@@ -91,5 +89,3 @@ void config_unresolve(struct chime_config *config);
  * task, it must check afterwards that the state is still as @seen.
  */
 struct chime_task describe_task(struct slot *slot, struct snapshot seen);
-
-#pragma GCC visibility pop

@@ -160,6 +160,7 @@ int chime_destroy(struct chime_pool *pool)
 	if (poll_fd)
 		poll_fd_free(poll_fd);
 	records_destroy(&pool->records);
+	done_on_destroy(pool);
 	store_destroy(&pool->store);
 	free(pool);
 	cancellation_release();

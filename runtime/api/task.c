@@ -74,6 +74,30 @@ int chime_try_cancel(struct chime_pool *pool, chime_id id)
 	return result;
 }
 
+struct awaited {
+	struct slot *slot;
+	chime_id id;
+	bool (*is_enough)(uint64_t state);
+};
+
+/*
+ * Whether the task is gone or .is_enough. If not, it now has TASK_WAITED, so whoever ends, stops or
+ * releases it signals its channel.
+ */
+static bool awaited_is_ready(void *awaited)
+{
+	const struct awaited *own = awaited;
+
+	for (;;) {
+		uint64_t state = task_state(own->slot);
+
+		if (!state_holds(state, own->id) || own->is_enough(state))
+			return true;
+		if (task_mark(own->slot, state, TASK_WAITED))
+			return false;
+	}
+}
+
 static bool has_ended(uint64_t state)
 {
 	return stage_of(state) == STAGE_ENDED;
@@ -82,7 +106,7 @@ static bool has_ended(uint64_t state)
 int chime_cancel_sync(struct chime_pool *pool, chime_id id)
 {
 	int result = chime_cancel(pool, id);
-	struct awaited awaited = { pool, .id = id, .is_enough = has_ended };
+	struct awaited awaited = { .id = id, .is_enough = has_ended };
 
 	if (result != -EBUSY)
 		return result;
@@ -126,7 +150,7 @@ static bool has_ended_or_is_released(uint64_t state)
 
 int chime_wait(struct chime_pool *pool, chime_id id, int64_t timeout, int *result)
 {
-	struct awaited awaited = { pool, .id = id, .is_enough = has_ended_or_is_released };
+	struct awaited awaited = { .id = id, .is_enough = has_ended_or_is_released };
 	struct outcome outcome;
 	struct snapshot seen;
 	int err = find_task(pool, id, &awaited.slot, &seen.state);

@@ -6,8 +6,6 @@
 #include "tasks/members.h"
 #include "workers/wake.h"
 
-#pragma GCC visibility push(hidden)
-
 /* ---- groups/waiters.c ---- */
 
 /* A heap of members, by rank and then in order. Adding is O(1); removing, O(log n) amortised. */
@@ -232,5 +230,3 @@ ALWAYS_INLINE void help_list_new(struct chime_pool *pool, struct slot *group, st
 	else
 		list_append(pool, first, member);
 }
-
-#pragma GCC visibility pop

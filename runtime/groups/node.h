@@ -12,8 +12,6 @@
 
 #include "workers/pool.h"
 
-#pragma GCC visibility push(hidden)
-
 /* A slot's number plus one, so that zero is none. */
 typedef uint32_t slot_ref;
 
@@ -185,7 +183,7 @@ static inline void group_change_flags(struct slot *group, uint32_t set, uint32_t
 			      memory_order_release);
 }
 
-/* Pairs with prepare() in tasks/submit.c: a sweep sees the new member, or that sees these. */
+/* Pairs with prepare() in tasks/prepare.c: a sweep sees the new member, or that sees these. */
 static inline void group_set_flags(struct slot *group, uint32_t flags)
 {
 	sanitizer_release(&node_of(group)->flags);
@@ -331,5 +329,3 @@ static inline struct node *group_lock(struct slot *group, chime_id id)
 
 /* Likewise with TASK_MEMBER: locks the group that it is in. NULL if it is on no list by now. */
 struct node *member_lock(struct slot *member, chime_id id);
-
-#pragma GCC visibility pop

@@ -4,6 +4,7 @@
  * leaves what is scheduled meanwhile for the next call, so a loop always gets its thread back.
  */
 #include "runners/runner.h"
+#include "tasks/done_on.h"
 #include "workers/callback.h"
 
 /* ---- One pass over what is due ---- */
@@ -121,7 +122,7 @@ static OUT_OF_LINE int run(struct chime_pool *pool, int64_t now, int64_t timeout
 	loop_leave(&runner);
 	atomic_store_explicit(&pool->loop.due_by, runner.due_by, memory_order_relaxed);
 
-	wake_refresh_poll_fd(pool, runner.due_by);
+	loop_refresh_fd(pool, runner.due_by);
 	if (result == -ESHUTDOWN)
 		sanitizer_acquire(pool);
 	return result;
@@ -235,7 +236,7 @@ int chime_fd(struct chime_pool *pool)
 			return err;
 		/* Pairs with signal_poll_fd(): a producer sees it, or the refresh sees the work. */
 		if (atomic_compare_exchange_strong(&pool->poll_fd, &poll_fd, made))
-			wake_refresh_poll_fd(pool, TIME_NONE);
+			loop_refresh_fd(pool, TIME_NONE);
 		else
 			poll_fd_free(made);
 	}

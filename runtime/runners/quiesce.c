@@ -160,7 +160,7 @@ int chime_advance(struct chime_pool *pool, int64_t duration)
 	}
 	if (advance.record)
 		loop_leave(&(struct runner){ pool, .record = advance.record });
-	wake_refresh_poll_fd(pool, TIME_NONE);
+	loop_refresh_fd(pool, TIME_NONE);
 	return 0;
 }
 

@@ -280,17 +280,6 @@ static OUT_OF_LINE void run_kept(struct runner *runner)
 
 /* ---- Batches ---- */
 
-void batch_trim(struct runner *runner, bool leaving)
-{
-	struct shard *shard;
-
-	if (!leaving && !until_passed(runner->batch->trim_at))
-		return;
-	runner->batch->trim_at = 0;
-	for (uint32_t i = 0; (shard = store_shard(&runner->pool->store, i)); i++)
-		slab_trim(shard);
-}
-
 /* What one batch is about. */
 struct stint {
 	struct shard *shard;

@@ -13,8 +13,6 @@
 #include "shards/search.h"
 #include "workers/wake.h"
 
-#pragma GCC visibility push(hidden)
-
 #define BATCH_MAX 128
 
 struct batch {
@@ -128,9 +126,6 @@ ALWAYS_INLINE bool other_work_is_due(struct chime_pool *pool, const struct other
  */
 struct runner *runner_with_slice(struct chime_pool *pool, struct shard *shard);
 
-/* Gives back the memory of past backlogs, if it is time to or the worker is @leaving. */
-void batch_trim(struct runner *runner, bool leaving);
-
 /* ---- runners/sleep.c ---- */
 
 #define CONTENDED 32
@@ -189,5 +184,3 @@ void worker_main(struct runner_record *record);
 /* ---- runners/monitor.c ---- */
 
 void monitor_main(struct chime_pool *pool);
-
-#pragma GCC visibility pop

@@ -144,6 +144,18 @@ struct worker {
 	struct keep_alive keep_alive;
 };
 
+/* Gives back the memory of past backlogs, if it is time to or the worker is @leaving. */
+static void batch_trim(struct runner *runner, bool leaving)
+{
+	struct shard *shard;
+
+	if (likely(!runner->batch->trim_at) || (!leaving && !until_passed(runner->batch->trim_at)))
+		return;
+	runner->batch->trim_at = 0;
+	for (uint32_t i = 0; (shard = store_shard(&runner->pool->store, i)); i++)
+		slab_trim(shard);
+}
+
 /* Returns false if the worker has retired. */
 static bool sleep_or_retire(struct worker *worker)
 {
@@ -172,8 +184,7 @@ static void run_tasks(struct worker *worker)
 		if (pool_is_inherited(pool) || keep_alive_is_cut(pool) ||
 		    unlikely(runner->contention > CONTENDED))
 			break;
-		if (unlikely(worker->batch.trim_at))
-			batch_trim(runner, false);
+		batch_trim(runner, false);
 	}
 	runner_leave(runner);
 }
@@ -185,8 +196,7 @@ static void work(struct worker *worker)
 
 	while (!pool_is_inherited(pool) &&
 	       (!keep_alive_is_cut(pool) || !keep_alive_leave(&worker->keep_alive, false))) {
-		if (unlikely(worker->batch.trim_at))
-			batch_trim(runner, false);
+		batch_trim(runner, false);
 		if (runner->contention > CONTENDED) {
 			runner_back_off(runner);
 			continue;
@@ -240,8 +250,7 @@ static void do_duties(struct worker *worker)
 		/* It may have been counted on to search, or to watch the timers. */
 		runner_stop_searching(runner);
 		wake_for_all_work(pool);
-		if (worker->batch.trim_at)
-			batch_trim(runner, true);
+		batch_trim(runner, true);
 		if (worker->keep_alive.duty == DUTY_EXIT)
 			return;
 	}

@@ -12,8 +12,6 @@
 
 #include "sys/clock.h"
 
-#pragma GCC visibility push(hidden)
-
 #define EVENT_FAN_BITS 3
 #define EVENT_FAN (1U << EVENT_FAN_BITS)
 #define EVENT_ROWS 4
@@ -93,5 +91,3 @@ static inline void event_node_end_raise(struct event_node *node, int64_t time)
 	atomic_store_explicit(&node->settled, time, memory_order_release);
 	atomic_store_explicit(&node->is_raising, false, memory_order_release);
 }
-
-#pragma GCC visibility pop

@@ -2,49 +2,7 @@
 /* See far.h. Bounds are stored encoded, so the greatest value is the earliest time. */
 #include "shards/far.h"
 
-#include <stdlib.h>
-
 #include "shards/timers.h"
-
-struct bundle *bounds_bundle_for(struct bounds *bounds, uint32_t number)
-{
-	struct bundle *bundle = atomic_load(&bounds->bundles);
-
-	while (bundle && bundle->number != number / BUNDLE_CHUNKS)
-		bundle = bundle->next;
-	if (bundle)
-		return bundle;
-	bundle = calloc(1, sizeof(*bundle));
-	if (!bundle)
-		return NULL;
-	bundle->number = number / BUNDLE_CHUNKS;
-	bundle->next = atomic_load(&bounds->bundles);
-	atomic_store(&bounds->bundles, bundle);
-	return bundle;
-}
-
-void bounds_link(struct bundle *bundle, struct chunk *chunk)
-{
-	uint32_t place = chunk->number % BUNDLE_CHUNKS;
-
-	if (!bundle->chunks[place])
-		bundle->chunks[place] = chunk;
-	atomic_store(&chunk->bundle, bundle);
-	atomic_fetch_or(&bundle->linked, BIT(place));
-}
-
-void bounds_unlink(struct chunk *chunk)
-{
-	atomic_fetch_and(&atomic_load(&chunk->bundle)->linked, ~BIT(chunk->number % BUNDLE_CHUNKS));
-}
-
-void bounds_destroy(struct bounds *bounds)
-{
-	for (struct bundle *bundle = atomic_load(&bounds->bundles), *next; bundle; bundle = next) {
-		next = bundle->next;
-		free(bundle);
-	}
-}
 
 /* ---- Beginning a pass: a row at a time, so that the cache misses overlap ---- */
 

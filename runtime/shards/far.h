@@ -14,8 +14,6 @@
 
 #include "slots/chunk.h"
 
-#pragma GCC visibility push(hidden)
-
 /* A bound is stored as its distance from CHIME_FOREVER, so that a zeroed page says "never". */
 static inline int64_t bound_encode(int64_t time)
 {
@@ -76,17 +74,6 @@ static inline void bounds_prefetch(struct slot *slot)
 	__builtin_prefetch(&chunk_of(slot)->branches[leaf / BRANCH_LEAVES]);
 }
 
-/* ---- For the holder of the index's lock ---- */
-
-/* The bundle for the chunk @number, made if need be. NULL if there is no memory. */
-struct bundle *bounds_bundle_for(struct bounds *bounds, uint32_t number);
-
-/* Both for an empty chunk. A pass that is in progress may still be in one that is unlinked. */
-void bounds_link(struct bundle *bundle, struct chunk *chunk);
-void bounds_unlink(struct chunk *chunk);
-
-void bounds_destroy(struct bounds *bounds);
-
 /* ---- For the holder of the shard's lock ---- */
 
 /* The most nodes of one row that a pass visits. */
@@ -99,5 +86,3 @@ uint32_t refill_step(struct shard *shard, int64_t now);
 
 /* When a runner with nothing better to do should take the next step. */
 int64_t refill_wanted_at(struct shard *shard);
-
-#pragma GCC visibility pop

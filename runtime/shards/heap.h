@@ -10,8 +10,6 @@
 
 #include "slots/chunk.h"
 
-#pragma GCC visibility push(hidden)
-
 /* With the top at this index, each node's children start at a multiple of four. */
 #define HEAP_TOP 3U
 #define HEAP_FIRST_SEGMENT_BITS 13
@@ -65,5 +63,3 @@ bool heap_contains(struct heap *heap, struct slot *slot);
 void heap_push(struct heap *heap, struct heap_entry entry);
 void heap_remove(struct heap *heap, struct slot *slot);
 void heap_pop(struct heap *heap);
-
-#pragma GCC visibility pop

@@ -13,8 +13,6 @@
 #include "shards/shard.h"
 #include "slots/chunk.h"
 
-#pragma GCC visibility push(hidden)
-
 /* At this length a producer splices the arrivals itself, while they are still in its cache. */
 #define ARRIVALS_LIMIT 1024
 
@@ -120,5 +118,3 @@ static inline void inbox_drain_if_any(struct shard *shard)
 
 /* For a producer: drains it, unless the lock is held. Returns as shard_unlock() does. */
 bool inbox_try_drain(struct shard *shard);
-
-#pragma GCC visibility pop

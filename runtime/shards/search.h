@@ -8,8 +8,6 @@
 
 #include "shards/store.h"
 
-#pragma GCC visibility push(hidden)
-
 /* ---- Going over one level's shards ---- */
 
 /* Up to this many shards are quicker to read than the trees, which are then not searched. */
@@ -203,5 +201,3 @@ struct choice choose_work(struct store *store, const struct chooser *chooser);
 
 /* Charges the @time of a run that had a rival to its kind, so that the two kinds share a runner. */
 void choose_charge(struct round_robin *round_robin, const struct choice *choice, int64_t time);
-
-#pragma GCC visibility pop

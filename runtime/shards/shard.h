@@ -17,8 +17,6 @@
 #include "shards/stats.h"
 #include "sys/thread.h"
 
-#pragma GCC visibility push(hidden)
-
 enum kind {
 	KIND_TIMER,
 	KIND_QUEUED,
@@ -235,5 +233,3 @@ struct noted_task {
 	uint64_t state;
 	int64_t due; /* if it is a timer */
 };
-
-#pragma GCC visibility pop

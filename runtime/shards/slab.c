@@ -3,6 +3,7 @@
 #include "shards/slab.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 #include "shards/shard.h"
 
@@ -248,6 +249,40 @@ void slab_trim(struct shard *shard)
 }
 
 /* ---- Finding a slab one more chunk, under the index's lock ---- */
+
+/* The shard's bundle for the chunk @number, made if need be. NULL if there is no memory. */
+static struct bundle *bounds_bundle_for(struct bounds *bounds, uint32_t number)
+{
+	struct bundle *bundle = atomic_load(&bounds->bundles);
+
+	while (bundle && bundle->number != number / BUNDLE_CHUNKS)
+		bundle = bundle->next;
+	if (bundle)
+		return bundle;
+	bundle = calloc(1, sizeof(*bundle));
+	if (!bundle)
+		return NULL;
+	bundle->number = number / BUNDLE_CHUNKS;
+	bundle->next = atomic_load(&bounds->bundles);
+	atomic_store(&bounds->bundles, bundle);
+	return bundle;
+}
+
+static void bounds_link(struct bundle *bundle, struct chunk *chunk)
+{
+	uint32_t place = chunk->number % BUNDLE_CHUNKS;
+
+	if (!bundle->chunks[place])
+		bundle->chunks[place] = chunk;
+	atomic_store(&chunk->bundle, bundle);
+	atomic_fetch_or(&bundle->linked, BIT(place));
+}
+
+/* A pass that is in progress may still be in the chunk. */
+static void bounds_unlink(struct chunk *chunk)
+{
+	atomic_fetch_and(&atomic_load(&chunk->bundle)->linked, ~BIT(chunk->number % BUNDLE_CHUNKS));
+}
 
 /* For a chunk that is held. */
 static void adopt(struct shard *shard, struct bundle *bundle, struct chunk *chunk)

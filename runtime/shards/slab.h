@@ -13,8 +13,6 @@
 
 #include "slots/index.h"
 
-#pragma GCC visibility push(hidden)
-
 /* Some of the 64 slots of one word. */
 struct slot_mask {
 	struct slot *base;
@@ -134,5 +132,3 @@ static inline struct slot *slot_cache_take(struct slot_cache *cache)
 {
 	return atomic_load_explicit(&cache->slots[--cache->count], memory_order_relaxed);
 }
-
-#pragma GCC visibility pop

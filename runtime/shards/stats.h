@@ -7,8 +7,6 @@
 
 #include "sys/clock.h"
 
-#pragma GCC visibility push(hidden)
-
 enum statistic {
 	/* What the differences subtract comes first, and is read first. */
 	STAT_COMPLETED, /* these four in the order of enum chime_state, and before .done */
@@ -78,5 +76,3 @@ static inline void histogram_add(struct histogram *histogram, int64_t time)
 	atomic_store_explicit(&histogram->sum, saturating_add(sum, (uint64_t)time),
 			      memory_order_relaxed);
 }
-
-#pragma GCC visibility pop

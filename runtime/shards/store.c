@@ -44,7 +44,10 @@ static struct shard *shard_make(struct index *index, uint32_t owner, int32_t pri
 
 static void shard_free(struct shard *shard)
 {
-	bounds_destroy(&shard->timers.bounds);
+	struct bundle *next = atomic_load(&shard->timers.bounds.bundles);
+
+	for (struct bundle *bundle; (bundle = next); free(bundle))
+		next = bundle->next;
 	heap_destroy(&shard->timers.heap);
 	free(shard);
 }
@@ -67,7 +70,7 @@ bool shard_unlock(struct shard *shard)
 }
 
 /* A stale entry of the cache may by now be cached in another shard, and is counted out there. */
-static bool revoke(struct slot *slot)
+static bool revoke_and_count_out(struct slot *slot)
 {
 	uint64_t state = task_state(slot);
 	struct shard *shard = shard_of(slot);
@@ -86,7 +89,7 @@ uint32_t shard_revoke_cache(struct shard *shard)
 	for (uint32_t i = 0; i < SLOT_CACHE_SIZE; i++) {
 		struct slot *slot = atomic_load(&shard->cache.slots[i]);
 
-		revoked += slot && revoke(slot);
+		revoked += slot && revoke_and_count_out(slot);
 	}
 	return revoked;
 }
@@ -96,7 +99,7 @@ void shard_flush_cache(struct shard *shard)
 	while (shard->cache.count) {
 		struct slot *slot = slot_cache_take(&shard->cache);
 
-		revoke(slot);
+		revoke_and_count_out(slot);
 		slab_free(slot, task_state(slot));
 	}
 }
@@ -184,8 +187,6 @@ void store_destroy(struct store *store)
 	for (uint32_t i = 0; (shard = store_shard(store, i)); i++)
 		shard_free(shard);
 	index_destroy(&store->index);
-	if (atomic_load(&store->mailbox))
-		mailbox_put(atomic_load(&store->mailbox));
 	free(store->levels[0].trees[0].rows[0]);
 }
 

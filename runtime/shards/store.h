@@ -9,8 +9,6 @@
 #include "shards/mailbox.h"
 #include "shards/shard.h"
 
-#pragma GCC visibility push(hidden)
-
 /* ---- Deferred timers ---- */
 
 /*
@@ -131,5 +129,3 @@ bool store_is_empty(struct store *store, uint32_t *from);
 
 /* Returns whether any slot was counted out. */
 bool store_revoke_caches(struct store *store);
-
-#pragma GCC visibility pop

@@ -12,8 +12,6 @@
 
 #include "shards/shard.h"
 
-#pragma GCC visibility push(hidden)
-
 /* ---- For any thread ---- */
 
 /* Follows the swap that makes a timer far or earlier. True if it has lowered .incoming. */
@@ -94,5 +92,3 @@ struct slot *timers_peek(struct shard *shard, int64_t due_by);
 
 /* Does a bounded amount of the refilling that is wanted by @now. */
 void timers_refill(struct shard *shard, int64_t now);
-
-#pragma GCC visibility pop

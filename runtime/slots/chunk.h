@@ -11,8 +11,6 @@
 #include "sys/clock.h"
 #include "sys/pages.h"
 
-#pragma GCC visibility push(hidden)
-
 /* ---- Extras: what only some tasks need ---- */
 
 /*
@@ -307,5 +305,3 @@ static inline uint32_t stack_take(_Atomic uint64_t *stack)
 		return SLOT_NONE;
 	return stack_newest(atomic_exchange(stack, STACK_EMPTY));
 }
-
-#pragma GCC visibility pop

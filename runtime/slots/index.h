@@ -9,8 +9,6 @@
 
 #include "slots/chunk.h"
 
-#pragma GCC visibility push(hidden)
-
 struct index {
 	uint64_t serial; /* [fixed] never used by another index; a multiple of CHUNKS_MAX */
 	uint32_t first_generation; /* [fixed] at random, so that two pools issue different ids */
@@ -71,5 +69,3 @@ static inline struct slot *index_slot(struct index *index, uint32_t number)
 {
 	return &index_chunk(index, number >> CHUNK_BITS)->slots[number % CHUNK_SLOTS];
 }
-
-#pragma GCC visibility pop

@@ -18,8 +18,6 @@
 
 #include "slots/transitions.h"
 
-#pragma GCC visibility push(hidden)
-
 struct slot {
 	union {
 		word_pair pair;
@@ -427,5 +425,3 @@ static inline bool task_unlink(struct slot *slot, uint64_t *seen, uint64_t links
 	atomic_store_explicit(&slot->state, *seen, memory_order_release);
 	return true;
 }
-
-#pragma GCC visibility pop

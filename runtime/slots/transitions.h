@@ -8,8 +8,6 @@
 #include "sys/clock.h"
 #include "sys/trylock.h"
 
-#pragma GCC visibility push(hidden)
-
 /* A slot's number, the low part of an id, is its chunk's number and its place in that chunk. */
 #define SLOT_NUMBER_BITS 26
 #define SLOT_NUMBER_MASK ((uint32_t)BIT(SLOT_NUMBER_BITS) - 1)
@@ -229,5 +227,3 @@ static inline bool transition_is_allowed(enum transition transition, uint64_t fr
 			    : generation_of(to) == generation_of(from)) &&
 	       (!rule->needs_lock || trylock_holds_any());
 }
-
-#pragma GCC visibility pop

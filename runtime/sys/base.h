@@ -10,13 +10,14 @@
  */
 #pragma once
 
+#include <fcntl.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-
-#pragma GCC visibility push(hidden)
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
@@ -113,6 +114,20 @@ static inline void cpu_relax(void)
 #endif
 }
 
+/* ---- Files of /proc and /sys ---- */
+
+/* By syscall(), which takes no lock and is no cancellation point. A failure leaves @text empty. */
+static inline void read_start_of(const char *path, char *text, size_t size)
+{
+	long fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC), length = 0;
+
+	if (fd >= 0) {
+		length = syscall(SYS_read, fd, text, size - 1);
+		syscall(SYS_close, fd);
+	}
+	text[length > 0 ? length : 0] = '\0';
+}
+
 /* ---- Assertions, stalls and probes ---- */
 
 /* Checked only with -Dassertions=true, which the tests set. */
@@ -143,5 +158,3 @@ void chime_chaos(void);
 #define PROBE3(name, a, b, c) ((void)(a), (void)(b), (void)(c))
 #define PROBE4(name, a, b, c, d) ((void)(a), (void)(b), (void)(c), (void)(d))
 #endif
-
-#pragma GCC visibility pop

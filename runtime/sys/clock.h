@@ -10,8 +10,6 @@
 
 #include "sys/base.h"
 
-#pragma GCC visibility push(hidden)
-
 /* Earlier than any deadline, since those are never negative. */
 #define TIME_NONE INT64_C(-1)
 
@@ -147,5 +145,3 @@ static inline int64_t cheap_clock_at_most(void)
 {
 	return cheap_clock_at_least() + CHEAP_CLOCK_ERROR;
 }
-
-#pragma GCC visibility pop

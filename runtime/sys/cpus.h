@@ -6,8 +6,6 @@
 #include <sched.h>
 #include <stdbool.h>
 
-#pragma GCC visibility push(hidden)
-
 /* What a count of CPUs is when nothing bounds it, or when it cannot be read. */
 #define CPUS_UNLIMITED UINT_MAX
 
@@ -53,5 +51,3 @@ unsigned int cpus_parse_quota(const char *text);
 
 /* "0-3,8", as in cpuset.cpus. How many it lists, or CPUS_UNLIMITED if none. */
 unsigned int cpus_parse_list(const char *text);
-
-#pragma GCC visibility pop

@@ -12,8 +12,6 @@
 #include "sys/clock.h"
 #include "sys/sanitizer.h"
 
-#pragma GCC visibility push(hidden)
-
 /* Sleeps while @word is @seen, but not past @until. May return for no reason. */
 void futex_wait(_Atomic uint32_t *word, uint32_t seen, int64_t until);
 void futex_wake(_Atomic uint32_t *word, int count);
@@ -85,5 +83,3 @@ static inline void in_flight_await(struct in_flight *in_flight)
 		futex_wait(&in_flight->word, seen, CHIME_FOREVER);
 	sanitizer_acquire(in_flight);
 }
-
-#pragma GCC visibility pop

@@ -4,8 +4,6 @@
 
 #include "sys/base.h"
 
-#pragma GCC visibility push(hidden)
-
 /* A multiple of every page size in use. */
 #define PAGES_UNIT ((size_t)64 << 10)
 
@@ -20,5 +18,3 @@ void pages_populate(void *start, size_t size);
 
 /* Gives the memory back but keeps it mapped. Locked memory stays, before Linux 5.18. */
 bool pages_release(void *start, size_t size);
-
-#pragma GCC visibility pop

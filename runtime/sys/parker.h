@@ -8,8 +8,6 @@
 
 #include "sys/clock.h"
 
-#pragma GCC visibility push(hidden)
-
 /* ---- Alarms ---- */
 
 /* Two descriptors to poll: one that any thread can signal, and one that is ready at a set time. */
@@ -70,5 +68,3 @@ void parker_wait(struct parker *parker, struct ring *ring, uint32_t seen, clocki
 void parker_wake(struct parker *parker);
 
 void parker_alarms_close(struct parker_alarms *alarms);
-
-#pragma GCC visibility pop

@@ -3,11 +3,8 @@
 #include "sys/ring.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "sys/futex.h"
 #include "sys/sanitizer.h"
@@ -35,15 +32,10 @@ enum {
 /* If the file cannot be read, as in a chroot, there may still be a time namespace. */
 static bool clocks_may_be_offset(void)
 {
-	long fd = syscall(SYS_openat, AT_FDCWD, "/proc/self/timens_offsets", O_RDONLY | O_CLOEXEC);
-	char text[128] = "";
-	long length;
+	char text[128];
 
-	if (fd < 0)
-		return true;
-	length = syscall(SYS_read, fd, text, sizeof(text) - 1);
-	syscall(SYS_close, fd);
-	return length <= 0 || strpbrk(text, "123456789");
+	read_start_of("/proc/self/timens_offsets", text, sizeof(text));
+	return !text[0] || strpbrk(text, "123456789");
 }
 
 bool ring_is_risky(void)

@@ -9,8 +9,6 @@
 
 #include "sys/clock.h"
 
-#pragma GCC visibility push(hidden)
-
 struct ring_timeout {
 	int64_t deadline; /* CHIME_FOREVER if there is none in the ring */
 	clockid_t clock;
@@ -50,5 +48,3 @@ void ring_close(struct ring *ring);
  */
 bool ring_wait(struct ring *ring, _Atomic uint32_t *word, uint32_t seen, clockid_t clock,
 	       int64_t deadline);
-
-#pragma GCC visibility pop

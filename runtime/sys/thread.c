@@ -2,7 +2,6 @@
 /* See thread.h. */
 #include "sys/thread.h"
 
-#include <fcntl.h>
 #include <link.h>
 #include <signal.h>
 #include <stdio.h>
@@ -10,8 +9,6 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 THREAD_LOCAL uint32_t thread_number_if_any;
 THREAD_LOCAL struct cancellation cancellation;
@@ -170,18 +167,6 @@ bool stack_is_half_free(const void *base)
 }
 
 /* ---- What another thread is doing ---- */
-
-/* By syscall(), which takes no lock and is no cancellation point. A failure leaves @text empty. */
-static void read_start_of(const char *path, char *text, size_t size)
-{
-	long fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC), length = 0;
-
-	if (fd >= 0) {
-		length = syscall(SYS_read, fd, text, size - 1);
-		syscall(SYS_close, fd);
-	}
-	text[length > 0 ? length : 0] = '\0';
-}
 
 int32_t thread_proc_id(void)
 {

@@ -12,8 +12,6 @@
 #include "sys/base.h"
 #include "sys/cpus.h"
 
-#pragma GCC visibility push(hidden)
-
 /* ---- Numbers ---- */
 
 /* Numbers up to this one are reused when their threads exit. Higher ones may be shared. */
@@ -130,9 +128,7 @@ static inline void cancellation_release(void)
 /* ---- Telling a forked child from its parent ---- */
 
 /* How many fork()s lie between the library's loading and this process. Written in a new child. */
-extern unsigned int fork_depth;
+extern __attribute__((visibility("hidden"))) unsigned int fork_depth;
 
 /* Installs the handler, unless that was done at load time or by an earlier call. */
 int fork_watch(void);
-
-#pragma GCC visibility pop

@@ -7,8 +7,6 @@
 
 #include "sys/futex.h"
 
-#pragma GCC visibility push(hidden)
-
 enum trylock_bit {
 	LOCK_HELD = 1 << 0,
 	LOCK_BY_RUNNER = 1 << 1, /* to claim a task, rather than to drain the inbox */
@@ -101,5 +99,3 @@ static inline uint32_t trylock_release(struct trylock *lock)
 		futex_wake(&lock->word, INT_MAX);
 	return marks;
 }
-
-#pragma GCC visibility pop

@@ -16,8 +16,6 @@
 
 #include "workers/pool.h"
 
-#pragma GCC visibility push(hidden)
-
 struct held_task;
 
 enum decision {
@@ -106,5 +104,3 @@ void admission_undo(struct chime_pool *pool, enum decision decision);
  */
 int admission_evict(struct chime_pool *pool, struct admission_request *request,
 		    struct held_task *victim);
-
-#pragma GCC visibility pop

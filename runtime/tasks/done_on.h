@@ -10,8 +10,6 @@
 
 #include "workers/pool.h"
 
-#pragma GCC visibility push(hidden)
-
 /* ---- For the task's own pool ---- */
 
 /* -ESHUTDOWN, -ENOMEM, or -EAGAIN if the target has no worker and cannot start one. */
@@ -29,6 +27,11 @@ void done_on_hand_over(struct completion *completion, void *arg, chime_id id,
 
 /* ---- For the target ---- */
 
+/* Makes the calls that have been handed over ready to be taken. */
+void mailbox_collect(struct mailbox *mailbox);
+
+/* The oldest that is ready, or NULL. done_on_call() must follow. */
+struct completion *mailbox_take(struct mailbox *mailbox, bool may_collect);
 void done_on_call(struct chime_pool *pool, struct completion *completion);
 
 /* For chime_shutdown_now(): takes no more calls, and makes those that it has. */
@@ -36,5 +39,4 @@ void done_on_close(struct chime_pool *pool);
 
 /* Afterwards no other pool's thread touches this one. */
 void done_on_await_in_flight(struct chime_pool *pool);
-
-#pragma GCC visibility pop
+void done_on_destroy(struct chime_pool *pool);

@@ -57,17 +57,3 @@ int cancel_task(struct chime_pool *pool, struct slot *slot, chime_id id, bool st
 	} while (result == AGAIN);
 	return result;
 }
-
-bool awaited_is_ready(void *awaited)
-{
-	const struct awaited *own = awaited;
-
-	for (;;) {
-		uint64_t state = task_state(own->slot);
-
-		if (!state_holds(state, own->id) || own->is_enough(state))
-			return true;
-		if (task_mark(own->slot, state, TASK_WAITED))
-			return false;
-	}
-}

@@ -20,8 +20,6 @@
 #include "tasks/shutdown.h"
 #include "workers/wake.h"
 
-#pragma GCC visibility push(hidden)
-
 /* A task that is in this thread's hands. */
 struct held_task {
 	struct slot *slot;
@@ -264,20 +262,3 @@ ALWAYS_INLINE int cancel_pending(struct chime_pool *pool, struct held_task *task
 
 /* Returns as chime_cancel() does. Without @stops_runs, a task that is not pending is left alone. */
 int cancel_task(struct chime_pool *pool, struct slot *slot, chime_id id, bool stops_runs);
-
-/* ---- Waiting for a change to a task's state word ---- */
-
-struct awaited {
-	struct chime_pool *pool;
-	struct slot *slot;
-	chime_id id;
-	bool (*is_enough)(uint64_t state);
-};
-
-/*
- * Whether the task is gone or .is_enough. If not, it now has TASK_WAITED, so whoever ends, stops or
- * releases it signals its channel.
- */
-bool awaited_is_ready(void *awaited);
-
-#pragma GCC visibility pop

@@ -8,8 +8,6 @@
 #include "shards/shard.h"
 #include "workers/pool.h"
 
-#pragma GCC visibility push(hidden)
-
 struct ending;
 struct held_task;
 
@@ -120,5 +118,3 @@ void group_expire(struct chime_pool *pool, struct slot *group, chime_id id);
 
 /* Does nothing unless the slot has a group with that @id. */
 void group_close(struct chime_pool *pool, struct slot *group, chime_id id);
-
-#pragma GCC visibility pop

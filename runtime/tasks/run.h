@@ -9,8 +9,6 @@
 #include "tasks/end.h"
 #include "tasks/stop.h"
 
-#pragma GCC visibility push(hidden)
-
 /* What a queued task has in place of a lateness. */
 #define NOT_A_TIMER INT64_C(-1)
 
@@ -103,5 +101,3 @@ ALWAYS_INLINE bool run_claimed(struct runner_record *record, struct slot *slot, 
 /* The same code, out of line. */
 bool run_claimed_slowly(struct runner_record *record, struct slot *slot, uint64_t state,
 			int64_t lateness);
-
-#pragma GCC visibility pop

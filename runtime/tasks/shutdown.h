@@ -10,8 +10,6 @@
 
 #include "workers/pool.h"
 
-#pragma GCC visibility push(hidden)
-
 struct held_task;
 
 /* ---- Terminating ---- */
@@ -72,5 +70,3 @@ static inline void shutdown_apply_if_shut(struct chime_pool *pool, struct slot *
 	if (unlikely(pool_mode(pool) & MODE_SHUT))
 		shutdown_apply(pool, slot, id);
 }
-
-#pragma GCC visibility pop

@@ -8,8 +8,6 @@
 #include "workers/callback.h"
 #include "workers/pool.h"
 
-#pragma GCC visibility push(hidden)
-
 /* [lock]: that of the pool's list. */
 struct stop_hook {
 	struct stop_hook *next, **link; /* [lock] .link is NULL unless it is listed */
@@ -35,5 +33,3 @@ void stop_hook_call(struct chime_pool *pool, chime_id id);
 /* Calls each hook whose run @is_chosen, which is asked with the list's lock held. */
 void stop_hook_call_if(struct chime_pool *pool,
 		       bool (*is_chosen)(const struct callback *run, void *arg), void *arg);
-
-#pragma GCC visibility pop

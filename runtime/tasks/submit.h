@@ -16,8 +16,6 @@
 
 #include "tasks/suspend.h"
 
-#pragma GCC visibility push(hidden)
-
 #define TIMER_FLAGS (CHIME_TIMER | CHIME_ABSOLUTE | CHIME_REUSABLE)
 
 struct submission {
@@ -235,10 +233,7 @@ ALWAYS_INLINE void submit_announce(struct chime_pool *pool, const struct submiss
 		pool_signal_room(pool);
 }
 
-/*
- * In place of the last two steps, for a task that .decorate must see first, or that meets a full
- * queue and is to displace another, run here or be dropped. It is PREPARING meanwhile.
- */
+/* In place of the last two steps, for .decorate or a full queue: see tasks/prepare.c. */
 chime_id submit_prepare(struct chime_pool *pool, struct submission submission,
 			const struct chime_task *task, const struct link *link);
 
@@ -334,5 +329,3 @@ ALWAYS_INLINE chime_id submit_admitted(struct chime_pool *pool, struct submissio
  */
 chime_id submit(struct chime_pool *pool, const struct chime_task *task, struct slot *group,
 		const struct opening *opens);
-
-#pragma GCC visibility pop

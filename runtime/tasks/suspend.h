@@ -12,8 +12,6 @@
 
 #include "tasks/end.h"
 
-#pragma GCC visibility push(hidden)
-
 /* Begins the history of a task in this thread's hands. */
 static inline void history_init(struct slot *slot)
 {
@@ -53,5 +51,3 @@ bool suspend_displace(struct chime_pool *pool, struct slot *slot, struct snapsho
 
 /* Parks it, out of the way of the tasks that are being taken back, until suspend_stop(). */
 bool suspend_set_aside(struct chime_pool *pool, struct slot *slot, struct snapshot seen);
-
-#pragma GCC visibility pop

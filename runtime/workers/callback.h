@@ -8,8 +8,6 @@
 
 #include "workers/pool.h"
 
-#pragma GCC visibility push(hidden)
-
 enum callback_kind {
 	IN_RUN = 1, /* .run */
 	IN_DONE,    /* .done */
@@ -224,5 +222,3 @@ static inline struct callback *callback_of_run(void)
 
 	return callback && callback->kind == IN_RUN ? callback : NULL;
 }
-
-#pragma GCC visibility pop

@@ -10,10 +10,8 @@
 #include "shards/search.h"
 #include "sys/clock.h"
 #include "sys/futex.h"
-#include "workers/poll_fd.h"
+#include "workers/event_loop.h"
 #include "workers/threads.h"
-
-#pragma GCC visibility push(hidden)
 
 /* Zero while a pool simply runs. All but the last three, once set, stay set. */
 enum mode {
@@ -259,5 +257,3 @@ static inline void pool_note_stopped(struct chime_pool *pool)
 	if (!pool->has_workers)
 		eventcount_signal(&pool->terminated);
 }
-
-#pragma GCC visibility pop

@@ -4,8 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "workers/callback.h"
-#include "workers/pool.h"
+#include "workers/wake.h"
 
 THREAD_LOCAL struct callback *callback_innermost;
 THREAD_LOCAL struct callback_worker callback_worker;
@@ -133,4 +132,63 @@ struct backlog records_backlog(struct chime_pool *pool, int64_t workers, uint64_
 	backlog.unserved = queued - lacking - backlog.free;
 	backlog.places = lacking + time_max(backlog.unserved, 0);
 	return backlog;
+}
+
+/* ---- Sleeping in a call ---- */
+
+/* A worker's own, even while it runs another pool's tasks. */
+static struct runner_record *blocking_record(void)
+{
+	struct runner_record *record = callback_worker.record;
+
+	if (!record && callback_innermost)
+		record = callback_innermost->record;
+	return record && !pool_is_inherited(record->pool) ? record : NULL;
+}
+
+static bool is_replaced(struct runner_record *record)
+{
+	return record == callback_worker.record && record_status(record) & RECORD_WORKER &&
+	       record->pool->workers.grows_on_block;
+}
+
+void blocking_begin(struct chime_pool *pool, const char *call, chime_id id)
+{
+	struct runner_record *record = blocking_record();
+
+	if (!record)
+		return;
+	atomic_store(&record->waits_for, record->pool == pool ? id : 0);
+	atomic_store(&record->waits_in, call);
+	/* Pairs with no_runner_will_come(). */
+	if (unlikely(atomic_load(&record->pool->stops)))
+		helpers_wake(record->pool, WATCH_HELPERS);
+	if (!is_replaced(record))
+		return;
+	worker_set_note_waiting(&record->pool->workers, true);
+	wake_for_all_work(record->pool);
+}
+
+void blocking_end(void)
+{
+	struct runner_record *record = blocking_record();
+
+	if (!record)
+		return;
+	if (is_replaced(record))
+		worker_set_note_waiting(&record->pool->workers, false);
+	atomic_store(&record->waits_in, NULL);
+}
+
+bool blocking_wait(struct blocking blocking, struct channel channel, bool (*ready)(void *arg),
+		   void *arg, int64_t until)
+{
+	bool is_ready = ready(arg);
+
+	if (is_ready || until_passed(until))
+		return is_ready;
+	blocking_begin(blocking.pool, blocking.call, blocking.id);
+	is_ready = channel_wait(channel, ready, arg, until);
+	blocking_end();
+	return is_ready;
 }

@@ -18,8 +18,6 @@
 #include "sys/parker.h"
 #include "sys/trylock.h"
 
-#pragma GCC visibility push(hidden)
-
 /* Callers that run tasks must not use up the workers' share. */
 #define RECORDS_MAX (CHIME_WORKERS_MAX + 1024)
 #define RECORD_WORDS (RECORDS_MAX / 64)
@@ -163,4 +161,18 @@ struct backlog {
 
 struct backlog records_backlog(struct chime_pool *pool, int64_t workers, uint64_t taken);
 
-#pragma GCC visibility pop
+/* ---- Sleeping in a call: a worker tells the monitor and chime_dump(), and may be replaced ---- */
+
+/* @call is its name. @id is what it waits for in @pool, or zero. */
+void blocking_begin(struct chime_pool *pool, const char *call, chime_id id);
+void blocking_end(void);
+
+struct blocking {
+	struct chime_pool *pool;
+	const char *call;
+	chime_id id;
+};
+
+/* channel_wait() between those two, unless it is @ready at once. */
+bool blocking_wait(struct blocking blocking, struct channel channel, bool (*ready)(void *arg),
+		   void *arg, int64_t until);

@@ -17,8 +17,6 @@
 #include "sys/thread.h"
 #include "workers/record.h"
 
-#pragma GCC visibility push(hidden)
-
 struct thread_bodies {
 	void (*worker)(struct runner_record *record); /* ends with worker_set_put() */
 	void (*monitor)(struct chime_pool *pool);
@@ -159,5 +157,3 @@ static inline int64_t worker_set_reliable(struct worker_set *set)
 {
 	return time_min(atomic_load(&set->count), atomic_load(&set->max));
 }
-
-#pragma GCC visibility pop

@@ -1,9 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "workers/wake.h"
 
-#include "shards/timers.h"
-#include "workers/callback.h"
-
 /* ---- Sleepers ---- */
 
 static int become_timed_waiter(struct idle *idle, struct runner_record *record)
@@ -104,14 +101,6 @@ static bool unpark_one(struct chime_pool *pool, bool for_timer)
 	return unpark_follower(pool) || unpark_timed_waiter(&pool->idle);
 }
 
-static void unpark_all(struct chime_pool *pool)
-{
-	struct runner_record *record;
-
-	for (uint32_t i = 0; (record = records_next(&pool->records, &i));)
-		unpark(&pool->idle, record);
-}
-
 /* ---- Finding a thread ---- */
 
 /* Whether more are queued than fit, as when a worker that was counted on has retired. */
@@ -184,71 +173,14 @@ bool wake_is_due(struct chime_pool *pool, bool queued, int64_t deadline)
 	return queued || (time != CHIME_FOREVER && time <= pool_now(pool));
 }
 
-/* ---- Event loops ---- */
-
-static void signal_poll_fd(struct chime_pool *pool, struct poll_fd *poll_fd, bool queued,
-			   int64_t deadline)
-{
-	int64_t time = pool_wake_time(pool, deadline);
-
-	if (poll_fd_is_signalled(poll_fd) || (!queued && poll_fd_fires_by(poll_fd, time)))
-		return;
-	if (wake_is_due(pool, queued, deadline))
-		poll_fd_signal(poll_fd);
-	else if (!pool->is_manual)
-		poll_fd_set_by(poll_fd, time);
-}
-
-static bool loop_needs_waking(struct chime_pool *pool, int64_t until, bool queued, int64_t deadline)
-{
-	if (until == TIME_NONE || queued)
-		return until != TIME_NONE;
-	return pool->is_manual ? time_has_come(deadline, pool_now(pool))
-			       : pool_wake_time(pool, deadline) < until;
-}
-
-/* Pairs with chime_before_wait(): we see that the loop sleeps, or it sees the work. */
-static void call_wake(struct chime_pool *pool, bool queued, int64_t deadline)
-{
-	int64_t until = atomic_load(&pool->loop.sleeps_until);
-
-	do {
-		if (!loop_needs_waking(pool, until, queued, deadline))
-			return;
-		racy_point();
-	} while (!atomic_compare_exchange_weak(&pool->loop.sleeps_until, &until, TIME_NONE));
-	in_flight_enter(&pool->in_flight);
-	callback_call_hook(pool, pool->config.wake);
-	in_flight_leave(&pool->in_flight);
-}
-
 /* ---- For producers and runners ---- */
 
 void wake_for_work(struct chime_pool *pool, bool queued, int64_t deadline)
 {
-	struct poll_fd *poll_fd;
-
 	if (wake_may_help(pool))
 		find_a_thread(pool, queued, deadline);
-	if (pool->has_workers)
-		return;
-	poll_fd = atomic_load(&pool->poll_fd);
-	if (poll_fd)
-		signal_poll_fd(pool, poll_fd, queued, deadline);
-	if (pool->config.wake)
-		call_wake(pool, queued, deadline);
-}
-
-void wake_for_termination(struct chime_pool *pool)
-{
-	struct poll_fd *poll_fd = atomic_load(&pool->poll_fd);
-
-	unpark_all(pool);
-	/* Even if it is readable already: an edge-triggered loop may have spent that edge. */
-	if (poll_fd)
-		poll_fd_signal(poll_fd);
-	if (pool->config.wake)
-		call_wake(pool, true, CHIME_FOREVER);
+	if (!pool->has_workers)
+		loop_wake(pool, queued, deadline);
 }
 
 bool wake_has_unwatched_offers(struct chime_pool *pool)
@@ -295,32 +227,12 @@ void wake_a_successor(struct chime_pool *pool)
 		wake_for_offer(pool);
 }
 
-void wake_refresh_poll_fd(struct chime_pool *pool, int64_t due_by)
-{
-	struct poll_fd *poll_fd = atomic_load(&pool->poll_fd);
-	struct next_event next;
-	bool has_fired;
-	uint32_t mode;
-
-	if (!poll_fd)
-		return;
-	has_fired = poll_fd_clear(poll_fd, pool->is_manual ? 0 : pool_now(pool));
-	next = scan_next_event(&pool->store, SCAN_UNMISSED);
-	mode = pool_mode(pool);
-	if (mode & MODE_HALTED)
-		next = NO_NEXT_EVENT;
-	if (mode & MODE_TERMINATED || time_has_come(next.first, due_by) ||
-	    wake_is_due(pool, next.queued, next.wake_at))
-		poll_fd_signal(poll_fd);
-	else if (!pool->is_manual)
-		poll_fd_set_by(poll_fd, pool_wake_time(pool, next.wake_at));
-	if (has_fired)
-		poll_fd_silence_timer(poll_fd);
-}
-
 void wake_everyone(struct chime_pool *pool)
 {
-	unpark_all(pool);
+	struct runner_record *record;
+
+	for (uint32_t i = 0; (record = records_next(&pool->records, &i));)
+		unpark(&pool->idle, record);
 	pool_signal_room(pool);
 	eventcount_signal(&pool->progress);
 }
@@ -346,63 +258,4 @@ void enqueue_plan_refill(struct chime_pool *pool, struct shard *shard)
 	if (earliest != CHIME_FOREVER && time < atomic_load(&shard->refill_at) &&
 	    time - lead > pool_now(pool) && timers_request_refill(shard, time))
 		wake_for_timer(pool, time);
-}
-
-/* ---- Sleeping in a call ---- */
-
-/* A worker's own, even while it runs another pool's tasks. */
-static struct runner_record *blocking_record(void)
-{
-	struct runner_record *record = callback_worker.record;
-
-	if (!record && callback_innermost)
-		record = callback_innermost->record;
-	return record && !pool_is_inherited(record->pool) ? record : NULL;
-}
-
-static bool is_replaced(struct runner_record *record)
-{
-	return record == callback_worker.record && record_status(record) & RECORD_WORKER &&
-	       record->pool->workers.grows_on_block;
-}
-
-void blocking_begin(struct chime_pool *pool, const char *call, chime_id id)
-{
-	struct runner_record *record = blocking_record();
-
-	if (!record)
-		return;
-	atomic_store(&record->waits_for, record->pool == pool ? id : 0);
-	atomic_store(&record->waits_in, call);
-	/* Pairs with no_runner_will_come(). */
-	if (unlikely(atomic_load(&record->pool->stops)))
-		helpers_wake(record->pool, WATCH_HELPERS);
-	if (!is_replaced(record))
-		return;
-	worker_set_note_waiting(&record->pool->workers, true);
-	wake_for_all_work(record->pool);
-}
-
-void blocking_end(void)
-{
-	struct runner_record *record = blocking_record();
-
-	if (!record)
-		return;
-	if (is_replaced(record))
-		worker_set_note_waiting(&record->pool->workers, false);
-	atomic_store(&record->waits_in, NULL);
-}
-
-bool blocking_wait(struct blocking blocking, struct channel channel, bool (*ready)(void *arg),
-		   void *arg, int64_t until)
-{
-	bool is_ready = ready(arg);
-
-	if (is_ready || until_passed(until))
-		return is_ready;
-	blocking_begin(blocking.pool, blocking.call, blocking.id);
-	is_ready = channel_wait(channel, ready, arg, until);
-	blocking_end();
-	return is_ready;
 }

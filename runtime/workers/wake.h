@@ -18,8 +18,6 @@
 #include "shards/timers.h"
 #include "workers/callback.h"
 
-#pragma GCC visibility push(hidden)
-
 /* ---- Sleepers ---- */
 
 #define FOLLOWER (-1)
@@ -120,12 +118,6 @@ static inline void wake_unlock(struct chime_pool *pool, struct shard *shard)
 
 /* After a change to the pool's mode or sizes. */
 void wake_everyone(struct chime_pool *pool);
-
-/* For those who run a pool with no workers, once it has terminated. */
-void wake_for_termination(struct chime_pool *pool);
-
-/* Has chime_fd() say anew whether there is work. A timer that is due by @due_by gets no slack. */
-void wake_refresh_poll_fd(struct chime_pool *pool, int64_t due_by);
 
 /* Whether a sleeper would have to be awake by now. */
 bool wake_is_due(struct chime_pool *pool, bool queued, int64_t deadline);
@@ -244,21 +236,3 @@ static inline void runner_stay_busy(struct chime_pool *pool)
 	if (unlikely(runner_looks_next(pool)))
 		runner_become_busy(callback_innermost->record, false);
 }
-
-/* ---- Sleeping in a call: a worker tells the monitor and chime_dump(), and may be replaced ---- */
-
-/* @call is its name. @id is what it waits for in @pool, or zero. */
-void blocking_begin(struct chime_pool *pool, const char *call, chime_id id);
-void blocking_end(void);
-
-struct blocking {
-	struct chime_pool *pool;
-	const char *call;
-	chime_id id;
-};
-
-/* channel_wait() between those two, unless it is @ready at once. */
-bool blocking_wait(struct blocking blocking, struct channel channel, bool (*ready)(void *arg),
-		   void *arg, int64_t until);
-
-#pragma GCC visibility pop

@@ -43,7 +43,7 @@ criterion_tests += executable(
 # One file of the runtime, on a simulated machine. The library is there for the tests' main().
 criterion_tests += executable(
   'cheap_clock',
-  files('cheap_clock.c', 'fake_counter.c', '../../runtime/sys/clock.c'),
+  files('cheap_clock.c', 'fake_counter.c', '../../runtime/sys/cheap_clock.c'),
   c_args: [
     '-include', meson.current_source_dir() / 'fake_counter.h',
     '-DCHIME_COUNTER=machine_read_counter()',

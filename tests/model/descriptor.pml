@@ -1,5 +1,5 @@
 /*
- * chime_fd(): workers/poll_fd.c, its callers in workers/wake.c, and chime_run() in runners/loop.c.
+ * chime_fd(): workers/event_loop.c, and chime_run() in runners/loop.c.
  *
  * Producers add tasks while a loop polls the descriptor, and runs one task a turn. The clock may
  * stop at any time. Once nothing more can happen, no task that is due may be waiting if its call
@@ -148,7 +148,7 @@ inline signal_or_set() {
 	fi
 }
 
-inline wake_refresh_poll_fd() {
+inline loop_refresh_fd() {
 #ifdef BROKEN_LOOK_FIRST
 	due = earliest;
 	poll_fd_clear();
@@ -189,7 +189,7 @@ end:	do
 		if
 		:: d_step { has_fired; has_fired = false; time = 0 };
 			pending = (earliest <= now -> pending & (pending - 1) : pending);
-			wake_refresh_poll_fd()
+			loop_refresh_fd()
 		:: else
 		fi
 	od;

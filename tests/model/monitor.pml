@@ -1,6 +1,6 @@
 /*
  * The count of runnable workers, and the monitor's sleep: workers/threads.c, runners/monitor.c,
- * monitor_wake() in workers/pool.h, and blocking_begin() and grow() in workers/wake.c.
+ * monitor_wake() in workers/pool.h, blocking_begin() in record.c, and grow() in wake.c.
  *
  * The core is one worker. A task may compute, sleep outside chime or wait in it, for a while or for
  * good. Once nothing more can happen, no task is queued unless a counted worker computes, and no

@@ -1,6 +1,6 @@
 /*
  * A loop with no descriptor: chime_before_wait() in runners/loop.c, and call_wake() in
- * workers/wake.c.
+ * workers/event_loop.c.
  *
  * Three threads queue a task, arm timers, and end the pool; any of them may stay away. The
  * clock may stop at any time. Once nothing more can happen, the loop may not be asleep on a task

@@ -2,10 +2,7 @@
 /* The cheap clock's slow path: taking a true reading, and checking the counter. See clock.h. */
 #include "sys/clock.h"
 
-#include <fcntl.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #ifndef CHIME_CLOCK_SOURCE_FILE
 #define CHIME_CLOCK_SOURCE_FILE "/sys/devices/system/clocksource/clocksource0/current_clocksource"
@@ -27,18 +24,12 @@ static struct {
 	_Atomic int64_t next_check;
 } trust;
 
-/* By syscall(), which takes no lock and is no cancellation point. */
 static bool kernel_uses_counter(void)
 {
-	long fd = syscall(SYS_openat, AT_FDCWD, CHIME_CLOCK_SOURCE_FILE, O_RDONLY | O_CLOEXEC);
-	char name[sizeof(COUNTER_NAME)];
-	long length;
+	char name[sizeof(COUNTER_NAME) + 1];
 
-	if (fd < 0)
-		return false;
-	length = syscall(SYS_read, fd, name, sizeof(name));
-	syscall(SYS_close, fd);
-	return length == (long)strlen(COUNTER_NAME) && !memcmp(name, COUNTER_NAME, (size_t)length);
+	read_start_of(CHIME_CLOCK_SOURCE_FILE, name, sizeof(name));
+	return !strcmp(name, COUNTER_NAME);
 }
 
 /* The ticks are counted inside the interval that is timed, so preemption only makes too few. */

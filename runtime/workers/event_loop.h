@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * chime_fd(): an event loop's stand-in for a sleeping worker. Any thread may call any of these. A
- * thread relies only on system calls that have been made, so one that is stalled holds up no other.
+ * How a pool with no workers wakes the program's event loop: through chime_fd(), which stands in
+ * for a sleeping worker, or by calling .wake. Any thread may do either. It relies only on system
+ * calls that have been made, so one that is stalled holds up no other. tests/model/descriptor.pml
+ * and wake.pml are the models.
  */
 #pragma once
 
 #include "sys/parker.h"
-
-#pragma GCC visibility push(hidden)
 
 struct poll_fd {
 	/* [any] How many signals have been begun, written and read. */
@@ -24,14 +24,6 @@ struct poll_fd {
 
 int poll_fd_make(clockid_t clock, struct poll_fd **poll_fd);
 void poll_fd_free(struct poll_fd *poll_fd);
-
-/* Whether it is readable, or poll_fd_clear() is under way and a look at the work will follow. */
-static inline bool poll_fd_is_signalled(struct poll_fd *poll_fd)
-{
-	uint64_t written = atomic_load(&poll_fd->written);
-
-	return written > atomic_load(&poll_fd->read);
-}
 
 static inline bool poll_fd_fires_by(struct poll_fd *poll_fd, int64_t time)
 {
@@ -57,20 +49,9 @@ static inline bool poll_fd_is_silent(struct poll_fd *poll_fd, int64_t now)
 	       !poll_fd_has_fired(poll_fd, now);
 }
 
-/* Readable at once. */
-void poll_fd_signal(struct poll_fd *poll_fd);
+/* The loop's part of wake_for_work(). */
+void loop_wake(struct chime_pool *pool, bool queued, int64_t deadline);
+void loop_wake_for_termination(struct chime_pool *pool);
 
-/* Readable at @time, unless it is set to be sooner. */
-void poll_fd_set_by(struct poll_fd *poll_fd, int64_t time);
-
-/*
- * Forgets the signals, and the timer if it has fired. The caller must then look at the work. Pairs
- * with the producers: they see it cleared, or that look sees their work. If it returns true,
- * poll_fd_silence_timer() must come last.
- */
-bool poll_fd_clear(struct poll_fd *poll_fd, int64_t now);
-
-/* Stops a timer that has fired from polling readable, unless it has been set again since. */
-void poll_fd_silence_timer(struct poll_fd *poll_fd);
-
-#pragma GCC visibility pop
+/* Has chime_fd() say anew whether there is work. A timer that is due by @due_by gets no slack. */
+void loop_refresh_fd(struct chime_pool *pool, int64_t due_by);
