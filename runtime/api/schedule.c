@@ -76,7 +76,8 @@ static OUT_OF_LINE chime_id schedule_plain_slowly(struct chime_pool *pool, int64
  * Compiles the pipeline for the usual case alone: a plain task, its thread's own shard, and room in
  * the pool. Returns zero, having done nothing, if this is some other case.
  */
-ALWAYS_INLINE chime_id try_plain(struct chime_pool *pool, const struct chime_task *task)
+ALWAYS_INLINE chime_id try_plain(struct chime_pool *pool, const struct chime_task *task,
+				 bool is_queued)
 {
 	struct submission submission;
 	struct slot *group = NULL;
@@ -87,9 +88,9 @@ ALWAYS_INLINE chime_id try_plain(struct chime_pool *pool, const struct chime_tas
 	if (unlikely(!task->run || pool_check(pool) || pool->config.decorate ||
 		     pool_mode(pool) & MODE_SHUT || !(shard = store_own_shard(&pool->store, 0)) ||
 		     (task->group && find_group(pool, task->group, &group, &state)) ||
-		     !admission_try(pool, !task_is_timer(task))))
+		     !admission_try(pool, is_queued)))
 		return 0;
-	submission = submission_of(pool, shard, true, task);
+	submission = submission_of(pool, shard, true, task, is_queued);
 	submission.admitted.group = group;
 	id = submit_admitted(pool, &submission, task, false);
 	return likely(id > 0) ? id : refuse(pool, id);
@@ -99,7 +100,7 @@ ALWAYS_INLINE chime_id schedule_plain(struct chime_pool *pool, int64_t delay, ch
 				      void *arg, chime_done_fn done, uint32_t flags)
 {
 	const struct chime_task task = { run, arg, done, delay, .flags = flags };
-	chime_id id = try_plain(pool, &task);
+	chime_id id = try_plain(pool, &task, !task_is_timer(&task));
 
 	return likely(id) ? id : schedule_plain_slowly(pool, delay, run, arg, done, flags);
 }
@@ -132,7 +133,8 @@ static OUT_OF_LINE chime_id schedule_with_group_or_name(struct chime_pool *pool,
 					 .group = sized_field(given, size, group),
 					 .rank = sized_field(given, size, rank),
 					 .name = sized_field(given, size, name) };
-	chime_id id = try_plain(pool, &task);
+	chime_id id =
+		task_is_timer(&task) ? try_plain(pool, &task, false) : try_plain(pool, &task, true);
 
 	return likely(id) ? id : schedule_checked(pool, given, size);
 }

@@ -241,7 +241,7 @@ void gate_leave(struct chime_pool *pool, struct slot *member, struct wake_list *
 	struct slot *group = group_of(member);
 
 	gate_of(group)->active--;
-	pump(pool, group, lock_of(group), list);
+	pump(pool, group, lock_of(node_of(group)), list);
 }
 
 /* ---- These take the lock themselves ---- */

@@ -472,7 +472,7 @@ static const struct callback *find_lender(const struct callback *callback, struc
 	while (callback &&
 	       !(callback->pool == pool && callback->slot && callback->kind != OWING_DONE &&
 		 task_state(callback->slot) & TASK_MEMBER &&
-		 lock_of(group_of(callback->slot)) == lock_of(group)))
+		 lock_of(node_of(group_of(callback->slot))) == lock_of(node_of(group))))
 		callback = callback_waiting_for(callback);
 	return callback;
 }
@@ -579,10 +579,7 @@ static void run_stolen(struct helper *helper)
 		return;
 	task->state = seen->state;
 	end_count_removal(pool, task, true);
-	run_claimed_slowly(helper->frame.record, task->slot, seen->state,
-			   seen->state & TASK_QUEUED
-				   ? NOT_A_TIMER
-				   : time_max(pool_now(pool) - task_due(task->slot, *seen), 0));
+	run_claimed_slowly(helper->frame.record, task->slot, seen->state);
 }
 
 static void do_work(struct helper *helper)

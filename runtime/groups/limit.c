@@ -593,7 +593,7 @@ enum loan turn_lend(struct chime_pool *pool, struct slot *lender, bool can_run,
 
 	if (!lock)
 		return LOAN_NONE;
-	slot = lock == lock_of(group_of(lender)) && as_task(lender)->waits_in == HAS_TURN
+	slot = lock == lock_of(node_of(group_of(lender))) && as_task(lender)->waits_in == HAS_TURN
 		       ? find_borrower(pool, lender, awaited)
 		       : NULL;
 	if (slot && !can_run && slot != awaited) {

@@ -273,13 +273,14 @@ enum {
 /* Fails if it is dead. */
 bool group_lock_slowly(struct node *lock);
 
-static inline struct node *lock_of(struct slot *group)
+static inline struct node *lock_of(struct node *group)
 {
-	struct node *node = node_of(group);
+	struct slot *outer;
 
-	while (atomic_load(&node->flags) & GROUP_SHARES_LOCK && (group = atomic_load(&node->group)))
-		node = node_of(group);
-	return node;
+	while (atomic_load(&group->flags) & GROUP_SHARES_LOCK &&
+	       (outer = atomic_load(&group->group)))
+		group = node_of(outer);
+	return group;
 }
 
 /* The lock dies here if its group has ended and is not kept. Waking reads nothing at the word. */
@@ -298,8 +299,8 @@ static inline void group_unlock(struct node *lock)
 /* Locks whatever group is in the slot. NULL if there is none; never for one that has a member. */
 static inline struct node *group_lock_any(struct slot *group)
 {
-	for (;;) {
-		struct node *lock = lock_of(group);
+	for (struct node *node = node_of(group);;) {
+		struct node *lock = lock_of(node);
 		uint32_t seen = atomic_load(&lock->lock);
 		bool has_it;
 
@@ -309,7 +310,7 @@ static inline struct node *group_lock_any(struct slot *group)
 			 group_lock_slowly(lock);
 		if (has_it)
 			sanitizer_acquire(lock);
-		if (likely(lock_of(group) == lock))
+		if (likely(lock_of(node) == lock))
 			return has_it ? lock : NULL;
 		if (has_it)
 			group_unlock(lock);

@@ -121,8 +121,8 @@ struct sweep {
 static bool end_quietly(struct chime_pool *pool, struct slot *group, struct slot *member,
 			uint64_t state)
 {
-	const uint64_t needs_more =
-		TASK_LINKS | TASK_DONE | TASK_KEEP | TASK_GROUP | TASK_TURN | TASK_SUSPENDED;
+	const uint64_t needs_more = TASK_LINKS | TASK_QUEUED | TASK_DONE | TASK_KEEP | TASK_GROUP |
+				    TASK_TURN | TASK_SUSPENDED;
 	struct held_task task = held_task(member, with_stage(state & ~needs_more, STAGE_PENDING));
 
 	if ((state & (TASK_STAGE | needs_more)) != STAGE_PENDING || sanitizer_finds_leaks() ||

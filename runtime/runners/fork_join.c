@@ -232,8 +232,7 @@ static size_t items_in(int64_t time, size_t size, int64_t elapsed)
 static bool is_wanted_by_pool(struct chime_pool *pool)
 {
 	return pool_mode(pool) & MODE_CLOSING || worker_set_has_surplus(&pool->workers) ||
-	       (!(pool_mode(pool) & MODE_HALTED) &&
-		other_work_is_due(pool, &(struct other_work){ 0 }));
+	       (!(pool_mode(pool) & MODE_HALTED) && pool_has_due_work(pool, ALL_WORK));
 }
 
 /* Returns false if it has left some ranges to the others. */

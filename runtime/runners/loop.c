@@ -132,8 +132,7 @@ static OUT_OF_LINE int run(struct chime_pool *pool, int64_t now, int64_t timeout
 ALWAYS_INLINE int64_t next_need(struct store *store)
 {
 	uint64_t begun = deferred_begin_scan(&store->deferred);
-	int64_t time = time_min(scan_bound(store, 0, KIND_TIMER, NULL),
-				scan_bound(store, 0, KIND_QUEUED, NULL));
+	int64_t time = scan_bound(store, ALL_WORK);
 
 	return store_has_completions(store) || deferred_was_missed(&store->deferred, begun) ? 0
 											    : time;

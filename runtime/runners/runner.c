@@ -19,10 +19,6 @@
 #define BATCH_TIME (50 * CHIME_US)
 #define TASKS_A_READING 8
 
-/* How long a serial group may keep its worker, and how late it may make a timer of its level. */
-#define SLICE CHIME_MS
-#define SLICE_LATENESS (100 * CHIME_US)
-
 /* How long the memory of a backlog is kept for the next one. */
 #define TRIM_AFTER (100 * CHIME_MS)
 
@@ -38,7 +34,8 @@ static bool keeps_order(struct runner *runner)
 /* A time that has passed, or TIME_NONE if there is no timer to read the clock for. */
 static int64_t time_for_timers(struct chime_pool *pool)
 {
-	if (scan_bound(&pool->store, 0, KIND_TIMER, NULL) == CHIME_FOREVER)
+	if (scan_bound(&pool->store, (struct scope){ ANY_PRIORITY, NO_PRIORITY, NULL }) ==
+	    CHIME_FOREVER)
 		return TIME_NONE;
 	return pool_recent_time(pool);
 }
@@ -140,14 +137,6 @@ static bool claim_queued(struct runner *runner, const struct choice *choice, str
 	return claimed;
 }
 
-/* Somebody else must see to the rest of the work from here on. */
-ALWAYS_INLINE void become_busy(struct runner *runner, bool was_queued)
-{
-	runner->took_queued |= was_queued;
-	runner_stop_searching(runner);
-	runner_become_busy(runner->record, was_queued);
-}
-
 /* A member under a limit is still pending after its shard's claim, until it has its turn. */
 static OUT_OF_LINE bool claim_turn(struct runner *runner, struct shard *shard, struct claim *claim)
 {
@@ -173,7 +162,7 @@ static OUT_OF_LINE bool claim_turn(struct runner *runner, struct shard *shard, s
 		claim->due = time_min(task_due(claim->slot, seen), claim->now);
 	} else if (unlikely(pool_mode(pool) & MODE_SHUT)) {
 		/* It may have come to a paused gate, after the shutdown's scan. */
-		become_busy(runner, false);
+		runner_take_task(runner, false);
 		shutdown_apply(pool, claim->slot, slot_id(claim->slot, claim->state));
 		runner_become_free(pool);
 	}
@@ -222,131 +211,69 @@ static bool claim_in_shard(struct runner *runner, const struct choice *choice, s
 	return claimed;
 }
 
-/* ---- A serial group's slice ---- */
-
-/* The manual clock has none, so that the order of its tasks never depends on real time. */
-struct runner *runner_with_slice(struct chime_pool *pool, struct shard *shard)
-{
-	const uint32_t level = level_of(shard->priority);
-	struct callback *frame = callback_innermost;
-	struct runner *runner;
-	int64_t now;
-
-	if (!frame || frame->kind != IN_RUNNER || frame->pool != pool)
-		return NULL;
-	runner = (void *)((char *)frame - offsetof(struct runner, frame));
-	if (!runner->batch || runner->kept.slot || runner->timers_only || pool->is_manual ||
-	    pool_mode(pool) & MODE_STOP || worker_set_has_surplus(&pool->workers) ||
-	    shard->priority < runner->last_shard->priority)
-		return NULL;
-	now = pool_recent_time(pool);
-	if (!runner->slice_until)
-		runner->slice_until = now + SLICE;
-	if (now >= runner->slice_until || now < runner->slice_until - SLICE ||
-	    other_work_is_due(pool,
-			      &(struct other_work){ { level + 1, level + 1 }, .due_by = now }) ||
-	    other_kind_is_due(pool,
-			      &(struct other_work){ { level }, .due_by = now - SLICE_LATENESS },
-			      KIND_TIMER))
-		return NULL;
-	return runner;
-}
-
-static OUT_OF_LINE void run_kept(struct runner *runner)
-{
-	struct runner_record *record = runner->record;
-	struct chime_pool *pool = runner->pool;
-
-	while (runner->kept.slot && !pool_is_inherited(pool)) {
-		struct noted_task task = runner->kept;
-		struct shard *shard = shard_of(task.slot);
-		const bool is_queued = task.state & TASK_QUEUED;
-
-		runner->kept.slot = NULL;
-		split_count_add(&shard->counts.removed[is_queued ? KIND_QUEUED : KIND_TIMER],
-				shard_is_mine(shard), 1);
-		count_alone(&record->stats.totals[STAT_DEQUEUED], is_queued);
-		if (!record->stays_busy)
-			become_busy(runner, is_queued);
-		run_claimed_slowly(
-			record, task.slot, task.state,
-			is_queued ? NOT_A_TIMER
-				  : time_max(pool_recent_time(pool) -
-						     task_due(task.slot, task_read(task.slot)),
-					     0));
-	}
-	runner->slice_until = 0;
-}
-
 /* ---- Batches ---- */
 
-/* What one batch is about. */
-struct stint {
-	struct shard *shard;
-	enum kind kind;
-	uint32_t level;
-	int64_t now; /* for timers, before each */
-};
-
-/* A sole worker must not let a timer pass one that has been armed since, for an earlier time. */
-ALWAYS_INLINE bool has_earlier_timer(struct runner *runner, struct shard *shard, int64_t due)
+/*
+ * For the batch's next timer: the time, or TIME_NONE if other work has a better claim. A sole
+ * worker must not let it pass a timer that has been armed since, for an earlier time.
+ */
+ALWAYS_INLINE int64_t time_for_next_timer(struct runner *runner, struct shard *shard, int64_t due)
 {
 	struct store *store = &runner->pool->store;
+	const int32_t priority = shard->priority;
+	int64_t now;
 
-	return atomic_load(&shard->incoming) < due ||
-	       (scan_bound(store, 0, KIND_TIMER, shard) < due &&
-		scan_any_other(store, KIND_TIMER, due - 1, shard));
+	if (keeps_order(runner) &&
+	    (atomic_load(&shard->incoming) < due ||
+	     scan_bound(store, (struct scope){ priority, NO_PRIORITY, shard }) < due))
+		return TIME_NONE;
+	now = pool_recent_time(runner->pool);
+	/* The wall clock may have been stepped back. */
+	if (unlikely(now < due) || store_has_completions(store) ||
+	    time_has_come(scan_bound(store, (struct scope){ priority + 1, priority, NULL }), now))
+		return TIME_NONE;
+	return now;
 }
 
-/* Whether the batch's task @i may start: nothing else has a better claim on the worker. */
-ALWAYS_INLINE bool batch_may_go_on(struct runner *runner, struct stint *stint, uint32_t i)
+/* Whether the batch's task @i may start. *@now is for a timer the pool's time, else the coarse. */
+ALWAYS_INLINE bool batch_may_go_on(struct runner *runner, struct shard *shard, enum kind kind,
+				   uint32_t i, int64_t *now)
 {
-	const bool is_timer = stint->kind == KIND_TIMER;
-	struct other_work urgent = { .level = { stint->level + is_timer,
-						stint->level + !is_timer } };
+	const int32_t priority = shard->priority;
+	const struct scope peers = { kind == KIND_TIMER ? priority : NO_PRIORITY, priority, shard };
 	struct chime_pool *pool = runner->pool;
+	struct batch *batch = runner->batch;
 
 	if (pool_is_inherited(pool) ||
-	    unlikely(pool_mode(pool) & MODE_HALTED || worker_set_has_surplus(&pool->workers)))
+	    unlikely(pool_mode(pool) & MODE_HALTED || worker_set_has_surplus(&pool->workers)) ||
+	    (i % TASKS_A_READING == 0 && pool_has_due_work(pool, peers) &&
+	     until_passed(batch->until)))
 		return false;
-	if (i % TASKS_A_READING == 0 &&
-	    other_work_is_due(
-		    pool, &(struct other_work){ { is_timer ? stint->level : LEVELS, stint->level },
-						.except = { stint->shard, stint->shard } }) &&
-	    until_passed(runner->batch->until))
-		return false;
-	if (is_timer) {
-		if (i == runner->batch->count ||
-		    (keeps_order(runner) &&
-		     has_earlier_timer(runner, stint->shard, runner->batch->tasks[i].due)))
-			return false;
-		urgent.due_by = stint->now = pool_recent_time(pool);
-		/* The wall clock may have been stepped back. */
-		if (unlikely(stint->now < runner->batch->tasks[i].due))
-			return false;
-	}
-	return !other_work_is_due(pool, &urgent);
+	if (kind == KIND_QUEUED)
+		return !pool_has_due_work_at(pool, (struct scope){ priority, priority + 1, NULL },
+					     *now = clock_read(CLOCK_MONOTONIC_COARSE));
+	return i < batch->count &&
+	       (*now = time_for_next_timer(runner, shard, batch->tasks[i].due)) != TIME_NONE;
 }
 
 /* With nothing noted it goes on to a lone successor: the only task in its own shard. */
-ALWAYS_INLINE bool batch_claim(struct runner *runner, struct shard *shard, uint32_t i,
-			       struct noted_task *task)
+ALWAYS_INLINE struct noted_task *batch_claim(struct runner *runner, struct shard *shard, uint32_t i)
 {
 	struct batch *batch = runner->batch;
-	struct snapshot seen;
+	struct noted_task *task;
 
 	if (!batch->count)
-		return queue_claim_lone(shard, task);
+		return queue_claim_lone(shard, batch->tasks) ? batch->tasks : NULL;
 	if (i == batch->count)
-		return false;
-	*task = batch->tasks[i];
-	seen = (struct snapshot){ .state = task->state };
+		return NULL;
+	task = &batch->tasks[i];
 	if (unlikely(task->state & TASK_LIMITED)
-		    ? turn_claim(runner->pool, task->slot, &seen, false, NULL)
+		    ? turn_claim(runner->pool, task->slot,
+				 &(struct snapshot){ .state = task->state }, false, NULL)
 		    : task_claim_in_batch(task->slot, &(uint64_t){ task->state }))
-		return true;
+		return task;
 	note_loss(runner, shard);
-	return false;
+	return NULL;
 }
 
 /* The window grows while it pays, and closes when other workers are taking the same tasks. */
@@ -365,28 +292,29 @@ static void batch_adapt(struct batch *batch, uint32_t *window, uint32_t ran)
  */
 ALWAYS_INLINE void batch_run(struct runner *runner, struct shard *shard, enum kind kind)
 {
-	struct stint stint = { shard, kind, .level = level_of(shard->priority) };
 	struct chime_pool *pool = runner->pool;
 	struct runner_record *record = runner->record;
 	const bool as_owner = shard_is_mine(shard);
-	struct noted_task task;
+	struct noted_task *task;
 	uint64_t ended = 0;
+	int64_t now = 0;
 	uint32_t ran;
 
 	runner->batch->until = until_after(BATCH_TIME);
-	for (ran = 0;
-	     batch_may_go_on(runner, &stint, ran) && batch_claim(runner, shard, ran, &task);
+	for (ran = 0; batch_may_go_on(runner, shard, kind, ran, &now) &&
+		      (task = batch_claim(runner, shard, ran));
 	     ran++) {
 		if (!record->stays_busy)
-			become_busy(runner, kind == KIND_QUEUED);
+			runner_take_task(runner, kind == KIND_QUEUED);
 		record->stays_busy = !pool->is_bounded;
 		split_count_add(&shard->counts.removed[kind], as_owner, 1);
 		if (kind == KIND_QUEUED)
 			count_alone(&record->stats.totals[STAT_DEQUEUED], 1);
-		run_claimed(record, task.slot, task.state,
-			    kind == KIND_QUEUED ? NOT_A_TIMER : stint.now - task.due, &ended);
+		run_claimed(record, task->slot, task->state,
+			    kind == KIND_QUEUED ? NOT_A_TIMER : now - task->due,
+			    kind == KIND_QUEUED ? now : 0, &ended);
 		if (unlikely(runner->slice_until))
-			run_kept(runner);
+			runner_finish_slice(runner);
 	}
 	batch_adapt(runner->batch, &runner->batch->windows[kind], ran);
 	record->stays_busy = false;
@@ -439,9 +367,9 @@ static bool run(struct runner *runner, const struct claim *claim)
 		sanitizer_acquire(&runner->pool->manual);
 	count_alone(&runner->record->stats.totals[STAT_DEQUEUED], is_queued);
 	runner->owes_refill = true;
-	become_busy(runner, is_queued);
+	runner_take_task(runner, is_queued);
 	return run_claimed(runner->record, claim->slot, claim->state,
-			   is_queued ? NOT_A_TIMER : claim->now - claim->due, NULL);
+			   is_queued ? NOT_A_TIMER : claim->now - claim->due, 0, NULL);
 }
 
 /* On the manual clock only runs are charged, and all alike, so that the two kinds alternate. */
@@ -466,7 +394,7 @@ static bool attempt(struct runner *runner, const struct choice *choice, int64_t 
 	bool ran = claimed && run(runner, &claim);
 
 	if (unlikely(runner->slice_until))
-		run_kept(runner);
+		runner_finish_slice(runner);
 	if (unlikely(choice->had_rival))
 		charge(runner, choice, start, claimed);
 	if (choice->work == WORK_QUEUED && batch_is_ready(runner, choice->shard))
@@ -511,7 +439,7 @@ static bool call_a_completion(struct runner *runner)
 		return false;
 	sanitizer_acquire(&runner->pool->manual);
 	runner->took_queued = true;
-	become_busy(runner, false);
+	runner_take_task(runner, false);
 	done_on_call(runner->pool, completion);
 	return true;
 }

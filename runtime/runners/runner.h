@@ -68,7 +68,7 @@ static inline void runner_start_searching(struct runner *runner)
 {
 	if (!runner->is_searching) {
 		runner->is_searching = true;
-		atomic_fetch_add(&runner->pool->idle.searching, 1);
+		atomic_fetch_add(&runner->pool->idle.runners, SEARCHER);
 	}
 }
 
@@ -77,8 +77,16 @@ static inline void runner_stop_searching(struct runner *runner)
 {
 	if (runner->is_searching) {
 		runner->is_searching = false;
-		atomic_fetch_sub(&runner->pool->idle.searching, 1);
+		atomic_fetch_sub(&runner->pool->idle.runners, SEARCHER);
 	}
+}
+
+/* Somebody else must see to the rest of the work from here on. */
+ALWAYS_INLINE void runner_take_task(struct runner *runner, bool was_queued)
+{
+	runner->took_queued |= was_queued;
+	runner_stop_searching(runner);
+	runner_become_busy(runner->record, was_queued);
 }
 
 /* These two go around calls of runner_run_one(). */
@@ -90,41 +98,6 @@ bool runner_run_one(struct runner *runner);
 
 /* The work that this runner could take. */
 struct next_event runner_next_event(struct runner *runner);
-
-/* For each kind of task: the lowest level that counts, and a shard that does not, or NULL. */
-struct other_work {
-	uint32_t level[KINDS];
-	struct shard *except[KINDS];
-	int64_t due_by; /* for timers; zero for now */
-};
-
-ALWAYS_INLINE bool other_kind_is_due(struct chime_pool *pool, const struct other_work *other,
-				     enum kind kind)
-{
-	int64_t bound = scan_bound(&pool->store, other->level[kind], kind, other->except[kind]),
-		now;
-
-	if (likely(bound == CHIME_FOREVER))
-		return false;
-	now = kind == KIND_QUEUED
-		      ? 0
-		      : time_min(other->due_by ? other->due_by : pool_recent_time(pool), TIME_LAST);
-	return bound <= now && (!other->except[kind] ||
-				scan_any_other(&pool->store, kind, now, other->except[kind]));
-}
-
-/* Whether any such task is due, or a .done has been handed over. */
-ALWAYS_INLINE bool other_work_is_due(struct chime_pool *pool, const struct other_work *other)
-{
-	return store_has_completions(&pool->store) || other_kind_is_due(pool, other, KIND_QUEUED) ||
-	       other_kind_is_due(pool, other, KIND_TIMER);
-}
-
-/*
- * This thread, if it is a worker that has just run a serial group's member, and may go on to the
- * next, which is in that @shard. Otherwise NULL. Takes no lock.
- */
-struct runner *runner_with_slice(struct chime_pool *pool, struct shard *shard);
 
 /* ---- runners/sleep.c ---- */
 
@@ -177,10 +150,16 @@ void forks_end_watch(struct runner *runner);
 /* Vacates the record of a call that has run the pool, and leaves the rest to whoever waits. */
 void loop_leave(struct runner *runner);
 
-/* ---- runners/worker.c ---- */
+/* ---- runners/worker.c, and monitor.c ---- */
 
 void worker_main(struct runner_record *record);
-
-/* ---- runners/monitor.c ---- */
-
 void monitor_main(struct chime_pool *pool);
+
+/*
+ * This thread, if it is a worker that has just run a serial group's member, and may go on to the
+ * next, which is in that @shard. Otherwise NULL. Takes no lock.
+ */
+struct runner *runner_with_slice(struct chime_pool *pool, struct shard *shard);
+
+/* Runs the member that it has .kept, and those that follow. */
+void runner_finish_slice(struct runner *runner);

@@ -110,7 +110,8 @@ bool runner_spin(struct runner *runner)
 	struct chime_pool *pool = runner->pool;
 	int64_t until;
 
-	if (!runner->took_queued || !pool->may_spin || atomic_load(&pool->idle.searching) > 2)
+	if (!runner->took_queued || !pool->may_spin ||
+	    atomic_load(&pool->idle.runners) >= 3 * SEARCHER)
 		return false;
 	runner->took_queued = false;
 	until = until_after(IDLE_SPIN);
@@ -157,7 +158,7 @@ void runner_back_off(struct runner *runner)
 
 	runner_stop_searching(runner);
 	if (!shard || !has_rival(pool) ||
-	    other_work_is_due(pool, &(struct other_work){ .except = { shard, shard } })) {
+	    pool_has_due_work(pool, (struct scope){ ANY_PRIORITY, ANY_PRIORITY, shard })) {
 		runner->contention = 0;
 		return;
 	}

@@ -8,10 +8,7 @@
 
 #include "runners/runner.h"
 #include "sys/ring.h"
-#include "sys/thread.h"
-#include "tasks/shutdown.h"
-#include "workers/callback.h"
-#include "workers/pool.h"
+#include "tasks/run.h"
 
 /* ---- Whether it retires, and how long it may sleep before that is asked again ---- */
 
@@ -131,6 +128,59 @@ static int64_t keep_alive_until(struct keep_alive *keep_alive)
 			    (now >= until || scan_has_pending(&pool->store, KIND_TIMER)) &&
 			    must_stay(pool);
 	return keep_alive->stays ? CHIME_FOREVER : until;
+}
+
+/* ---- A serial group's slice ---- */
+
+/* How long a serial group may keep its worker, and how late it may make a timer of its level. */
+#define SLICE CHIME_MS
+#define SLICE_LATENESS (100 * CHIME_US)
+
+/* The manual clock has none, so that the order of its tasks never depends on real time. */
+struct runner *runner_with_slice(struct chime_pool *pool, struct shard *shard)
+{
+	const int32_t priority = shard->priority;
+	struct callback *frame = callback_innermost;
+	struct runner *runner;
+	int64_t now;
+
+	if (!frame || frame->kind != IN_RUNNER || frame->pool != pool)
+		return NULL;
+	runner = (void *)((char *)frame - offsetof(struct runner, frame));
+	if (!runner->batch || runner->kept.slot || runner->timers_only || pool->is_manual ||
+	    pool_mode(pool) & MODE_STOP || worker_set_has_surplus(&pool->workers) ||
+	    priority < runner->last_shard->priority)
+		return NULL;
+	now = pool_recent_time(pool);
+	if (!runner->slice_until)
+		runner->slice_until = now + SLICE;
+	if (now >= runner->slice_until || now < runner->slice_until - SLICE ||
+	    pool_has_due_work(pool, (struct scope){ priority + 1, priority + 1, NULL }) ||
+	    scan_bound(&pool->store, (struct scope){ priority, NO_PRIORITY, NULL }) <=
+		    now - SLICE_LATENESS)
+		return NULL;
+	return runner;
+}
+
+void runner_finish_slice(struct runner *runner)
+{
+	struct runner_record *record = runner->record;
+	struct chime_pool *pool = runner->pool;
+
+	while (runner->kept.slot && !pool_is_inherited(pool)) {
+		struct noted_task task = runner->kept;
+		struct shard *shard = shard_of(task.slot);
+		const bool is_queued = task.state & TASK_QUEUED;
+
+		runner->kept.slot = NULL;
+		split_count_add(&shard->counts.removed[is_queued ? KIND_QUEUED : KIND_TIMER],
+				shard_is_mine(shard), 1);
+		count_alone(&record->stats.totals[STAT_DEQUEUED], is_queued);
+		if (!record->stays_busy)
+			runner_take_task(runner, is_queued);
+		run_claimed_slowly(record, task.slot, task.state);
+	}
+	runner->slice_until = 0;
 }
 
 /* ---- Its loop ---- */

@@ -187,8 +187,8 @@ void level_find_earliest(struct store *store, struct level *level, struct earlie
 
 /* ---- Scanning every level ---- */
 
-ALWAYS_INLINE bool any_shard(struct store *store, enum kind kind, int64_t due_by,
-			     bool (*visit)(struct shard *shard, void *arg), void *arg)
+bool scan_any(struct store *store, enum kind kind, int64_t due_by,
+	      bool (*visit)(struct shard *shard, void *arg), void *arg)
 {
 	uint32_t count = atomic_load(&store->count);
 
@@ -211,20 +211,41 @@ ALWAYS_INLINE bool any_shard(struct store *store, enum kind kind, int64_t due_by
 	return false;
 }
 
-bool scan_any(struct store *store, enum kind kind, int64_t due_by,
-	      bool (*visit)(struct shard *shard, void *arg), void *arg)
+/* A root stands for @except too, so the level that has that shard is searched. */
+static int64_t level_bound(struct store *store, uint32_t level, enum kind kind,
+			   struct shard *except)
 {
-	return any_shard(store, kind, due_by, visit, arg);
+	struct earliest_two found = { false, CHIME_FOREVER, CHIME_FOREVER,
+				      .refill_at = CHIME_FOREVER };
+	struct level_iterator shards = level_iterate(store, level, kind, 0, 0);
+	struct shard *shard;
+
+	if (!except || level_of(except->priority) != level)
+		return event_node_time(event_tree_root(&shards.level->trees[kind]));
+	if (kind == KIND_TIMER) {
+		level_find_earliest(store, shards.level, &found);
+		return found.earliest == except ? found.second : found.first;
+	}
+	while ((shard = level_next(&shards)) == except)
+		;
+	return shard ? 0 : CHIME_FOREVER;
 }
 
-static bool is_another(struct shard *shard, void *own)
+int64_t scan_bound_in_trees(struct store *store, struct scope scope)
 {
-	return shard != own;
-}
+	int64_t bound = CHIME_FOREVER;
 
-bool scan_any_other(struct store *store, enum kind kind, int64_t due_by, struct shard *own)
-{
-	return any_shard(store, kind, due_by, is_another, own);
+	for (uint32_t levels = atomic_load(&store->in_use); levels; levels &= levels - 1) {
+		uint32_t level = lowest_bit(levels);
+
+		if (level >= level_of(scope.queued))
+			bound = time_min(bound,
+					 level_bound(store, level, KIND_QUEUED, scope.except));
+		if (level >= level_of(scope.timers))
+			bound = time_min(bound,
+					 level_bound(store, level, KIND_TIMER, scope.except));
+	}
+	return bound;
 }
 
 static bool has_pending(struct shard *shard, void *kind)
@@ -236,7 +257,7 @@ bool scan_has_pending(struct store *store, enum kind kind)
 {
 	uint64_t begun = deferred_begin_scan(&store->deferred);
 
-	return any_shard(store, kind, TIME_LAST, has_pending, &kind) ||
+	return scan_any(store, kind, TIME_LAST, has_pending, &kind) ||
 	       (kind == KIND_TIMER ? deferred_was_missed(&store->deferred, begun)
 				   : store_has_completions(store));
 }

@@ -115,49 +115,43 @@ struct next_event scan_next_event(struct store *store, enum scan_scope scope);
 /* For a runner that has to wait for a shard: the next deadline at a level with none due by @now. */
 int64_t scan_next_deadline_after(struct store *store, int64_t now);
 
-static inline int64_t level_bound(struct store *store, struct level *level, enum kind kind)
+#define ANY_PRIORITY CHIME_PRIORITY_MIN
+#define NO_PRIORITY (GATE_PRIORITY + 1)
+
+/* For each kind of task, the lowest priority that counts; and a shard that does not, or NULL. */
+struct scope {
+	int32_t timers, queued;
+	struct shard *except;
+};
+
+#define ALL_WORK ((struct scope){ ANY_PRIORITY, ANY_PRIORITY, NULL })
+
+int64_t scan_bound_in_trees(struct store *store, struct scope scope);
+
+/* Nothing in the @scope needs a runner before this time. Zero if a task is queued there. */
+ALWAYS_INLINE int64_t scan_bound(struct store *store, struct scope scope)
 {
+	const uint32_t count = atomic_load(&store->count);
 	int64_t bound = CHIME_FOREVER;
 
-	if (atomic_load(&store->count) > NARROW_SHARDS)
-		return event_node_time(event_tree_root(&level->trees[kind]));
-	for (uint32_t i = 0, count = atomic_load(&level->count); i < count; i++)
-		bound = time_min(bound, shard_next_event(level->shards[i], kind));
-	return bound;
-}
+	if (unlikely(count > NARROW_SHARDS))
+		return scan_bound_in_trees(store, scope);
+	for (struct shard **at = store->shards, **end = at + count; at != end; at++) {
+		struct shard *shard = *at;
 
-/*
- * No level from @level up needs a runner for this @kind of task before this time. It may leave out
- * the shard @except, if that is given.
- */
-ALWAYS_INLINE int64_t scan_bound(struct store *store, uint32_t level, enum kind kind,
-				 struct shard *except)
-{
-	const uint32_t in_use = atomic_load(&store->in_use);
-	uint32_t levels = in_use >> level << level, count;
-	int64_t bound = CHIME_FOREVER;
-
-	if (!levels)
-		return bound;
-	count = atomic_load(&store->count);
-	if (likely(count <= NARROW_SHARDS && levels == in_use)) {
-		for (struct shard **at = store->shards, **end = at + count; at != end; at++)
-			if (!except || *at != except)
-				bound = time_min(bound, shard_next_event(*at, kind));
-		return bound;
+		if (scope.except && shard == scope.except)
+			continue;
+		if (shard->priority >= scope.queued && atomic_load(&shard->has_queued))
+			return 0;
+		if (shard->priority >= scope.timers)
+			bound = time_min(bound, shard_next_event(shard, KIND_TIMER));
 	}
-	for (; levels; levels &= levels - 1)
-		bound = time_min(bound,
-				 level_bound(store, &store->levels[lowest_bit(levels)], kind));
 	return bound;
 }
 
 /* Calls @visit for each shard that needs a runner by @due_by, until it returns true. */
 bool scan_any(struct store *store, enum kind kind, int64_t due_by,
 	      bool (*visit)(struct shard *shard, void *arg), void *arg);
-
-/* Whether a shard other than @own needs a runner by @due_by. */
-bool scan_any_other(struct store *store, enum kind kind, int64_t due_by, struct shard *own);
 
 /* Goes by the counts, as a bound may be stale. Timers due at CHIME_FOREVER may be left out. */
 bool scan_has_pending(struct store *store, enum kind kind);

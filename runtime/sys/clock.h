@@ -16,6 +16,9 @@
 /* The latest deadline that can come. */
 #define TIME_LAST (CHIME_FOREVER - 1)
 
+/* The coarse clock is behind by a tick, or by a few if the CPU that keeps the time has stalled. */
+#define COARSE_CLOCK_LAG (100 * CHIME_MS)
+
 static inline int64_t clock_read(clockid_t clock)
 {
 	struct timespec now;

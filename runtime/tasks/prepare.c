@@ -102,7 +102,7 @@ static void prepare(struct chime_pool *pool, struct submission *submission,
 				(struct ending){ .outcome = outcome_unpack(seen.deadline) });
 	} else if (submission->stage == STAGE_RUNNING) {
 		end_count_removal(pool, &held, false);
-		run_claimed_slowly(record, held.slot, held.state, NOT_A_TIMER);
+		run_claimed_slowly(record, held.slot, held.state);
 	} else {
 		submit_announce(pool, submission, held.id, due);
 		if (seen.state & (TASK_MEMBER | TASK_WATCHED))

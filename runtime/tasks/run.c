@@ -2,10 +2,14 @@
 #include "tasks/run.h"
 #include "tasks/suspend.h"
 
-bool run_claimed_slowly(struct runner_record *record, struct slot *slot, uint64_t state,
-			int64_t lateness)
+void run_claimed_slowly(struct runner_record *record, struct slot *slot, uint64_t state)
 {
-	return run_claimed(record, slot, state, lateness, NULL);
+	int64_t lateness = NOT_A_TIMER;
+
+	if (!(state & TASK_QUEUED))
+		lateness = time_max(
+			pool_recent_time(record->pool) - task_due(slot, task_read(slot)), 0);
+	run_claimed(record, slot, state, lateness, 0, NULL);
 }
 
 /* ---- Before a run ---- */

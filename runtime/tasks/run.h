@@ -25,7 +25,7 @@ static inline struct outcome run_outcome(int result)
 int64_t run_begin_watched(const struct callback *callback, bool is_queued);
 void run_end_watched(const struct callback *callback, int64_t start, int result);
 
-ALWAYS_INLINE int run_call(struct run_context *context, int64_t lateness)
+ALWAYS_INLINE int run_call(struct run_context *context, int64_t lateness, int64_t started)
 {
 	struct callback *callback = &context->callback;
 	struct chime_pool *pool = callback->pool;
@@ -33,7 +33,7 @@ ALWAYS_INLINE int run_call(struct run_context *context, int64_t lateness)
 	int64_t start = 0;
 	int result;
 
-	callback_begin(callback, (uintptr_t)body);
+	callback_begin_at(callback, (uintptr_t)body, started);
 	callback->kind = IN_HOOK;
 	if (unlikely(pool->watches_runs))
 		start = run_begin_watched(callback, lateness == NOT_A_TIMER);
@@ -60,10 +60,11 @@ void run_finish(const struct callback *run, int result);
 
 /*
  * Runs a task that this thread has made RUNNING, with that @state. Returns false if it had to be
- * ended unrun. A batch gives @out, and counts that many tasks out later.
+ * ended unrun. @started is as for callback_begin_at(). A batch gives @out, and counts that many
+ * tasks out later.
  */
 ALWAYS_INLINE bool run_claimed(struct runner_record *record, struct slot *slot, uint64_t state,
-			       int64_t lateness, uint64_t *out)
+			       int64_t lateness, int64_t started, uint64_t *out)
 {
 	struct chime_pool *pool = record->pool;
 	struct run_context context;
@@ -80,7 +81,7 @@ ALWAYS_INLINE bool run_claimed(struct runner_record *record, struct slot *slot, 
 					      .slot = slot,
 					      .id = slot_id(slot, state),
 					      .kind = IN_RUN };
-	result = run_call(&context, lateness);
+	result = run_call(&context, lateness, started);
 	if (pool_is_inherited(pool))
 		return true;
 	count_alone(&record->stats.totals[STAT_RUNS], 1);
@@ -93,11 +94,11 @@ ALWAYS_INLINE bool run_claimed(struct runner_record *record, struct slot *slot, 
 		return true;
 	}
 	/* Nothing follows this run. The mask lets the compiler drop the steps that do not apply. */
-	task = held_task(slot, state & ~RUN_NEEDS_MORE);
+	task = held_task(slot,
+			 (state & ~(RUN_NEEDS_MORE | TASK_IN_HEAP | TASK_STAGE)) | STAGE_RUNNING);
 	task.stats = &record->stats;
 	return end_task(pool, &task, (struct ending){ run_outcome(result), .out = out });
 }
 
-/* The same code, out of line. */
-bool run_claimed_slowly(struct runner_record *record, struct slot *slot, uint64_t state,
-			int64_t lateness);
+/* The same code, out of line. It reads the clock for a timer. */
+void run_claimed_slowly(struct runner_record *record, struct slot *slot, uint64_t state);

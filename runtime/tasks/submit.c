@@ -10,7 +10,7 @@ chime_id submit(struct chime_pool *pool, const struct chime_task *task, struct s
 
 	if (unlikely(!shard))
 		return -ENOMEM;
-	submission = submission_of(pool, shard, shard_is_mine(shard), task);
+	submission = submission_of(pool, shard, shard_is_mine(shard), task, !task_is_timer(task));
 	submission.admitted.group = group;
 	submission.opens = opens;
 	if (task->done_on && (id = done_on_reserve(task->done_on, &submission.completion)))

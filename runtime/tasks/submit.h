@@ -49,15 +49,16 @@ static inline enum kind submission_kind(const struct submission *submission)
 }
 
 ALWAYS_INLINE struct submission submission_of(struct chime_pool *pool, struct shard *shard,
-					      bool as_owner, const struct chime_task *task)
+					      bool as_owner, const struct chime_task *task,
+					      bool is_queued)
 {
 	struct submission submission = { .shard = shard,
 					 .as_owner = as_owner,
-					 .is_queued = !task_is_timer(task),
+					 .is_queued = is_queued,
 					 .admitted.group_id = task->group,
 					 .stage = STAGE_PENDING };
 
-	if (submission.is_queued)
+	if (is_queued)
 		submission.admitted.decision = DECISION_QUEUE;
 	else
 		submission.fresh.deadline =

@@ -78,23 +78,27 @@ static inline void *task_sync_key(struct slot *slot, chime_id id)
 
 static inline void callback_push(struct callback *callback)
 {
-	cancellation_hold();
-	if (callback->slot)
-		sanitizer_acquire(task_sync_key(callback->slot, callback->id));
+	struct callback *outer = callback->outer = callback_innermost;
+
 	if (!callback->record)
 		callback->record = callback_record(callback->pool);
-	callback->outer = callback_innermost;
 	callback_innermost = callback;
+	if (sanitizer_finds_races() && callback->slot)
+		sanitizer_acquire(task_sync_key(callback->slot, callback->id));
+	if (!outer)
+		cancellation_hold();
 }
 
 static inline void callback_pop(struct callback *callback)
 {
-	callback_innermost = callback->outer;
-	if (callback->slot)
+	struct callback *outer = callback_innermost = callback->outer;
+
+	if (sanitizer_finds_races() && callback->slot)
 		sanitizer_release(task_sync_key(callback->slot, callback->id));
 	/* For those who wait for the whole pool. */
 	sanitizer_release(callback->pool);
-	cancellation_release();
+	if (!outer)
+		cancellation_release();
 }
 
 /* ---- For the program's functions, which are also shown in the record ---- */
@@ -102,7 +106,7 @@ static inline void callback_pop(struct callback *callback)
 #define frame_set(frame, field, value)                                                             \
 	atomic_store_explicit(&(frame)->field, value, memory_order_release)
 
-ALWAYS_INLINE void callback_show(struct callback *callback, uintptr_t function)
+ALWAYS_INLINE void callback_show(struct callback *callback, uintptr_t function, int64_t started)
 {
 	struct runner_record *record = callback->record;
 	uint32_t depth = atomic_load_explicit(&record->depth, memory_order_relaxed);
@@ -112,20 +116,27 @@ ALWAYS_INLINE void callback_show(struct callback *callback, uintptr_t function)
 		return;
 	frame_set(&record->frames[depth], id, callback->id);
 	frame_set(&record->frames[depth], function, function);
-	frame_set(&record->frames[depth], started, clock_read(CLOCK_MONOTONIC_COARSE));
+	frame_set(&record->frames[depth], started, started);
 	frame_set(&record->frames[depth], serial,
 		  (record->serials += FRAME_KINDS) + callback->kind);
 }
 
 void callback_show_watched(struct callback *callback, uintptr_t function);
 
-ALWAYS_INLINE void callback_begin(struct callback *callback, uintptr_t function)
+/* @started is a fresh reading of the coarse clock, or zero. */
+ALWAYS_INLINE void callback_begin_at(struct callback *callback, uintptr_t function, int64_t started)
 {
 	callback_push(callback);
 	if (unlikely(callback->pool->config.on_stall))
 		callback_show_watched(callback, function);
 	else if (callback->record)
-		callback_show(callback, function);
+		callback_show(callback, function,
+			      started ? started : clock_read(CLOCK_MONOTONIC_COARSE));
+}
+
+ALWAYS_INLINE void callback_begin(struct callback *callback, uintptr_t function)
+{
+	callback_begin_at(callback, function, 0);
 }
 
 ALWAYS_INLINE void callback_end(struct callback *callback)

@@ -59,6 +59,8 @@ enum watcher {
 };
 
 #define TIMED_WAITERS 2
+#define SLEEPER INT64_C(1)
+#define SEARCHER (INT64_C(1) << 32)
 
 /* Who sleeps until when: see workers/wake.h. */
 struct idle {
@@ -66,8 +68,11 @@ struct idle {
 	alignas(CACHE_LINE) _Atomic int64_t until[TIMED_WAITERS];
 	_Atomic(struct runner_record *) timed[TIMED_WAITERS]; /* [any] */
 
-	/* [any] A waker counts the thread that it wakes a moment late, so it is never too high. */
-	alignas(CACHE_LINE) _Atomic int32_t searching;
+	/*
+	 * [any] SEARCHER for each runner that searches, and SLEEPER for each that sleeps. A waker
+	 * counts the thread that it wakes a moment late, so the first count is never too high.
+	 */
+	alignas(CACHE_LINE) _Atomic int64_t runners;
 	_Atomic uint32_t watchers;	 /* [any] enum watcher */
 	_Atomic bool has_forked;	 /* [any] sets: some piece has been offered */
 	_Atomic uint32_t offer_watchers; /* [any] sleepers that will soon look for offers unwoken */
@@ -181,6 +186,27 @@ ALWAYS_INLINE int64_t pool_deadline(struct chime_pool *pool, int64_t time, bool 
 	if (absolute)
 		return time;
 	return time_add(pool->has_cheap_clock ? cheap_clock_at_most() : pool_now(pool), time);
+}
+
+/*
+ * Whether a task in the @scope is due, or a .done has been handed over. A fresh reading of the
+ * @coarse clock, if there is one, mostly shows that the timers are too far off to need a true one.
+ */
+ALWAYS_INLINE bool pool_has_due_work_at(struct chime_pool *pool, struct scope scope, int64_t coarse)
+{
+	int64_t bound = scan_bound(&pool->store, scope);
+
+	if (store_has_completions(&pool->store))
+		return true;
+	if (coarse && bound - coarse > COARSE_CLOCK_LAG &&
+	    pool->config.clock == CHIME_CLOCK_MONOTONIC)
+		return false;
+	return bound != CHIME_FOREVER && bound <= pool_recent_time(pool);
+}
+
+static inline bool pool_has_due_work(struct chime_pool *pool, struct scope scope)
+{
+	return pool_has_due_work_at(pool, scope, 0);
 }
 
 /* When a sleeper must wake for @deadline. */

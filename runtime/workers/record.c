@@ -98,7 +98,7 @@ void callback_show_watched(struct callback *callback, uintptr_t function)
 		callback->borrows_record = true;
 	if (!callback->record)
 		return;
-	callback_show(callback, function);
+	callback_show(callback, function, clock_read(CLOCK_MONOTONIC_COARSE));
 	/* Pairs with the monitor's way to sleep: it sees the frame, or we see it asleep. */
 	atomic_thread_fence(memory_order_seq_cst);
 	monitor_wake(pool, WATCH_CALLBACKS);

@@ -30,7 +30,7 @@ int64_t idle_enter(struct idle *idle, struct runner_record *record, int64_t firs
 		atomic_store(&idle->until[record->timed_waiter], until);
 	racy_point();
 	/* Pairs with idle_is_searching(): our recheck sees any producer that counted on us. */
-	atomic_fetch_sub(&idle->searching, 1);
+	atomic_fetch_add(&idle->runners, SLEEPER - SEARCHER);
 	return record->timed_waiter == FOLLOWER ? CHIME_FOREVER : until;
 }
 
@@ -39,8 +39,7 @@ void idle_exit(struct idle *idle, struct runner_record *record)
 	bool notified = atomic_exchange(&record->parker.word, SLEEPER_AWAKE) == SLEEPER_NOTIFIED;
 
 	racy_point();
-	if (!notified)
-		atomic_fetch_add(&idle->searching, 1);
+	atomic_fetch_add(&idle->runners, (notified ? 0 : SEARCHER) - SLEEPER);
 	if (record->timed_waiter == FOLLOWER) {
 		atomic_fetch_and(&idle->followers[record->number / 64], ~BIT(record->number % 64));
 	} else {
@@ -69,7 +68,7 @@ static bool unpark(struct idle *idle, struct runner_record *record)
 	parker_wake(&record->parker);
 	racy_point();
 	if (atomic_compare_exchange_strong(&record->parker.word, &seen, SLEEPER_NOTIFIED))
-		atomic_fetch_add(&idle->searching, 1);
+		atomic_fetch_add(&idle->runners, SEARCHER);
 	return true;
 }
 

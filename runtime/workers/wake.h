@@ -39,16 +39,7 @@ static inline int64_t idle_next_wake(struct idle *idle)
 
 static inline bool idle_is_searching(struct idle *idle)
 {
-	return atomic_load(&idle->searching) > 0;
-}
-
-/* May miss a thread that is about to sleep, which will recheck anyway. */
-static inline bool idle_has_sleepers(struct idle *idle)
-{
-	for (uint64_t i = 0, words = atomic_load(&idle->follower_words); i < words; i++)
-		if (atomic_load(&idle->followers[i]))
-			return true;
-	return atomic_load(&idle->timed[0]) || atomic_load(&idle->timed[1]);
+	return atomic_load(&idle->runners) >= SEARCHER;
 }
 
 /*
@@ -68,8 +59,10 @@ void wake_for_work(struct chime_pool *pool, bool queued, int64_t deadline);
 /* False if a thread is searching; or if none sleeps or may start, and no watcher wants to know. */
 static inline bool wake_may_help(struct chime_pool *pool)
 {
-	return !idle_is_searching(&pool->idle) &&
-	       (idle_has_sleepers(&pool->idle) ||
+	int64_t runners = atomic_load(&pool->idle.runners);
+
+	return runners < SEARCHER &&
+	       (runners & (SEARCHER - 1) ||
 		worker_set_is_below(&pool->workers, &pool->workers.max) ||
 		atomic_load(&pool->idle.watchers) & (WATCH_STARVING | WATCH_HELPERS));
 }

@@ -74,7 +74,7 @@ byte unsettled; /* tasks that are counted in and not out */
 
 /* struct idle */
 byte until[2] = FOREVER, timed[2] = NOBODY, followers, word[WORKERS + 1];
-short searching;
+short searching, sleepers; /* the halves of .runners */
 
 /* struct worker_set and struct runner_records, with a bit for each record */
 byte workers = STARTED, taken = bit_of(STARTED) - 1, is_free = bit_of(STARTED) - 1;
@@ -296,10 +296,10 @@ inline runner_stop_searching() {
 inline wake_a_successor() {
 	if
 	:: searching > 0
-	:: else ->
+	:: atomic { else; unwatched = sleepers > 0 } ->
 		if
-		:: !followers && timed[0] == NOBODY && timed[1] == NOBODY && workers == WORKERS
-		:: else -> scan_next_event(); find_a_thread()
+		:: !unwatched && workers == WORKERS
+		:: atomic { else; unwatched = 0 } -> scan_next_event(); find_a_thread()
 		fi
 	fi
 }
@@ -334,7 +334,7 @@ inline idle_enter() {
 		:: else -> until[timed_waiter] = alarm
 		fi
 	}
-	searching--
+	d_step { searching--; sleepers++ }
 }
 
 /* Goes to awake where the function returns false. */
@@ -358,7 +358,7 @@ inline may_sleep() {
 
 inline idle_exit() {
 	d_step { notified = word[me] == NOTIFIED; word[me] = AWAKE; alarm = 0; forget_wakers };
-	d_step { searching = searching + !notified; notified = 0 };
+	d_step { searching = searching + !notified; sleepers--; notified = 0 };
 	if
 	:: timed_waiter == FOLLOWER -> followers = followers & ~bit_of(me)
 	:: else ->
