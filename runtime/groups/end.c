@@ -86,8 +86,10 @@ static void post_group(struct chime_pool *pool, struct slot *group, struct seize
 		    &posted->seen);
 }
 
-/* If it is closed and empty. It is posted only once, as a waiter that then takes its timer needs
- * its end. A shutdown that stops the runners closes each group afterwards. */
+/*
+ * If it is closed and empty. It is posted only once, as a waiter that then takes its timer needs
+ * its end. A shutdown that stops the runners closes each group afterwards.
+ */
 static void take_if_over(struct chime_pool *pool, struct slot *group, struct seized_group *taken)
 {
 	taken->task.slot = NULL;

@@ -157,7 +157,19 @@ static void add_waiter(struct chime_pool *pool, struct gate *gate, struct slot *
 	eventcount_signal(&pool->progress);
 }
 
-/* A queued task takes a place again even if it is ending, as whoever seized it has freed one. */
+/* Returns whether it was a queued task at the gate. It is then no longer counted as such. */
+static bool uncount_queued(struct slot *member)
+{
+	struct node *node = node_of(member);
+
+	if (!(node->marks & MARK_NO_PLACE))
+		return false;
+	node->marks ^= MARK_NO_PLACE;
+	atomic_fetch_sub(&shard_of(member)->counts.at_gates, 1);
+	return true;
+}
+
+/* A queued task takes a place again, unless whoever has seized it has asked member_has_place(). */
 void gate_withdraw(struct chime_pool *pool, struct slot *member)
 {
 	struct gate *gate = gate_of(group_of(member));
@@ -167,11 +179,9 @@ void gate_withdraw(struct chime_pool *pool, struct slot *member)
 	gate->waiting--;
 	if (!(node->marks & MARK_GROUP))
 		node->as_task.waits_in = 0;
-	if (node->marks & MARK_NO_PLACE) {
-		atomic_fetch_sub(&shard_of(member)->counts.at_gates, 1);
+	node->marks &= (uint8_t)~MARK_GROUP;
+	if (uncount_queued(member))
 		admission_force_place(pool);
-	}
-	node->marks &= (uint8_t) ~(MARK_GROUP | MARK_NO_PLACE);
 }
 
 int gate_prospect(struct chime_pool *pool, struct slot *group)
@@ -181,6 +191,21 @@ int gate_prospect(struct chime_pool *pool, struct slot *group)
 	if (!gate->waiters && !opens_at(pool, gate))
 		return 1;
 	return gate->waiting < gate->max_waiting ? 0 : -EAGAIN;
+}
+
+/* Nothing is let in once the pool is stopping, so the order is of use only to take_back. */
+struct slot *gate_first_task(struct chime_pool *pool, struct slot *group, struct node *lock)
+{
+	struct gate *gate = gate_of(group);
+	struct slot *first;
+
+	while (node_of(first = slot_at(pool, gate->waiters))->marks & MARK_GROUP) {
+		waiters_remove(pool, &gate->waiters, first);
+		gate_of(first)->entry.rank = INT64_MAX;
+		gate_of(first)->entry.order = lock->as_group.orders++;
+		waiters_add(pool, &gate->waiters, first);
+	}
+	return first;
 }
 
 bool gate_ask(struct chime_pool *pool, struct slot *member, uint64_t state, struct node *lock,
@@ -245,6 +270,20 @@ void gate_leave(struct chime_pool *pool, struct slot *member, struct wake_list *
 }
 
 /* ---- These take the lock themselves ---- */
+
+bool member_has_place(struct chime_pool *pool, struct slot *member)
+{
+	struct node *lock;
+	bool has_place;
+
+	/* If .decorate has forked, the lock may be held for good. */
+	if (!group_has_gate(group_of(member)) || pool_is_inherited(pool))
+		return true;
+	lock = group_lock_any(group_of(member));
+	has_place = !uncount_queued(member);
+	group_unlock(lock);
+	return has_place;
+}
 
 static bool waits_at_gate(struct slot *member)
 {

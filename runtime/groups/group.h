@@ -71,7 +71,7 @@ enum loan turn_lend(struct chime_pool *pool, struct slot *lender, bool can_run,
 		    struct slot *awaited, chime_id id, struct held_task *borrower,
 		    struct snapshot *seen);
 
-/* The member that is first in the line that this one waits in; or else this one. */
+/* For take_back: the task that is first in the line that this one waits in; or else this one. */
 struct slot *turn_first_waiter(struct chime_pool *pool, struct slot *member, chime_id id);
 
 /* ---- groups/gate.c ---- */
@@ -107,6 +107,9 @@ int gate_prospect(struct chime_pool *pool, struct slot *group);
  */
 bool gate_ask(struct chime_pool *pool, struct slot *member, uint64_t state, struct node *lock,
 	      int64_t *due);
+
+/* In a stopping pool, for a gate at which a task waits. Sends inner groups to the back. */
+struct slot *gate_first_task(struct chime_pool *pool, struct slot *group, struct node *lock);
 
 /* For a member that waits at the gate, and no longer is to. */
 void gate_withdraw(struct chime_pool *pool, struct slot *member);

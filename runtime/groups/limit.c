@@ -621,7 +621,7 @@ struct slot *turn_first_waiter(struct chime_pool *pool, struct slot *member, chi
 	if (waits_in)
 		member = slot_at(pool, as_group(slot_at(pool, waits_in))->waiters);
 	else if (as_task(member)->waits_in == AT_GATE)
-		member = slot_at(pool, gate_of(group_of(member))->waiters);
+		member = gate_first_task(pool, group_of(member), lock);
 	group_unlock(lock);
 	return member;
 }

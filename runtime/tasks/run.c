@@ -52,7 +52,6 @@ bool run_may_start(struct runner_record *record, struct slot *slot, uint64_t sta
 		return true;
 	if (state & TASK_GROUP)
 		group_expire(pool, slot, slot_id(slot, state));
-
 	else if (state & TASK_MEMBER && member_should_stop(pool, slot, &(int64_t){ CHIME_FOREVER }))
 		end_unrun(record, slot, CHIME_CANCELLED);
 	else if (is_past_shutdown(pool, slot, state))
@@ -210,9 +209,8 @@ void run_finish(const struct callback *run, int result)
 
 	task.stats = &run->record->stats;
 	if (!(seen.state & TASK_HAS_HISTORY)) {
-		/* No other thread can change how it ends. Its stage need show that only during a
-		 * .done, or while it leaves its group, when chime_for_each() can no longer describe
-		 * it. */
+		/* Its outcome is settled. ENDING shows that during a .done, or as it leaves a
+		 * group. */
 		while (seen.state & (TASK_DONE | TASK_MEMBER) &&
 		       !task_seize(run->slot, &seen, ending.outcome))
 			seen = task_read(run->slot);

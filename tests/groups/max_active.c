@@ -396,6 +396,28 @@ Test(max_active, those_that_end_while_they_wait_leave_the_queue_as_it_was)
 	finish_groups(pool);
 }
 
+Test(max_active, one_that_is_cancelled_as_it_waits_makes_no_room_during_its_done)
+{
+	struct chime_pool *pool = MANUAL_POOL(.queue_capacity = 1);
+	const chime_id group = GROUP(pool, PAUSED);
+
+	SCHEDULE(pool, .run = do_nothing);
+	for (int way = 0; way < 3; way++) {
+		struct call call = CALL(CALL_SCHEDULE, .pool = pool, .task.run = do_nothing);
+		struct record member = { CALLS_IN_DONE(&call) };
+		const chime_id id = SCHEDULE(pool, RECORDED(&member), .group = group);
+
+		ASSERT_EQ(way ? chime_cancel(pool, way == 1 ? id : group)
+			      : chime_try_cancel(pool, id),
+			  0);
+		ASSERT_EQ(result_of(&call), -EAGAIN);
+	}
+	advance(pool, 0);
+	SCHEDULE(pool, .run = do_nothing);
+	ASSERT_EQ(chime_submit(pool, do_nothing, NULL), -EAGAIN);
+	finish_groups(pool);
+}
+
 Test(max_active, a_member_that_a_full_queue_runs_or_drops_keeps_to_it)
 {
 	struct chime_pool *pool = MANUAL_POOL(.queue_capacity = 1, .on_full = CHIME_FULL_DROP_NEW);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What each shutdown does to groups and their members. */
-#include "groups.h"
+#include "starting.h"
 
 SUITE(shutdown);
 
@@ -65,6 +65,48 @@ Test(shutdown, take_back_gets_the_members)
 		ASSERT_ENDED(&members[i], CHIME_COMPLETED, 1);
 	finish_groups(pool);
 	finish_groups(next);
+}
+
+Test(shutdown, take_back_keeps_the_order_of_those_that_wait_behind_inner_groups)
+{
+	struct chime_pool *pool = bare_pool(), *next = bare_pool();
+	const chime_id group = GROUP(pool, PAUSED);
+	struct record members[6] = { 0 };
+
+	/* By rank, which is against the order of their slots. */
+	for (int i = COUNT_OF(members); i--;) {
+		GROUP(pool, .group = group);
+		SCHEDULE(pool, RECORDED(&members[i]), .rank = i, .group = group);
+	}
+	ASSERT_EQ(chime_shutdown_now(pool, move_to_pool, next), COUNT_OF(members));
+	advance(next, 0);
+	assert_ran_in_order(members, COUNT_OF(members));
+	finish_groups(pool);
+	finish_groups(next);
+}
+
+static int suspend_until_set(void *flag)
+{
+	return *(atomic_bool *)flag ? 0 : chime_suspend(CHIME_FOREVER);
+}
+
+MANUAL_TEST(shutdown, a_timeout_that_passes_after_shutdown_now_changes_no_outcome)
+{
+	struct record outer = { 0 }, inner = { 0 };
+	const chime_id group =
+		GROUP(pool, WATCHED(&inner), .group = GROUP(pool, WATCHED(&outer), .timeout = 5));
+	atomic_bool may_end = false;
+	const chime_id id = SCHEDULE(pool, suspend_until_set, &may_end, .group = group);
+
+	advance(pool, 0);
+	ASSERT_EQ(chime_shutdown_now(pool, NULL, NULL), 0);
+	advance(pool, 5);
+	may_end = true;
+	ASSERT_EQ(chime_resume(pool, id), 0);
+	advance(pool, 0);
+	AWAIT_OUTCOME(&outer, CHIME_DROPPED, 0);
+	ASSERT_OUTCOME(&inner, CHIME_DROPPED, 0);
+	finish_groups(pool);
 }
 
 Test(shutdown, a_shutdown_treats_those_that_wait_as_due)

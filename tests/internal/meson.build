@@ -8,6 +8,7 @@ criterion_tests += executable(
     'stalls_cache.c',
     'stalls_fairness.c',
     'stalls_loops.c',
+    'stalls_members.c',
   ),
   runtime_sources,
   # --wrap does not work on bytecode.

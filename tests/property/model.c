@@ -134,9 +134,6 @@ bool model_offer_is_in_doubt(const struct task *task, bool worker_free)
 {
 	if (!overflows(task, worker_free))
 		return false;
-	for_each_task(other)
-		if (other->gate_asked_at && other->stage > PENDING && !other->timer)
-			return true;
 	if (model.config.on_full == CHIME_FULL_RUN_HERE)
 		return !turn_is_known(task);
 	for_each_task(other)
