@@ -4,8 +4,6 @@
 
 #include "api/api.h"
 #include "groups/group.h"
-#include "workers/callback.h"
-#include "workers/pool.h"
 
 /* ---- Tasks ---- */
 

@@ -4,14 +4,9 @@
 #include <string.h>
 
 #include "api/api.h"
-#include "chime.h"
 #include "runners/runner.h"
-#include "sys/cpus.h"
 #include "sys/ring.h"
-#include "sys/thread.h"
 #include "tasks/done_on.h"
-#include "workers/callback.h"
-#include "workers/wake.h"
 
 /* ---- Making and destroying ---- */
 

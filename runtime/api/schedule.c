@@ -85,9 +85,11 @@ ALWAYS_INLINE chime_id try_plain(struct chime_pool *pool, const struct chime_tas
 	uint64_t state;
 	chime_id id;
 
-	if (unlikely(!task->run || pool_check(pool) || pool->config.decorate ||
-		     pool_mode(pool) & MODE_SHUT || !(shard = store_own_shard(&pool->store, 0)) ||
-		     (task->group && find_group(pool, task->group, &group, &state)) ||
+	if (unlikely(!task->run ||
+		     (task->group ? find_group(pool, task->group, &group, &state)
+				  : pool_check(pool)) ||
+		     pool->config.decorate || pool_mode(pool) & MODE_SHUT ||
+		     !(shard = store_own_shard(&pool->store, 0)) ||
 		     !admission_try(pool, is_queued)))
 		return 0;
 	submission = submission_of(pool, shard, true, task, is_queued);

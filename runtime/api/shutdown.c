@@ -1,13 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Both shutdowns, and waiting for them. */
-#include "tasks/shutdown.h"
 #include "api/api.h"
 #include "groups/group.h"
-#include "shards/search.h"
-#include "tasks/end.h"
 #include "tasks/stop.h"
 #include "tasks/suspend.h"
-#include "workers/callback.h"
 
 #define SHUTDOWN_FLAGS (CHIME_DROP_DELAYED | CHIME_KEEP_PERIODIC)
 

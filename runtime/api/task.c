@@ -2,10 +2,8 @@
 /* The calls on one task: cancelling it, resuming it, and waiting for it. */
 #include "api/api.h"
 #include "groups/group.h"
-#include "tasks/end.h"
 #include "tasks/stop.h"
 #include "tasks/suspend.h"
-#include "workers/callback.h"
 
 /* ---- Cancelling ---- */
 

@@ -224,12 +224,12 @@ ALWAYS_INLINE void help_list_new(struct chime_pool *pool, struct slot *group, st
 {
 	struct node *outer = node_of(group), *node = node_of(member);
 	slot_ref *first = &outer->as_group.members;
+	bool goes_first = unlikely(task_state(group) & TASK_WATCHED) && *first &&
+			  help_has_seen(group, list_last(pool, *first));
 
 	node->marks = (node->marks & ~MARK_PARITY) |
 		      (atomic_load(&outer->flags) & GROUP_PARITY ? 0 : MARK_PARITY);
-	if (unlikely(task_state(group) & TASK_WATCHED) && *first &&
-	    help_has_seen(group, list_last(pool, *first)))
-		list_prepend(pool, first, member);
-	else
-		list_append(pool, first, member);
+	list_append(pool, first, member);
+	if (goes_first)
+		*first = ref_of(member);
 }

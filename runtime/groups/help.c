@@ -13,7 +13,6 @@
  * sets WATCH_HELPERS or WATCH_LENDERS before it looks. tests/model/help.pml is the model.
  */
 #include "groups/group.h"
-#include "shards/search.h"
 #include "tasks/run.h"
 
 struct helper {

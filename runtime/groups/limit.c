@@ -11,7 +11,6 @@
 #include "groups/group.h"
 #include "runners/runner.h"
 #include "tasks/end.h"
-#include "workers/wake.h"
 
 /* ---- Taking turns, and passing them on ---- */
 

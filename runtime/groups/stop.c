@@ -118,7 +118,7 @@ struct sweep {
 };
 
 /* With the lock. A far timer with no .done needs no callback, and so ends here. */
-static bool end_quietly(struct chime_pool *pool, struct slot *group, struct slot *member,
+static bool end_quietly(struct chime_pool *pool, slot_ref *first, struct slot *member,
 			uint64_t state)
 {
 	const uint64_t needs_more = TASK_LINKS | TASK_QUEUED | TASK_DONE | TASK_KEEP | TASK_GROUP |
@@ -126,9 +126,9 @@ static bool end_quietly(struct chime_pool *pool, struct slot *group, struct slot
 	struct held_task task = held_task(member, with_stage(state & ~needs_more, STAGE_PENDING));
 
 	if ((state & (TASK_STAGE | needs_more)) != STAGE_PENDING || sanitizer_finds_leaks() ||
-	    node_of(member)->marks & MARK_STARTED || !end_cancel_quietly(pool, &task))
+	    !end_cancel_quietly(pool, &task))
 		return false;
-	list_remove(pool, &as_group(group)->members, member);
+	list_remove(pool, first, member);
 	set_group_of(member, NULL);
 	end_return_slot(pool, &task, NULL);
 	return true;
@@ -151,7 +151,7 @@ static void take_some(struct chime_pool *pool, struct slot *group, struct sweep 
 		sweep->has_more = !(node->marks & MARK_SWEPT);
 		if (!sweep->has_more || steps == SWEEP_STEP)
 			return;
-		if (end_quietly(pool, group, member, state))
+		if (!(node->marks & MARK_STARTED) && end_quietly(pool, first, member, state))
 			continue;
 		/* Helpers have yet to see it as the sweep leaves it. */
 		node->marks = (node->marks | MARK_SWEPT) ^

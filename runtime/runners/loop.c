@@ -5,7 +5,6 @@
  */
 #include "runners/runner.h"
 #include "tasks/done_on.h"
-#include "workers/callback.h"
 
 /* ---- One pass over what is due ---- */
 

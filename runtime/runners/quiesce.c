@@ -5,8 +5,6 @@
  * runner's sequence count, find nothing due, and read the counts again: all even and unchanged.
  */
 #include "runners/runner.h"
-#include "workers/callback.h"
-#include "workers/wake.h"
 
 struct probe {
 	struct chime_pool *pool;

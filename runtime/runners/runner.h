@@ -122,20 +122,6 @@ bool runner_spin(struct runner *runner);
 /* For a worker whose .contention is above CONTENDED: leaves the work to another, for a moment. */
 void runner_back_off(struct runner *runner);
 
-#define HEAD_START_STEP INT64_C(128)
-/* In steps. So about one wake-up in 16 comes too soon, and costs a second sleep. */
-#define HEAD_START_SETBACK 15
-/* Longer delays come from a busy machine, and say nothing of the next wake-up. */
-#define HEAD_START_MAX (50 * CHIME_US)
-
-/* @delay is from the time that the sleeper asked for until it was awake. */
-static inline int64_t head_start_after(int64_t head_start, int64_t delay)
-{
-	if (delay < head_start)
-		return time_max(head_start - HEAD_START_SETBACK * HEAD_START_STEP, 0);
-	return time_min(head_start + HEAD_START_STEP, HEAD_START_MAX);
-}
-
 /* ---- runners/fork_join.c. For a searching worker with no task to run. ---- */
 
 /* Spins for a moment if pieces are being offered. True if it has run one, or a task is due. */

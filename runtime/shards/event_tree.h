@@ -75,19 +75,3 @@ static inline void event_tree_lower(struct event_node *node, int64_t time)
 		lower_to(&node->incoming, time);
 	} while ((node = node->parent));
 }
-
-/* If it returns true, the caller reads the children and then calls event_node_end_raise(). */
-static inline bool event_node_begin_raise(struct event_node *node)
-{
-	if (atomic_exchange(&node->is_raising, true))
-		return false;
-	earliest_fold(&node->incoming, &node->settled);
-	return true;
-}
-
-static inline void event_node_end_raise(struct event_node *node, int64_t time)
-{
-	racy_point();
-	atomic_store_explicit(&node->settled, time, memory_order_release);
-	atomic_store_explicit(&node->is_raising, false, memory_order_release);
-}

@@ -99,38 +99,42 @@ static uint32_t first_of_node(const struct heap_entry *node)
 	return left ^ ((left ^ right) & -(uint32_t)is_before(&node[right], &node[left]));
 }
 
-static void put(struct heap *heap, uint32_t index, const struct heap_entry *entry)
+/* @place is the entry at @index. */
+static void put(struct heap_entry *place, uint32_t index, const struct heap_entry *entry)
 {
 	slot_field(entry->slot, heap_index) = index;
-	*entry_at(heap, index) = *entry;
+	*place = *entry;
 }
 
 static void sift_up(struct heap *heap, uint32_t index, struct heap_entry entry)
 {
-	for (; index != HEAP_TOP; index = parent_of(index)) {
-		const struct heap_entry *parent = entry_at(heap, parent_of(index));
+	struct heap_entry *hole = entry_at(heap, index), *parent;
 
+	for (; index != HEAP_TOP; index = parent_of(index), hole = parent) {
+		parent = entry_at(heap, parent_of(index));
 		if (!is_before(&entry, parent))
 			break;
-		put(heap, index, parent);
+		put(hole, index, parent);
 	}
-	put(heap, index, &entry);
+	put(hole, index, &entry);
 }
 
 static void sift_down(struct heap *heap, uint32_t index, struct heap_entry entry)
 {
 	uint32_t end = HEAP_TOP + heap->size, children;
+	struct heap_entry *hole = entry_at(heap, index);
 
 	while ((children = first_child_of(index)) < end) {
-		const struct heap_entry *node = entry_at(heap, children);
+		struct heap_entry *node = entry_at(heap, children);
 		uint32_t first = first_of_node(node);
 
 		if (!is_before(&node[first], &entry))
 			break;
-		put(heap, index, &node[first]);
+		put(hole, index, &node[first]);
+		hole = &node[first];
 		index = children + first;
 	}
-	put(heap, index, &entry);
+	put(hole, index, &entry);
 }
 
 int64_t heap_second(struct heap *heap)
@@ -165,7 +169,7 @@ void heap_push(struct heap *heap, struct heap_entry entry)
 	sift_up(heap, index, entry);
 }
 
-static void remove_at(struct heap *heap, uint32_t index)
+ALWAYS_INLINE void remove_at(struct heap *heap, uint32_t index)
 {
 	uint32_t last = HEAP_TOP + --heap->size;
 	struct heap_entry filler = *entry_at(heap, last);

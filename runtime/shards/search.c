@@ -49,15 +49,19 @@ static int64_t child_time(struct position position, uint32_t child)
 
 static void raise_node(struct position position)
 {
+	struct event_node *node = node_at(position);
 	int64_t time = CHIME_FOREVER;
 
-	if (!event_node_begin_raise(node_at(position)))
+	if (atomic_exchange(&node->is_raising, true))
 		return;
+	earliest_fold(&node->incoming, &node->settled);
 	/* Count again: a shard made since may have had its time in the word just cleared. */
 	position.count = atomic_load(&position.level->count);
 	for (uint32_t child = 0; has_child(position, child); child++)
 		time = time_min(time, child_time(position, child));
-	event_node_end_raise(node_at(position), time);
+	racy_point();
+	atomic_store_explicit(&node->settled, time, memory_order_release);
+	atomic_store_explicit(&node->is_raising, false, memory_order_release);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): EVENT_ROWS deep at most */

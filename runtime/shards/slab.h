@@ -110,6 +110,12 @@ struct slot_cache {
 	_Atomic(struct slot *) slots[SLOT_CACHE_SIZE];
 };
 
+/* A few cached slots could keep as many emptying chunks in memory. */
+static inline bool chunk_is_sparse(struct slot *slot)
+{
+	return atomic_load_explicit(&chunk_of(slot)->is_sparse, memory_order_relaxed);
+}
+
 static inline bool slot_cache_has_room(struct slot_cache *cache)
 {
 	return cache->count < SLOT_CACHE_SIZE;

@@ -13,7 +13,6 @@
 #include <stdlib.h>
 #include <urcu/urcu-bp.h>
 
-#include "sys/sanitizer.h"
 #include "sys/thread.h"
 
 #define FIRST_CAPACITY 4

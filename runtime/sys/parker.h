@@ -68,3 +68,19 @@ void parker_wait(struct parker *parker, struct ring *ring, uint32_t seen, clocki
 void parker_wake(struct parker *parker);
 
 void parker_alarms_close(struct parker_alarms *alarms);
+
+/* ---- How much earlier than its deadline a sleeper asks to be woken: see runners/sleep.c ---- */
+
+#define HEAD_START_STEP INT64_C(128)
+/* In steps. So about one wake-up in 16 comes too soon, and costs a second sleep. */
+#define HEAD_START_SETBACK 15
+/* Longer delays come from a busy machine, and say nothing of the next wake-up. */
+#define HEAD_START_MAX (50 * CHIME_US)
+
+/* @delay is from the time that the sleeper asked for until it was awake. */
+static inline int64_t head_start_after(int64_t head_start, int64_t delay)
+{
+	if (delay < head_start)
+		return time_max(head_start - HEAD_START_SETBACK * HEAD_START_STEP, 0);
+	return time_min(head_start + HEAD_START_STEP, HEAD_START_MAX);
+}

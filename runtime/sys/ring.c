@@ -7,7 +7,6 @@
 #include <sys/prctl.h>
 
 #include "sys/futex.h"
-#include "sys/sanitizer.h"
 #include "sys/thread.h"
 
 /* The kernel's values, which liburing 2.3 and Debian 12's headers lack. */

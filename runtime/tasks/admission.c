@@ -3,11 +3,7 @@
 
 #include <errno.h>
 
-#include "shards/search.h"
-#include "tasks/end.h"
-#include "tasks/members.h"
 #include "tasks/suspend.h"
-#include "workers/wake.h"
 
 /* ---- Taking a place ---- */
 

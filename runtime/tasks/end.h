@@ -85,12 +85,6 @@ ALWAYS_INLINE void end_call_done(struct chime_pool *pool, const struct held_task
 	stats_add(task->stats, STAT_DONES_ENDED, is_task);
 }
 
-/* A few cached slots could keep as many emptying chunks in memory. */
-static inline bool chunk_is_sparse(struct slot *slot)
-{
-	return atomic_load_explicit(&chunk_of(slot)->is_sparse, memory_order_relaxed);
-}
-
 /* Makes the task ended, for all to see. Fails if its state is out of date. */
 ALWAYS_INLINE bool end_try_finish(struct chime_pool *pool, struct held_task *task,
 				  struct outcome outcome)

@@ -1,10 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "tasks/shutdown.h"
 
-#include "tasks/end.h"
 #include "tasks/suspend.h"
-#include "workers/callback.h"
-#include "workers/wake.h"
 
 /* A loop that sees the mode may destroy the pool at once, so this call counts as in flight. */
 static void finish(struct chime_pool *pool)

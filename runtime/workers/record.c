@@ -114,6 +114,16 @@ uint32_t records_count_free(struct runner_records *records, uint32_t enough)
 	return count;
 }
 
+bool records_have_offers(struct runner_records *records)
+{
+	struct runner_record *record;
+
+	for (uint32_t i = 0; (record = records_next(records, &i));)
+		if (atomic_load(&record->board.oldest))
+			return true;
+	return false;
+}
+
 struct backlog records_backlog(struct chime_pool *pool, int64_t workers, uint64_t taken)
 {
 	struct backlog backlog = { atomic_load(&pool->admission.freed), .free = workers };

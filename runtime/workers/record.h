@@ -151,6 +151,8 @@ bool record_read_frame(struct runner_record *record, uint32_t depth, struct fram
 /* How many workers are free, counting no further than @enough. */
 uint32_t records_count_free(struct runner_records *records, uint32_t enough);
 
+bool records_have_offers(struct runner_records *records);
+
 /* What a bounded queue holds, given how many places have ever been taken in it. */
 struct backlog {
 	uint64_t freed;	  /* places, ever */

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 
-#include "sys/thread.h"
 #include "workers/pool.h"
 
 /*

@@ -184,14 +184,8 @@ void wake_for_work(struct chime_pool *pool, bool queued, int64_t deadline)
 
 bool wake_has_unwatched_offers(struct chime_pool *pool)
 {
-	struct runner_record *record;
-
-	if (likely(!atomic_load(&pool->idle.has_forked)) || atomic_load(&pool->idle.offer_watchers))
-		return false;
-	for (uint32_t i = 0; (record = records_next(&pool->records, &i));)
-		if (atomic_load(&record->board.oldest))
-			return true;
-	return false;
+	return unlikely(atomic_load(&pool->idle.has_forked)) &&
+	       !atomic_load(&pool->idle.offer_watchers) && records_have_offers(&pool->records);
 }
 
 void wake_for_offer(struct chime_pool *pool)

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What a worker does just before a deadline: waking ahead of it. */
 #include "behaviour/behaviour.h"
-#include "runners/runner.h"
 #include "sys/parker.h"
 
 SUITE(head_start);
