@@ -11,7 +11,8 @@
 	"1 thread:    one-shot-runs periodic-runs timer-chain task-chain one-deadline\n"           \
 	"             undisturbed undisturbed-busy postponed postponed-2ms postponed-2ms-busy\n"   \
 	"             short-among-long open-groups sleeps wakeups monitor\n"                       \
-	"             unbounded-submit bounded-submit blocking-submit request forking-request"
+	"             unbounded-submit bounded-submit blocking-submit submit-beside-timer\n"       \
+	"             request forking-request"
 
 static const struct {
 	const char *name;
@@ -31,6 +32,7 @@ static const struct {
 	{ "sleeps", sleeps },
 	{ "wakeups", wakeups },
 	{ "unbounded-submit", unbounded_submit },
+	{ "submit-beside-timer", submit_beside_timer },
 	{ "bounded-submit", bounded_submit },
 	{ "blocking-submit", blocking_submit },
 	{ "request", plain_requests },

@@ -54,6 +54,7 @@ void wakeups(int count);
 
 /* submits.c */
 void unbounded_submit(int count);
+void submit_beside_timer(int count);
 void bounded_submit(int count);
 void blocking_submit(int count);
 

@@ -30,6 +30,13 @@ void unbounded_submit(int count)
 	histogram_report(&calls);
 }
 
+/* As in any server, the workers must keep an eye on the clock between the tasks. */
+void submit_beside_timer(int count)
+{
+	accepted(chime_after(pool, 3600 * CHIME_SEC, count_run, NULL));
+	unbounded_submit(count);
+}
+
 /* The queue has room for them all. */
 void bounded_submit(int count)
 {

@@ -239,6 +239,7 @@ PATTERNS = [
     variation("A bounded pool: cancel and arm", "bounded", 1000),
     submission("A bounded pool: submit", "bounded-submit", 1_000_000),
     submission("A queue of 1,024, whose caller blocks", "blocking-submit", 200_000),
+    submission("Submit, with a timer pending", "submit-beside-timer", 1_000_000),
     Pattern("A request that forks and waits", "forking-request 2000 1", "request 2000 1", REQUESTS),
     Pattern("The monitor's CPU time", "monitor 400 1", "", MONITOR),
     Pattern("A group of three timers, against the three", "group 1000 1", "three 3000 1"),

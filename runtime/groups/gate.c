@@ -143,7 +143,7 @@ static void add_waiter(struct chime_pool *pool, struct gate *gate, struct slot *
 	struct task_node *entry = state & TASK_GROUP ? &gate_of(member)->entry : as_task(member);
 
 	node_of(member)->marks |=
-		(state & TASK_GROUP ? MARK_GROUP : 0) | (state & TASK_QUEUED ? MARK_NO_PLACE : 0);
+		(state & TASK_GROUP ? MARK_GROUP : 0) | (state & TASK_QUEUED ? MARK_REMOVED : 0);
 	entry->order = lock->as_group.orders++;
 	entry->waits_in = AT_GATE;
 	waiters_add(pool, &gate->waiters, member);
@@ -152,24 +152,12 @@ static void add_waiter(struct chime_pool *pool, struct gate *gate, struct slot *
 	if (!(state & TASK_QUEUED))
 		return;
 	admission_free_place(pool);
-	atomic_fetch_add(&shard_of(member)->counts.at_gates, 1);
+	split_count_add(&shard_of(member)->counts.removed[KIND_QUEUED], false, 1);
 	/* chime_wait_idle() may have taken it for a backlog. */
 	eventcount_signal(&pool->progress);
 }
 
-/* Returns whether it was a queued task at the gate. It is then no longer counted as such. */
-static bool uncount_queued(struct slot *member)
-{
-	struct node *node = node_of(member);
-
-	if (!(node->marks & MARK_NO_PLACE))
-		return false;
-	node->marks ^= MARK_NO_PLACE;
-	atomic_fetch_sub(&shard_of(member)->counts.at_gates, 1);
-	return true;
-}
-
-/* A queued task takes a place again, unless whoever has seized it has asked member_has_place(). */
+/* A queued task is pending in its shard again, and takes a place: but see gate_has_removed(). */
 void gate_withdraw(struct chime_pool *pool, struct slot *member)
 {
 	struct gate *gate = gate_of(group_of(member));
@@ -179,9 +167,11 @@ void gate_withdraw(struct chime_pool *pool, struct slot *member)
 	gate->waiting--;
 	if (!(node->marks & MARK_GROUP))
 		node->as_task.waits_in = 0;
-	node->marks &= (uint8_t)~MARK_GROUP;
-	if (uncount_queued(member))
+	if (node->marks & MARK_REMOVED) {
+		split_count_add(&shard_of(member)->counts.added[KIND_QUEUED], false, 1);
 		admission_force_place(pool);
+	}
+	node->marks &= (uint8_t) ~(MARK_GROUP | MARK_REMOVED);
 }
 
 int gate_prospect(struct chime_pool *pool, struct slot *group)
@@ -271,18 +261,19 @@ void gate_leave(struct chime_pool *pool, struct slot *member, struct wake_list *
 
 /* ---- These take the lock themselves ---- */
 
-bool member_has_place(struct chime_pool *pool, struct slot *member)
+bool gate_has_removed(struct chime_pool *pool, struct slot *member)
 {
-	struct node *lock;
-	bool has_place;
+	struct node *node = node_of(member), *lock;
+	bool has_removed;
 
 	/* If .decorate has forked, the lock may be held for good. */
 	if (!group_has_gate(group_of(member)) || pool_is_inherited(pool))
-		return true;
+		return false;
 	lock = group_lock_any(group_of(member));
-	has_place = !uncount_queued(member);
+	has_removed = node->marks & MARK_REMOVED;
+	node->marks &= (uint8_t)~MARK_REMOVED;
 	group_unlock(lock);
-	return has_place;
+	return has_removed;
 }
 
 static bool waits_at_gate(struct slot *member)

@@ -47,9 +47,8 @@ enum member_mark {
 	MARK_OVERDUE = 1 << 2,	  /* and counted as such in its shard */
 	MARK_LACKS_TURN = 1 << 3, /* and counted as such for .queue_capacity */
 	MARK_STARTED = 1 << 4,	  /* its group's gate has let it in, and counts it as active */
-	MARK_NO_PLACE =
-		1 << 5,	     /* a queued task that has given its place back, to wait at that gate */
-	MARK_GROUP = 1 << 6, /* an inner group that waits there */
+	MARK_REMOVED = 1 << 5,	  /* a queued task at that gate, out of its shard's counts */
+	MARK_GROUP = 1 << 6,	  /* an inner group that waits there */
 };
 
 #define HAS_TURN UINT32_MAX

@@ -117,7 +117,7 @@ struct sweep {
 	chime_id ids[SWEEP_STEP];
 };
 
-/* With the lock. A far timer with no .done needs no callback, and so ends here. */
+/* With the lock. A far timer with no .done needs no callback and no lock, and so ends here. */
 static bool end_quietly(struct chime_pool *pool, slot_ref *first, struct slot *member,
 			uint64_t state)
 {

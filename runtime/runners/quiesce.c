@@ -56,8 +56,7 @@ static bool has_backlog(struct store *store)
 	struct shard *shard;
 
 	for (uint32_t i = 0; (shard = store_shard(store, i)); i++)
-		if (counts_pending(&shard->counts, KIND_QUEUED) >
-			    atomic_load(&shard->counts.at_gates) ||
+		if (counts_pending(&shard->counts, KIND_QUEUED) ||
 		    atomic_load(&shard->counts.overdue))
 			return true;
 	return false;

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * A worker's life: it runs tasks, sleeps, and retires. The last worker stays while anything is
- * pending, so an accepted task never depends on a thread that has yet to start.
+ * pending, so an accepted task never depends on a thread that has yet to start. Only a worker
+ * gives a serial group a "slice": it runs that group's members in a row, for a short while.
  */
 #include <stdio.h>
 #include <sys/prctl.h>

@@ -215,7 +215,7 @@ bool scan_any(struct store *store, enum kind kind, int64_t due_by,
 	return false;
 }
 
-/* A root stands for @except too, so the level that has that shard is searched. */
+/* A root stands for @except too, so its level is searched, for timers but not for refills. */
 static int64_t level_bound(struct store *store, uint32_t level, enum kind kind,
 			   struct shard *except)
 {

@@ -37,7 +37,8 @@ struct split_count {
  * A task is counted in before any thread can see it, and out once it has ended. The thread then
  * reads the pool's mode, while whoever changes the mode then reads the counts, so one sees the
  * other. Likewise a task is added before it is pending and removed afterwards, so neither
- * difference is ever too low. A member that waits for its turn is still pending.
+ * difference is ever too low. A member that waits for its turn is still pending. A queued one that
+ * waits at a gate is not.
  */
 struct counts {
 	alignas(CACHE_LINE) _Atomic uint64_t in; /* [any] */
@@ -47,8 +48,7 @@ struct counts {
 
 	alignas(CACHE_LINE) _Atomic uint64_t out; /* [any] */
 	_Atomic uint64_t claimed[KINDS];	  /* [any] reads; [lock] writes; not in .removed */
-	_Atomic uint64_t overdue;  /* [any] due timers that have had to wait for a turn */
-	_Atomic uint64_t at_gates; /* [any] queued members that have yet to be let in */
+	_Atomic uint64_t overdue; /* [any] due timers that have had to wait for a turn */
 };
 
 static inline uint64_t split_count_read(struct split_count *count)

@@ -179,12 +179,13 @@ ALWAYS_INLINE void end_count_removal(struct chime_pool *pool, const struct held_
 {
 	bool is_queued = task->state & TASK_QUEUED;
 
-	if (is_queued && frees_place && task->state & TASK_LIMITED)
-		frees_place = member_has_place(pool, task->slot);
-	split_count_add(&task->shard->counts.removed[is_queued ? KIND_QUEUED : KIND_TIMER],
-			task->as_owner, 1);
 	if (is_queued)
 		stats_add(task->stats, STAT_DEQUEUED, 1);
+	if (is_queued && frees_place && task->state & TASK_LIMITED &&
+	    gate_has_removed(pool, task->slot))
+		return;
+	split_count_add(&task->shard->counts.removed[is_queued ? KIND_QUEUED : KIND_TIMER],
+			task->as_owner, 1);
 	if (is_queued && frees_place)
 		admission_free_place(pool);
 }

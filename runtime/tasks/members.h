@@ -102,8 +102,12 @@ bool turn_rearm(struct chime_pool *pool, struct slot *member, struct snapshot se
 /* Tells the threads that wait to run this task that they may be able to. The @id may be stale. */
 void help_notify(struct chime_pool *pool, struct slot *slot, chime_id id);
 
-/* For a queued member that is being taken out of the queue. At a gate it has no place to free. */
-bool member_has_place(struct chime_pool *pool, struct slot *member);
+/*
+ * Asked once, by whoever takes a queued member from its shard. True if it waits at a gate, which
+ * has counted it as removed and freed its place already, and now will not undo that. Takes the
+ * lock.
+ */
+bool gate_has_removed(struct chime_pool *pool, struct slot *member);
 
 /* Lets a suspended member that has been asked to stop past its group's gate, if it waits there. */
 void gate_let_through(struct chime_pool *pool, struct slot *member, chime_id id);

@@ -70,7 +70,8 @@ struct idle {
 
 	/*
 	 * [any] SEARCHER for each runner that searches, and SLEEPER for each that sleeps. A waker
-	 * counts the thread that it wakes a moment late, so the first count is never too high.
+	 * counts the thread that it wakes a moment late, so the first count is never too high,
+	 * and can be negative.
 	 */
 	alignas(CACHE_LINE) _Atomic int64_t runners;
 	_Atomic uint32_t watchers;	 /* [any] enum watcher */

@@ -2,8 +2,8 @@
 /*
  * A runner is a thread that runs a pool's tasks: a worker, or a caller of chime_run(), of
  * chime_advance() or under CHIME_FULL_RUN_HERE. Each has one record, which is all that other
- * threads know of it: whether it is at work, whether it is busy, which callbacks it is in, and the
- * futex that it sleeps on.
+ * threads know of it: whether it is at work, whether it is busy, which callbacks it is in, what it
+ * waits for in a chime call, and the futex that it sleeps on.
  *
  * A runner is "at work" from before it claims a task until it finds no more, so a task that has
  * left its shard is always accounted for. It is "busy" from a claim until that task's last callback

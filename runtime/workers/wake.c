@@ -29,7 +29,7 @@ int64_t idle_enter(struct idle *idle, struct runner_record *record, int64_t firs
 	else
 		atomic_store(&idle->until[record->timed_waiter], until);
 	racy_point();
-	/* Pairs with idle_is_searching(): our recheck sees any producer that counted on us. */
+	/* Pairs with wake_may_help(): our recheck sees any producer that counted on us. */
 	atomic_fetch_add(&idle->runners, SLEEPER - SEARCHER);
 	return record->timed_waiter == FOLLOWER ? CHIME_FOREVER : until;
 }

@@ -27,15 +27,16 @@ STALL_TEST(members, one_that_is_running_to_a_query_is_visited_too)
 	finish_pool(pool);
 }
 
-STALL_TEST(members, one_that_is_cancelled_at_its_gate_never_makes_room)
+STALL_TEST(members, one_that_is_cancelled_at_its_gate_never_makes_room_or_a_backlog)
 {
 	struct chime_pool *pool = MANUAL_POOL(.queue_capacity = 1);
 	struct call cancel = CALL(
 		CALL_CANCEL, .pool = pool,
 		.id = SCHEDULE(pool, do_nothing, .group = GROUP(pool, .max_active = CHIME_ZERO)));
 
-	SCHEDULE(pool, .run = do_nothing);
 	start_stalled(&cancel, point);
+	ASSERT_EQ(chime_wait_idle(pool, 0), 0);
+	SCHEDULE(pool, .run = do_nothing);
 	ASSERT_EQ(chime_submit(pool, do_nothing, NULL), -EAGAIN);
 	ASSERT_EQ(finish_stalled(&cancel), 0);
 	ASSERT_EQ(chime_submit(pool, do_nothing, NULL), -EAGAIN);

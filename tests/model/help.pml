@@ -1,5 +1,5 @@
 /*
- * Workers that wait for a group, and run its members: groups/wait.c, member_unlock() in
+ * Workers that wait for a group, and run its members: groups/help.c, member_unlock() in
  * groups/group.c, turn_let_go() in groups/limit.c, and channel_wait() in sys/futex.c.
  *
  * The awaited group holds an inner one, which two members join. Each is runnable at once, or waits

@@ -1,5 +1,5 @@
 /*
- * A waiter that needs a turn: look_as_last_resort() and lend_turn() in groups/wait.c, the turns in
+ * A waiter that needs a turn: look_as_last_resort() and lend_turn() in groups/help.c, the turns in
  * groups/limit.c, and find_a_thread() in workers/wake.c.
  *
  * A task waits for a member of a serial group, which has another member ahead of it. The pool's one

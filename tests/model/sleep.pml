@@ -84,7 +84,7 @@ bool locked;
 #define next_earliest (timers == 6 -> 2 : FOREVER)
 
 /* What a thread needs to wake another. They are cleared after use, to keep the states few. */
-#define WAKERS_VARIABLES bool queued, unwatched, notified, later; byte due, slot, bits
+#define WAKERS_VARIABLES bool queued, unwatched, may_help, notified, later; byte due, slot, bits
 
 inline wake_is_unwatched() {
 	briefly { unwatched = due < until[0]; unwatched = unwatched && due < until[1] }
@@ -237,6 +237,21 @@ inline find_a_thread() {
 	fi
 }
 
+inline wake_may_help() {
+	if
+	:: searching > 0
+	:: atomic { else; may_help = sleepers > 0 } -> may_help = may_help || workers < WORKERS
+	fi
+}
+
+inline wake_for_work() {
+	wake_may_help();
+	if
+	:: atomic { may_help; may_help = false } -> find_a_thread()
+	:: atomic { else; forget() }
+	fi
+}
+
 inline submit_count_in() {
 	unsettled++;
 	if
@@ -256,7 +271,7 @@ active proctype submitter() {
 	store_with_barrier(HAS_QUEUED, true);
 #endif
 	d_step { queued = true; due = FOREVER };
-	find_a_thread();
+	wake_for_work();
 #else
 	skip;
 #endif
@@ -279,7 +294,7 @@ active proctype armer() {
 #ifdef STALLS
 		arming = bit_of(due);
 #endif
-		find_a_thread()
+		wake_for_work()
 	:: else -> break
 	od;
 	end_of_thread
@@ -294,13 +309,10 @@ inline runner_stop_searching() {
 }
 
 inline wake_a_successor() {
+	wake_may_help();
 	if
-	:: searching > 0
-	:: atomic { else; unwatched = sleepers > 0 } ->
-		if
-		:: !unwatched && workers == WORKERS
-		:: atomic { else; unwatched = 0 } -> scan_next_event(); find_a_thread()
-		fi
+	:: atomic { may_help; may_help = false } -> scan_next_event(); find_a_thread()
+	:: else
 	fi
 }
 
@@ -350,7 +362,7 @@ inline may_sleep() {
 		if
 		:: timed_waiter != FOLLOWER || timed[0] == NOBODY || timed[1] == NOBODY ->
 			goto awake
-		:: else -> find_a_thread()
+		:: else -> wake_for_work()
 		fi
 	:: else -> forget()
 	fi
@@ -385,7 +397,7 @@ inline retire() {
 		runner_stop_searching();
 #ifndef BROKEN_RETIREMENT
 		scan_next_event();
-		find_a_thread();
+		wake_for_work();
 #endif
 		goto end_vacant
 	fi

@@ -345,7 +345,7 @@ runs_it:
 		fi
 	fi;
 	conclude();
-	if /* run_kept() */
+	if /* runner_finish_slice() */
 	:: d_step { kept; m = kept - 1; kept = 0 }; goto runs_it
 	:: else -> goto end
 	fi
