@@ -22,18 +22,16 @@ static uint32_t count_limit(int32_t given)
 	return given == CHIME_ZERO ? 0 : given ? (uint32_t)given : UINT32_MAX;
 }
 
-static int64_t saturate(double time)
-{
-	return time < (double)CHIME_FOREVER ? (int64_t)time : CHIME_FOREVER;
-}
-
 /* The starts that have yet to be paid for count the same at the new rate. */
 static void set_limits(struct gate *gate, const struct chime_group *limits, int64_t now)
 {
-	if (limits->interval != gate->interval && gate->paid_until > now)
-		gate->paid_until =
-			time_add(now, saturate((double)(gate->paid_until - now) *
-					       (double)limits->interval / (double)gate->interval));
+	const word_pair from = (word_pair)gate->interval, to = (word_pair)limits->interval;
+
+	if (from && gate->paid_until > (word_pair)now) {
+		word_pair owed = gate->paid_until - (word_pair)now;
+
+		gate->paid_until = (word_pair)now + owed / from * to + owed % from * to / from;
+	}
 	gate->max_active = count_limit(limits->max_active);
 	gate->max_waiting = count_limit(limits->max_waiting);
 	gate->interval = limits->interval;
@@ -43,15 +41,15 @@ static void set_limits(struct gate *gate, const struct chime_group *limits, int6
 /* When the next member may start: zero for now, or CHIME_FOREVER if time alone will not do. */
 static int64_t opens_at(struct chime_pool *pool, const struct gate *gate)
 {
-	int64_t credit, time;
+	word_pair credit = (word_pair)gate->interval * (gate->burst - 1);
+	int64_t time;
 
 	if (gate->is_shut || gate->active >= gate->max_active)
 		return CHIME_FOREVER;
-	if (!gate->interval)
+	if (!gate->interval || gate->paid_until <= credit)
 		return 0;
-	if (__builtin_mul_overflow(gate->interval, gate->burst - 1, &credit))
-		credit = CHIME_FOREVER;
-	time = gate->paid_until == CHIME_FOREVER ? CHIME_FOREVER : gate->paid_until - credit;
+	time = gate->paid_until - credit < CHIME_FOREVER ? (int64_t)(gate->paid_until - credit)
+							 : CHIME_FOREVER;
 	return time_has_come(time, pool_now(pool)) ? 0 : time;
 }
 
@@ -132,9 +130,12 @@ static void start(struct chime_pool *pool, struct gate *gate, struct slot *membe
 {
 	node_of(member)->marks |= MARK_STARTED;
 	gate->active++;
-	if (pays && gate->interval)
-		gate->paid_until =
-			time_add(time_max(gate->paid_until, pool_now(pool)), gate->interval);
+	if (pays && gate->interval) {
+		word_pair now = (word_pair)pool_now(pool);
+
+		gate->paid_until = (gate->paid_until > now ? gate->paid_until : now) +
+				   (word_pair)gate->interval;
+	}
 }
 
 static void add_waiter(struct chime_pool *pool, struct gate *gate, struct slot *member,

@@ -159,10 +159,9 @@ MANUAL_TEST(rates, the_largest_numbers_do_not_wrap)
 	const struct {
 		int64_t interval;
 		int32_t burst, starts;
-	} cases[] = { { CHIME_FOREVER, 1, 1 },
-		      { CHIME_FOREVER - 1, 1, 1 },
-		      { CHIME_FOREVER / 5, 4, 4 },
-		      { 100 * HOUR, INT32_MAX, 9 },
+	} cases[] = { { CHIME_FOREVER, 1, 1 },	   { CHIME_FOREVER - 1, 1, 1 },
+		      { CHIME_FOREVER / 5, 4, 4 }, { CHIME_FOREVER / 2, 4, 4 },
+		      { CHIME_FOREVER, 3, 3 },	   { 100 * HOUR, INT32_MAX, 9 },
 		      { 1, INT32_MAX, 9 } };
 
 	for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -175,17 +174,6 @@ MANUAL_TEST(rates, the_largest_numbers_do_not_wrap)
 		ASSERT_EQ(starts.runs, cases[i].starts);
 		ASSERT_EQ(chime_cancel(pool, group), 0);
 	}
-	finish_groups(pool);
-}
-
-MANUAL_TEST(rates, a_burst_that_takes_longer_to_earn_than_the_clock_lasts_is_still_a_limit)
-{
-	struct record starts = { 0 };
-
-	add_members(pool, GROUP(pool, .interval = CHIME_FOREVER / 2, .burst = 4), &starts, 9);
-	advance(pool, HOUR);
-	ASSERT_THAT(starts.runs, >, 0);
-	ASSERT_THAT(starts.runs, <=, 4);
 	finish_groups(pool);
 }
 

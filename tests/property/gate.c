@@ -54,15 +54,14 @@ bool gate_is_full(const struct task *group)
 int64_t gate_opens_at(const struct task *group)
 {
 	const struct gate *gate = &group->as_group.gate;
-	int64_t credit = 0;
+	wide_time time =
+		gate->paid_until - (wide_time)gate->interval * (gate->burst ? gate->burst - 1 : 0);
 
 	if (group->gate_asked_at || gate_is_full(group))
 		return CHIME_FOREVER;
-	if (!gate->interval)
+	if (!gate->interval || time < 0)
 		return 0;
-	if (gate->burst && __builtin_mul_overflow(gate->interval, gate->burst - 1, &credit))
-		credit = CHIME_FOREVER;
-	return gate->paid_until == CHIME_FOREVER ? CHIME_FOREVER : gate->paid_until - credit;
+	return time < CHIME_FOREVER ? (int64_t)time : CHIME_FOREVER;
 }
 
 static bool has_opened(const struct task *group)
@@ -124,9 +123,8 @@ static void start(struct task *node)
 	node->gate_asked_at = 0;
 	node->has_started = true;
 	if (gate->interval && node->stage <= PENDING && !passes_gates(node))
-		gate->paid_until =
-			time_add(gate->paid_until > model.now ? gate->paid_until : model.now,
-				 gate->interval);
+		gate->paid_until = (gate->paid_until > model.now ? gate->paid_until : model.now) +
+				   gate->interval;
 }
 
 /* It goes to the back of the queue, or of the line for its turn. */
@@ -207,11 +205,11 @@ void gate_change(struct task *group, struct gate limits)
 	limits.has_limits = true;
 	limits.paid_until = gate->paid_until;
 	if (gate->paid_until > model.now && limits.interval != gate->interval) {
-		double owed = (double)(gate->paid_until - model.now) * (double)limits.interval /
-			      (double)gate->interval;
+		wide_time starts = (gate->paid_until - model.now) / gate->interval;
+		wide_time part = (gate->paid_until - model.now) % gate->interval;
 
-		limits.paid_until = time_add(
-			model.now, owed < (double)CHIME_FOREVER ? (int64_t)owed : CHIME_FOREVER);
+		limits.paid_until = model.now + starts * limits.interval +
+				    part * limits.interval / gate->interval;
 	}
 	*gate = limits;
 	gate_let_in();

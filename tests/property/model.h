@@ -56,12 +56,14 @@ struct handle {
 	struct task *task;
 };
 
+__extension__ typedef __int128 wide_time;
+
 /* A group's limits on starting, as they were given. */
 struct gate {
 	bool has_limits; /* it was opened with some */
 	int32_t max_active, max_waiting, burst;
 	int64_t interval;
-	int64_t paid_until; /* when its starts so far will have used up their intervals */
+	wide_time paid_until; /* when its starts so far will have used up their intervals */
 };
 
 struct group {
