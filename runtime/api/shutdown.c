@@ -114,11 +114,13 @@ static int purge_slot(struct slot *slot, void *arg)
 static void shut_down(struct purge *purge)
 {
 	struct chime_pool *pool = purge->pool;
+	struct callback frame = { .pool = pool, .kind = IN_PURGE };
 	const uint32_t halts = purge->mode & ~pool_mode(pool) & MODE_STOP ? MODE_HALTED : 0;
 
 	sanitizer_release(pool);
 	sanitizer_release(&pool->mode);
 	in_flight_enter(&pool->in_flight);
+	callback_push(&frame);
 	/* Pairs with shutdown_apply_if_shut() and submit_count_in(). */
 	atomic_fetch_or(&pool->mode, purge->mode | halts);
 	racy_point();
@@ -130,7 +132,6 @@ static void shut_down(struct purge *purge)
 	}
 	/* Pairs with terminate_note_caching(). */
 	store_revoke_caches(&pool->store);
-	cancellation_hold();
 	if (purge->take_back)
 		purge_in_order(purge);
 	/* By the slots, so that none is missed for being parked, or on its way into its shard. */
@@ -144,7 +145,7 @@ static void shut_down(struct purge *purge)
 		    scan_has_pending(&pool->store, KIND_QUEUED))
 			wake_for_all_work(pool);
 	}
-	cancellation_release();
+	callback_pop(&frame);
 	terminate_if_empty(pool);
 	in_flight_leave(&pool->in_flight);
 }

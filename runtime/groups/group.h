@@ -177,6 +177,9 @@ struct wait {
 /* Returns zero, -ETIMEDOUT, -EDEADLK or -ECHILD. */
 int wait_for(const struct wait *wait, int64_t timeout);
 
+/* Before this thread sleeps. */
+void wait_excuse_purges(void);
+
 /* All that is left of it is to be stopped, so running it calls nothing that was to run later. */
 bool wait_is_for_stopped(const struct wait *wait);
 

@@ -8,12 +8,17 @@
  *   - If that work has been stopped, and every other runner waits too: all the stopped tasks that
  *     are suspended, since it may have cancelled any of them and be waiting for that.
  *
+ * While chime_shutdown_now() purges the pool, helpers leave it the tasks that are not suspended.
+ * But once one of its callbacks has waited, the purge may be waiting for them. So they then drop
+ * what they need themselves.
+ *
  * A helper sets TASK_WATCHED on what it has looked at and could not run. Whoever makes such a task
  * runnable or due sooner, or adds a member to such a group, calls help_notify(). For the rest it
  * sets WATCH_HELPERS or WATCH_LENDERS before it looks. tests/model/help.pml is the model.
  */
 #include "groups/group.h"
 #include "tasks/run.h"
+#include "tasks/suspend.h"
 
 struct helper {
 	struct callback frame; /* IN_WAIT */
@@ -34,6 +39,7 @@ struct helper {
 
 	struct held_task stolen; /* with the state that it had; .slot is NULL if there is none */
 	struct snapshot seen;	 /* and the one that it has */
+	bool drops;		 /* it is not stolen, but is to be treated as the purge would */
 };
 
 /*
@@ -151,6 +157,7 @@ static bool steal(struct helper *helper, struct slot *slot, struct snapshot seen
 		return false;
 	helper->stolen = task;
 	helper->seen = seen;
+	helper->drops = false;
 	return true;
 }
 
@@ -161,6 +168,17 @@ static bool may_take(struct helper *helper, struct slot *slot, uint64_t state)
 		return state & TASK_SUSPENDED;
 	return !helper->is_foreign || (state & TASK_SUSPENDED && state & TASK_STOP) ||
 	       state & TASK_GROUP || shard_of(slot)->priority == GATE_PRIORITY;
+}
+
+/* Whether the purge has yet to close it, drop it, or stop it if it is suspended. */
+static bool awaits_purge(struct slot *slot, struct snapshot seen)
+{
+	if (seen.state & TASK_GROUP)
+		return !(seen.state & TASK_SUSPENDED) &&
+		       !(group_flags(slot) & (GROUP_CLOSED | GROUP_ENDED));
+	return state_is_pending(seen.state) &&
+	       (!(seen.state & TASK_SUSPENDED) || !(seen.state & TASK_STOP) ||
+		suspend_is_set_aside(seen));
 }
 
 /* A group's timeout counts as its task. */
@@ -181,6 +199,12 @@ static int64_t look_at_task(struct helper *helper, struct slot *slot, chime_id i
 			return CHIME_FOREVER;
 		if (is_due && steal(helper, slot, seen))
 			return CHIME_FOREVER;
+		if (seen.state & TASK_WATCHED && pool_mode(helper->pool) & MODE_PURGE_WAITS &&
+		    awaits_purge(slot, seen)) {
+			helper->stolen = held_task(slot, seen.state);
+			helper->drops = true;
+			return CHIME_FOREVER;
+		}
 		if (seen.state & TASK_WATCHED && task_state(slot) == seen.state &&
 		    !(is_due && is_timer))
 			return may_take(helper, slot, seen.state) ? due : CHIME_FOREVER;
@@ -399,14 +423,18 @@ static void look_as_last_resort(struct helper *helper, uint64_t state)
 
 /* ---- Stopped tasks ---- */
 
-/* Pairs with blocking_begin(): that wakes us, or we see it waiting. */
+/*
+ * Only workers and loops go on to other work. Pairs with blocking_begin() and loop_leave(): they
+ * wake us, or we see the change.
+ */
 static bool no_runner_will_come(struct helper *helper)
 {
 	struct runner_record *record;
 
 	for (uint32_t i = 0; (record = records_next(&helper->pool->records, &i));)
 		if (record != helper->frame.record && !atomic_load(&record->waits_in) &&
-		    record_is_at_work(record))
+		    record_is_at_work(record) &&
+		    (record_status(record) & RECORD_WORKER || atomic_load(&record->is_loop)))
 			return false;
 	return true;
 }
@@ -496,6 +524,7 @@ static void lend_turn(struct helper *helper)
 			loan = turn_lend(pool, lender->slot, helper->can_run,
 					 gated ? gated : wait->slot, gated ? id : wait->blocking.id,
 					 &helper->stolen, &helper->seen);
+	helper->drops = false;
 	if (loan == LOAN_REFUSED)
 		helper->result = -EDEADLK;
 }
@@ -546,6 +575,7 @@ static void sleep_until_work(struct helper *helper)
 	struct channel channel = pool_task_channel(helper->pool, blocking->id);
 
 	channel.bits |= CHANNEL_OF_HELPERS | CHANNEL_OF_TIMEOUTS;
+	wait_excuse_purges();
 	blocking_begin(helper->pool, blocking->call, blocking->id);
 	helper->is_blocking = true;
 	do
@@ -573,6 +603,10 @@ static void run_stolen(struct helper *helper)
 	struct held_task *task = &helper->stolen;
 	struct snapshot *seen = &helper->seen;
 
+	if (helper->drops) {
+		shutdown_apply(pool, task->slot, task->id);
+		return;
+	}
 	enqueue_removal(pool, task->shard, task->slot, task->state, seen->state);
 	if (stage_of(seen->state) == STAGE_WAITING && !claim_turn(pool, task, seen))
 		return;

@@ -94,7 +94,10 @@ static bool take_turns(struct chime_pool *pool, struct slot *member, struct slot
 		if (node->waiters || !has_room(node)) {
 			as_task(member)->waits_in = ref_of(group);
 			waiters_add(pool, &node->waiters, member);
-			helpers_wake(pool, WATCH_LENDERS);
+			/* One that waits for it may now have to run the members ahead. */
+			helpers_wake(pool, task_state(member) & TASK_WATCHED
+						   ? WATCH_LENDERS | WATCH_HELPERS
+						   : WATCH_LENDERS);
 			if (unlikely(pool->is_bounded) && task_state(member) & TASK_QUEUED &&
 			    state_is_pending(task_state(member)))
 				member_set_lacks_turn(pool, member, true);
@@ -503,9 +506,13 @@ struct slot *turn_find_ahead(struct chime_pool *pool, struct slot *awaited, chim
 		bool is_serial = node->max_running == 1;
 
 		search.turns_left = is_serial ? 1 : node->running;
-		if (node->waiters && node->running)
+		if (node->waiters && has_room(node)) { /* The pool is stopping: see pass_turn(). */
+			search.found = slot_at(pool, node->waiters);
+			match = MATCH_YES;
+		} else if (node->waiters && node->running) {
 			match = find_in(pool, is_serial ? slot_at(pool, node->running) : group,
 					&search, true);
+		}
 	}
 	if (match == MATCH_YES)
 		*found = slot_id(search.found, task_state(search.found));

@@ -77,20 +77,53 @@ bool wait_would_deadlock(struct chime_pool *pool, struct slot *slot, chime_id id
 
 /* ---- Waiting ---- */
 
+static int notify_if_watched(struct slot *slot, void *pool)
+{
+	uint64_t state = task_state(slot);
+
+	if (state & TASK_WATCHED && state_holds(state, slot_id(slot, state)))
+		help_notify(pool, slot, slot_id(slot, state));
+	return 0;
+}
+
+/*
+ * A wait inside chime_shutdown_now() holds up its purge, which the awaited work may be waiting for.
+ * Pairs with look_at_task(): it sees the mode, or we see its mark.
+ */
+void wait_excuse_purges(void)
+{
+	for (struct callback *frame = callback_innermost; frame; frame = frame->outer) {
+		struct chime_pool *pool = frame->pool;
+
+		if (frame->kind == IN_PURGE && pool_mode(pool) & MODE_HALTED &&
+		    !pool_is_inherited(pool) &&
+		    !(atomic_fetch_or(&pool->mode, MODE_PURGE_WAITS) & MODE_PURGE_WAITS))
+			index_for_each(&pool->store.index, notify_if_watched, pool);
+	}
+}
+
 /* NULL unless this thread is one of those that run the pool's tasks. */
 static struct runner_record *own_record(struct chime_pool *pool)
 {
-	struct callback *callback = pool->has_workers ? NULL : callback_of_pool(pool);
+	struct callback *callback = callback_of_pool(pool);
 
 	if (callback && callback->record && record_is_at_work(callback->record))
 		return callback->record;
 	return is_worker_of(pool) ? callback_worker.record : NULL;
 }
 
+/* No runner claims while a shutdown calls .done, and this thread may be the one that does. */
+static bool halts_runners(struct chime_pool *pool)
+{
+	return pool_mode(pool) & MODE_HALTED && callback_of_pool(pool);
+}
+
 static bool has_other_loop(struct chime_pool *pool)
 {
 	struct runner_record *record;
 
+	if (halts_runners(pool))
+		return false;
 	for (uint32_t i = 0; (record = records_next(&pool->records, &i));)
 		if (atomic_load(&record->is_loop))
 			return true;
@@ -100,21 +133,21 @@ static bool has_other_loop(struct chime_pool *pool)
 bool wait_is_for_stopped(const struct wait *wait)
 {
 	uint64_t state = task_state(wait->slot);
+	uint32_t mode = pool_mode(wait->blocking.pool);
 
 	if (!(state & TASK_GROUP))
-		return state & TASK_SUSPENDED && state & TASK_STOP;
-	return pool_mode(wait->blocking.pool) & MODE_STOP ||
-	       group_flags(wait->slot) & GROUP_STOPPED || member_is_stopped(wait->slot);
+		return (state & TASK_SUSPENDED && state & TASK_STOP) || mode & MODE_PURGE_WAITS;
+	return mode & MODE_STOP || group_flags(wait->slot) & GROUP_STOPPED ||
+	       member_is_stopped(wait->slot);
 }
 
-/* No worker claims while a shutdown calls .done, and a loop has no other thread to rely on. */
+/* A loop has no other thread to rely on. */
 static bool may_be_left_to_caller(const struct wait *wait)
 {
 	struct chime_pool *pool = wait->blocking.pool;
 
-	if (pool->has_workers)
-		return pool_mode(pool) & MODE_HALTED && callback_of_pool(pool);
-	return wait->has_cancelled || !loop_is_elsewhere(pool);
+	return halts_runners(pool) ||
+	       (!pool->has_workers && (wait->has_cancelled || !loop_is_elsewhere(pool)));
 }
 
 struct outsider {
@@ -171,6 +204,8 @@ int wait_for(const struct wait *wait, int64_t timeout)
 		return -EDEADLK;
 	if (record)
 		return help(wait, record);
+	if (timeout > 0)
+		wait_excuse_purges();
 	if (timeout == CHIME_FOREVER && gate_would_deadlock(pool, wait->slot, wait->blocking.id))
 		return -EDEADLK;
 	if (timeout != CHIME_FOREVER || !may_be_left_to_caller(wait))
@@ -208,6 +243,8 @@ bool wait_for_termination(struct chime_pool *pool, int64_t until)
 				   .is_over = has_terminated,
 				   .arg = pool };
 
+	if (until)
+		wait_excuse_purges();
 	/* Workers run the stopped tasks themselves, and a sole one must not be overlapped. */
 	if (pool->has_workers)
 		return blocking_wait(wait.blocking, whole_channel(&pool->terminated),

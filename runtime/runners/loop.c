@@ -121,7 +121,7 @@ static OUT_OF_LINE int run(struct chime_pool *pool, int64_t now, int64_t timeout
 	loop_leave(&runner);
 	atomic_store_explicit(&pool->loop.due_by, runner.due_by, memory_order_relaxed);
 
-	loop_refresh_fd(pool, runner.due_by);
+	event_loop_refresh_fd(pool, runner.due_by);
 	if (result == -ESHUTDOWN)
 		sanitizer_acquire(pool);
 	return result;
@@ -234,7 +234,7 @@ int chime_fd(struct chime_pool *pool)
 			return err;
 		/* Pairs with signal_poll_fd(): a producer sees it, or the refresh sees the work. */
 		if (atomic_compare_exchange_strong(&pool->poll_fd, &poll_fd, made))
-			loop_refresh_fd(pool, TIME_NONE);
+			event_loop_refresh_fd(pool, TIME_NONE);
 		else
 			poll_fd_free(made);
 	}

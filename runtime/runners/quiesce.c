@@ -157,7 +157,7 @@ int chime_advance(struct chime_pool *pool, int64_t duration)
 	}
 	if (advance.record)
 		loop_leave(&(struct runner){ pool, .record = advance.record });
-	loop_refresh_fd(pool, TIME_NONE);
+	event_loop_refresh_fd(pool, TIME_NONE);
 	return 0;
 }
 

@@ -2,9 +2,10 @@
 /*
  * A task's .done on another pool, the target: from taking room in its mailbox to making the call.
  *
- * Once the target has stopped, the calls still share its data, so they must not overlap. A thread
- * that ends a task cannot wait for the call in progress, which may be waiting for that task. It
- * leaves its call to the thread that is making them, and its pool is not freed until that is done.
+ * Once the target has stopped, the calls still share its data, so those that begin from then
+ * on must not overlap each other. A thread that ends a task cannot wait for the call in progress,
+ * which may be waiting for that task. It leaves its call to the thread that is making them, and
+ * its pool is not freed until that is done.
  */
 #pragma once
 

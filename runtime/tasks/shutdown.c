@@ -12,7 +12,7 @@ static void finish(struct chime_pool *pool)
 	callback_call_hook(pool, pool->config.terminated);
 	atomic_fetch_or(&pool->mode, MODE_TERMINATED);
 	wake_everyone(pool);
-	loop_wake_for_termination(pool);
+	event_loop_wake_for_termination(pool);
 	eventcount_signal(&pool->terminated);
 	in_flight_leave(&pool->in_flight);
 }

@@ -124,23 +124,16 @@ int suspend_resume(struct chime_pool *pool, struct slot *slot, chime_id id)
 
 /* ---- In place of ending it ---- */
 
-/* Only suspend_set_aside() leaves a task resumed and not due. */
-static bool is_set_aside(struct snapshot seen)
-{
-	return seen.state & TASK_RESUMED && stage_of(seen.state) == STAGE_PENDING &&
-	       seen.deadline == CHIME_FOREVER;
-}
-
 bool suspend_stop(struct chime_pool *pool, struct slot *slot, struct snapshot seen, bool drops)
 {
 	const chime_id id = slot_id(slot, seen.state);
 
-	if (seen.state & TASK_STOP && !is_set_aside(seen))
+	if (seen.state & TASK_STOP && !suspend_is_set_aside(seen))
 		return task_state(slot) == seen.state;
 	if (drops)
 		history_note_drop(slot, seen.state);
 	sanitizer_release(task_sync_key(slot, id));
-	if (is_between_runs(seen.state) || is_set_aside(seen))
+	if (is_between_runs(seen.state) || suspend_is_set_aside(seen))
 		return make_due(pool, slot, seen, TASK_STOP);
 	if (!task_note_resume(slot, seen.state, TASK_STOP))
 		return false;

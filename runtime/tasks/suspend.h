@@ -51,3 +51,10 @@ bool suspend_displace(struct chime_pool *pool, struct slot *slot, struct snapsho
 
 /* Parks it, out of the way of the tasks that are being taken back, until suspend_stop(). */
 bool suspend_set_aside(struct chime_pool *pool, struct slot *slot, struct snapshot seen);
+
+/* Only suspend_set_aside() leaves a task resumed and not due. */
+static inline bool suspend_is_set_aside(struct snapshot seen)
+{
+	return seen.state & TASK_RESUMED && stage_of(seen.state) == STAGE_PENDING &&
+	       seen.deadline == CHIME_FOREVER;
+}

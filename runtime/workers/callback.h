@@ -18,6 +18,7 @@ enum callback_kind {
 	IN_RUNNER, /* from which a runner claims its tasks */
 	IN_WAIT,   /* from which a waiter runs the awaited work */
 	IN_MONITOR,
+	IN_PURGE,   /* from which a shutdown drops the pending tasks */
 	OWING_DONE, /* for a member whose .done this thread has yet to call */
 };
 

@@ -161,7 +161,7 @@ static void call_wake(struct chime_pool *pool, bool queued, int64_t deadline)
 	in_flight_leave(&pool->in_flight);
 }
 
-void loop_wake(struct chime_pool *pool, bool queued, int64_t deadline)
+void event_loop_wake(struct chime_pool *pool, bool queued, int64_t deadline)
 {
 	struct poll_fd *poll_fd = atomic_load(&pool->poll_fd);
 
@@ -171,7 +171,7 @@ void loop_wake(struct chime_pool *pool, bool queued, int64_t deadline)
 		call_wake(pool, queued, deadline);
 }
 
-void loop_wake_for_termination(struct chime_pool *pool)
+void event_loop_wake_for_termination(struct chime_pool *pool)
 {
 	struct poll_fd *poll_fd = atomic_load(&pool->poll_fd);
 
@@ -182,7 +182,7 @@ void loop_wake_for_termination(struct chime_pool *pool)
 		call_wake(pool, true, CHIME_FOREVER);
 }
 
-void loop_refresh_fd(struct chime_pool *pool, int64_t due_by)
+void event_loop_refresh_fd(struct chime_pool *pool, int64_t due_by)
 {
 	struct poll_fd *poll_fd = atomic_load(&pool->poll_fd);
 	struct next_event next;

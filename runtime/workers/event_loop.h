@@ -50,8 +50,8 @@ static inline bool poll_fd_is_silent(struct poll_fd *poll_fd, int64_t now)
 }
 
 /* The loop's part of wake_for_work(). */
-void loop_wake(struct chime_pool *pool, bool queued, int64_t deadline);
-void loop_wake_for_termination(struct chime_pool *pool);
+void event_loop_wake(struct chime_pool *pool, bool queued, int64_t deadline);
+void event_loop_wake_for_termination(struct chime_pool *pool);
 
 /* Has chime_fd() say anew whether there is work. A timer that is due by @due_by gets no slack. */
-void loop_refresh_fd(struct chime_pool *pool, int64_t due_by);
+void event_loop_refresh_fd(struct chime_pool *pool, int64_t due_by);

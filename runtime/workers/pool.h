@@ -21,9 +21,10 @@ enum mode {
 	MODE_STOP = 1 << 3,    /* drop everything; stop what cannot be dropped */
 	MODE_CLOSING = 1 << 4, /* the last task has ended, and the workers are leaving */
 	MODE_TERMINATED = 1 << 5,
-	MODE_STAYING = 1 << 6, /* a worker stays for what is pending: wake it when a task ends */
-	MODE_HALTED = 1 << 7,  /* claim nothing, while chime_shutdown_now() takes what is pending */
-	MODE_WATCHER = 1 << 8, /* a count from here up: signal .progress when one ends or moves */
+	MODE_PURGE_WAITS = 1 << 6, /* a callback of chime_shutdown_now() has: see groups/help.c */
+	MODE_STAYING = 1 << 7, /* a worker stays for what is pending: wake it when a task ends */
+	MODE_HALTED = 1 << 8,  /* claim nothing, while chime_shutdown_now() takes what is pending */
+	MODE_WATCHER = 1 << 9, /* a count from here up: signal .progress when one ends or moves */
 };
 
 #define TASK_EVENTS 256

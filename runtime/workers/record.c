@@ -93,7 +93,8 @@ void callback_show_watched(struct callback *callback, uintptr_t function)
 	struct chime_pool *pool = callback->pool;
 
 	if (!callback->record && !pool_is_inherited(pool) &&
-	    (!callback->outer || callback->outer->pool != pool) &&
+	    (!callback->outer || callback->outer->pool != pool ||
+	     callback->outer->kind == IN_PURGE) &&
 	    !records_borrow(pool, &callback->record, false))
 		callback->borrows_record = true;
 	if (!callback->record)

@@ -179,7 +179,7 @@ void wake_for_work(struct chime_pool *pool, bool queued, int64_t deadline)
 	if (wake_may_help(pool))
 		find_a_thread(pool, queued, deadline);
 	if (!pool->has_workers)
-		loop_wake(pool, queued, deadline);
+		event_loop_wake(pool, queued, deadline);
 }
 
 bool wake_has_unwatched_offers(struct chime_pool *pool)

@@ -445,3 +445,25 @@ Test(helping, a_waiting_worker_carries_on_while_the_pool_drains)
 	ASSERT_EQ(result_of(&waiter.call), CHIME_COMPLETED);
 	finish_groups(pool);
 }
+
+static int wait_for_a_timer(void *pool)
+{
+	const chime_id timer = SCHEDULE(pool, do_nothing, .flags = CHIME_TIMER | CHIME_KEEP);
+
+	return chime_wait(pool, timer, CHIME_FOREVER, NULL);
+}
+
+Test(helping, a_task_that_its_caller_runs_helps_too)
+{
+	struct chime_pool *pool = POOL(.max_workers = 1, .queue_capacity = CHIME_ZERO,
+				       .on_full = CHIME_FULL_RUN_HERE);
+	struct gate gate = { 0 };
+	int result;
+
+	occupy_workers(pool, &gate, 1);
+	ASSERT_EQ(chime_wait(pool, SCHEDULE(pool, wait_for_a_timer, pool, .flags = CHIME_KEEP), 0,
+			     &result),
+		  CHIME_COMPLETED);
+	ASSERT_EQ(result, CHIME_COMPLETED);
+	open_and_finish(&gate, pool);
+}

@@ -28,6 +28,7 @@ criterion_tests += executable(
     'serial.c',
     'settings.c',
     'shutdown.c',
+    'shutdown_waits.c',
     'starting_waits.c',
     'suspended.c',
     'timeouts.c',

@@ -327,3 +327,22 @@ Test(starting_waits, the_only_worker_goes_on_when_another_thread_lifts_the_limit
 		finish_groups(pool);
 	}
 }
+
+Test(starting_waits, the_only_worker_runs_those_ahead_of_a_member_that_is_let_in_as_it_waits)
+{
+	struct chime_pool *pool = WORKERS(1);
+	const chime_id serial = GROUP(pool, .max_running = 1),
+		       paused = GROUP(pool, PAUSED, .group = serial);
+	struct call wait = CALL(CALL_WAIT, .pool = pool, .time = CHIME_FOREVER);
+	struct gate gate = { 0 };
+	struct record waiter = { CALLS_IN_RUN(&wait), .run_gate = &gate };
+
+	hold_run(pool, &waiter, TASK(0));
+	SCHEDULE(pool, do_nothing, .group = serial);
+	wait.id = SCHEDULE(pool, do_nothing, .group = paused, .flags = CHIME_KEEP);
+	gate_open(&gate);
+	await_quiet();
+	SET_LIMITS(pool, paused, .max_active = 1);
+	ASSERT_EQ(result_of(&wait), CHIME_COMPLETED);
+	finish_pool(pool);
+}

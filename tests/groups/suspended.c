@@ -308,3 +308,67 @@ Test(suspended, the_only_worker_runs_those_of_a_group_that_it_cancels_or_awaits)
 		finish_groups(pool);
 	}
 }
+
+/* When it is asked to stop it cancels its child, and it ends only after that has. */
+static struct family {
+	struct chime_pool *pool;
+	chime_id parent, child;
+	atomic_bool child_has_ended;
+} family;
+
+static int run_parent(void *unused)
+{
+	(void)unused;
+	chime_cancel(family.pool, family.child);
+	return family.child_has_ended ? 0 : chime_suspend(CHIME_FOREVER);
+}
+
+static int run_child(void *unused)
+{
+	(void)unused;
+	family.child_has_ended = true;
+	return chime_resume(family.pool, family.parent);
+}
+
+static void start_family(struct chime_pool *pool)
+{
+	family = (struct family){ pool, SCHEDULE(pool, run_parent, UNTIL_RESUMED),
+				  .child = SCHEDULE(pool, run_child, UNTIL_RESUMED) };
+}
+
+Test(suspended, a_waiter_leaves_no_stopped_task_to_another_waiter)
+{
+	struct chime_pool *pool = bare_pool();
+	struct gate gate = { 0 };
+	struct request request = { .record.run_gate = &gate };
+	struct call other = CALL(CALL_CANCEL_SYNC, .pool = pool,
+				 .id = SCHEDULE(pool, REQUEST(&request), UNTIL_RESUMED));
+
+	start_family(pool);
+	start_blocked_call(&other);
+	ASSERT_EQ(chime_cancel_sync(pool, family.parent), 1);
+	gate_open(&gate);
+	ASSERT_EQ(finish_call(&other), 1);
+	finish_pool(pool);
+}
+
+Test(suspended, nor_to_a_caller_that_runs_its_own_task)
+{
+	struct chime_pool *pool = POOL(.max_workers = 1, .queue_capacity = CHIME_ZERO,
+				       .on_full = CHIME_FULL_RUN_HERE);
+	struct gate gates[2] = { 0 };
+	struct call cancel = CALL(CALL_CANCEL_SYNC, .pool = pool);
+	struct record canceller = { CALLS_IN_RUN(&cancel), .run_gate = &gates[0] };
+	struct record here = { .run_gate = &gates[1] };
+	struct call producer = CALL(CALL_SCHEDULE, .pool = pool, .task = { RECORDED(&here) });
+
+	start_family(pool);
+	cancel.id = family.parent;
+	HOLD_RUN(pool, &canceller, .flags = CHIME_TIMER);
+	start_blocked_call(&producer);
+	gate_open(&gates[0]);
+	ASSERT_EQ(result_of(&cancel), 1);
+	gate_open(&gates[1]);
+	accepted(finish_call(&producer));
+	finish_pool(pool);
+}

@@ -148,7 +148,7 @@ inline signal_or_set() {
 	fi
 }
 
-inline loop_refresh_fd() {
+inline event_loop_refresh_fd() {
 #ifdef BROKEN_LOOK_FIRST
 	due = earliest;
 	poll_fd_clear();
@@ -189,7 +189,7 @@ end:	do
 		if
 		:: d_step { has_fired; has_fired = false; time = 0 };
 			pending = (earliest <= now -> pending & (pending - 1) : pending);
-			loop_refresh_fd()
+			event_loop_refresh_fd()
 		:: else
 		fi
 	od;
