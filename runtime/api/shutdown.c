@@ -27,8 +27,10 @@ static void hand_back(struct purge *purge, const struct held_task *held, struct 
 		completion = task_get(slot_field(held->slot, done).completion);
 		padded.task.done = completion->done;
 	}
-	if (held->state & TASK_LIMITED)
+	if (held->state & TASK_LIMITED) {
 		padded.task.rank = as_task(held->slot)->rank;
+		turn_forfeit(purge->pool, held->slot);
+	}
 	callback_begin(&callback, (uintptr_t)purge->take_back);
 	purge->take_back(purge->context, &padded.task);
 	if (completion)
@@ -121,6 +123,8 @@ static void shut_down(struct purge *purge)
 	sanitizer_release(&pool->mode);
 	in_flight_enter(&pool->in_flight);
 	callback_push(&frame);
+	if (halts) /* An earlier, graceful purge must not make take_back miss a task. */
+		atomic_fetch_and(&pool->mode, ~(uint32_t)MODE_PURGE_WAITS);
 	/* Pairs with shutdown_apply_if_shut() and submit_count_in(). */
 	atomic_fetch_or(&pool->mode, purge->mode | halts);
 	racy_point();

@@ -260,6 +260,8 @@ bool member_end(struct chime_pool *pool, struct held_task *task, const struct en
 	if (!ending->has_turn && !ending->skips_done && needs_holding(task->slot, task->state) &&
 	    !hold_or_defer(pool, task))
 		return false;
+	if (!ending->has_turn && task->state & TASK_LIMITED && pool_mode(pool) & MODE_STOP)
+		turn_forfeit(pool, task->slot);
 	deferred = conclude(pool, task, ending);
 	if (unlikely(deferred))
 		member_end_deferred(pool, deferred);

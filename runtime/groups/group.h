@@ -37,7 +37,10 @@ void turn_let_go(struct chime_pool *pool, struct slot *member, struct wake_list 
 /* For a task: gives up its turn, or its place among the waiters. */
 void turn_give_up(struct chime_pool *pool, struct slot *member, struct wake_list *list);
 
-/* The same for any member of a limited group, which also stops being the holder. */
+/* Takes the lock to do that, for one that is dropped: its callback may wait for those behind it. */
+void turn_forfeit(struct chime_pool *pool, struct slot *member);
+
+/* turn_give_up() for any member of a limited group, which also stops being the holder. */
 void turn_leave(struct chime_pool *pool, struct slot *member, uint64_t state,
 		struct wake_list *list);
 
@@ -177,8 +180,11 @@ struct wait {
 /* Returns zero, -ETIMEDOUT, -EDEADLK or -ECHILD. */
 int wait_for(const struct wait *wait, int64_t timeout);
 
-/* Before this thread sleeps. */
+/* Before this thread sleeps: it may be holding up a shutdown's purge, or a group's sweep. */
 void wait_excuse_purges(void);
+
+/* Whether a sweep has yet to come to it. */
+bool wait_is_unswept(const struct wait *wait);
 
 /* All that is left of it is to be stopped, so running it calls nothing that was to run later. */
 bool wait_is_for_stopped(const struct wait *wait);
@@ -207,9 +213,10 @@ int help(const struct wait *wait, struct runner_record *record);
 
 /*
  * For any other thread: runs what the @wait needs until nothing is ready, or with no .slot, every
- * suspended task that has been stopped. Returns when to come again, on the pool's clock.
+ * suspended task that has been stopped. Unless it @may_run, it only drops what a purge has left.
+ * Returns when to come again, on the pool's clock.
  */
-int64_t help_from_outside(const struct wait *wait);
+int64_t help_from_outside(const struct wait *wait, bool may_run);
 
 /* Whether this thread is helping in a wait, for something that does not include this @group. */
 bool wait_excludes(struct chime_pool *pool, struct slot *group);

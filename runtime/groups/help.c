@@ -9,8 +9,7 @@
  *     are suspended, since it may have cancelled any of them and be waiting for that.
  *
  * While chime_shutdown_now() purges the pool, helpers leave it the tasks that are not suspended.
- * But once one of its callbacks has waited, the purge may be waiting for them. So they then drop
- * what they need themselves.
+ * If a purge or a sweep is held up by a wait, they do their part of it: see groups/wait.c.
  *
  * A helper sets TASK_WATCHED on what it has looked at and could not run. Whoever makes such a task
  * runnable or due sooner, or adds a member to such a group, calls help_notify(). For the rest it
@@ -29,6 +28,7 @@ struct helper {
 	bool is_blocking;	       /* so a worker can be started in its place, if at all */
 	bool is_outside;	       /* no runner may come to whatever it leaves */
 	bool is_foreign;	       /* the tasks are for a loop on another thread */
+	bool only_drops;	       /* the tasks are for the pool's own runners */
 	bool takes_timers;	       /* of the group's members, in this search */
 	int result;		       /* 1 once the wait is over; or a negative errno */
 	int64_t now;		       /* TIME_NONE until it is needed */
@@ -39,7 +39,11 @@ struct helper {
 
 	struct held_task stolen; /* with the state that it had; .slot is NULL if there is none */
 	struct snapshot seen;	 /* and the one that it has */
-	bool drops;		 /* it is not stolen, but is to be treated as the purge would */
+	enum {
+		TO_RUN,
+		TO_DROP,
+		TO_CANCEL
+	} action; /* only the first has stolen it */
 };
 
 /*
@@ -157,12 +161,14 @@ static bool steal(struct helper *helper, struct slot *slot, struct snapshot seen
 		return false;
 	helper->stolen = task;
 	helper->seen = seen;
-	helper->drops = false;
+	helper->action = TO_RUN;
 	return true;
 }
 
 static bool may_take(struct helper *helper, struct slot *slot, uint64_t state)
 {
+	if (helper->only_drops) /* A gate's timer calls nothing of the program's. */
+		return state & TASK_GROUP && state & TASK_SUSPENDED;
 	/* chime_shutdown_now() must find the other tasks still pending. */
 	if (pool_mode(helper->pool) & MODE_HALTED)
 		return state & TASK_SUSPENDED;
@@ -170,15 +176,19 @@ static bool may_take(struct helper *helper, struct slot *slot, uint64_t state)
 	       state & TASK_GROUP || shard_of(slot)->priority == GATE_PRIORITY;
 }
 
-/* Whether the purge has yet to close it, drop it, or stop it if it is suspended. */
-static bool awaits_purge(struct slot *slot, struct snapshot seen)
+/* Whether a purge that is held up has yet to close it, drop it, or stop it if it is suspended. */
+static bool awaits_purge(struct chime_pool *pool, struct slot *slot, struct snapshot seen)
 {
+	const uint32_t mode = pool_mode(pool);
+
+	if (likely(!(mode & MODE_PURGE_WAITS)))
+		return false;
 	if (seen.state & TASK_GROUP)
 		return !(seen.state & TASK_SUSPENDED) &&
 		       !(group_flags(slot) & (GROUP_CLOSED | GROUP_ENDED));
-	return state_is_pending(seen.state) &&
-	       (!(seen.state & TASK_SUSPENDED) || !(seen.state & TASK_STOP) ||
-		suspend_is_set_aside(seen));
+	if (seen.state & TASK_SUSPENDED && seen.state & TASK_STOP && !suspend_is_set_aside(seen))
+		return false;
+	return state_is_pending(seen.state) && shutdown_drops(pool, mode, slot, seen);
 }
 
 /* A group's timeout counts as its task. */
@@ -199,10 +209,9 @@ static int64_t look_at_task(struct helper *helper, struct slot *slot, chime_id i
 			return CHIME_FOREVER;
 		if (is_due && steal(helper, slot, seen))
 			return CHIME_FOREVER;
-		if (seen.state & TASK_WATCHED && pool_mode(helper->pool) & MODE_PURGE_WAITS &&
-		    awaits_purge(slot, seen)) {
+		if (seen.state & TASK_WATCHED && awaits_purge(helper->pool, slot, seen)) {
 			helper->stolen = held_task(slot, seen.state);
-			helper->drops = true;
+			helper->action = TO_DROP;
 			return CHIME_FOREVER;
 		}
 		if (seen.state & TASK_WATCHED && task_state(slot) == seen.state &&
@@ -462,9 +471,11 @@ static void run_stolen(struct helper *helper);
 static int run_if_stopped(struct slot *slot, void *arg)
 {
 	struct helper *helper = arg;
+	uint32_t mode = pool_mode(helper->pool);
 	uint64_t state = task_state(slot);
 
-	if ((state & (TASK_SUSPENDED | TASK_STOP | TASK_GROUP)) != (TASK_SUSPENDED | TASK_STOP))
+	if ((state & (TASK_SUSPENDED | TASK_GROUP)) != TASK_SUSPENDED ||
+	    !(state & TASK_STOP || (mode & MODE_STOP && mode & MODE_PURGE_WAITS)))
 		return 0;
 	helper->stolen.slot = NULL;
 	helper->now = TIME_NONE;
@@ -524,7 +535,7 @@ static void lend_turn(struct helper *helper)
 			loan = turn_lend(pool, lender->slot, helper->can_run,
 					 gated ? gated : wait->slot, gated ? id : wait->blocking.id,
 					 &helper->stolen, &helper->seen);
-	helper->drops = false;
+	helper->action = TO_RUN;
 	if (loan == LOAN_REFUSED)
 		helper->result = -EDEADLK;
 }
@@ -538,6 +549,11 @@ static void look_for_work(struct helper *helper)
 	helper->now = TIME_NONE;
 	helper->wake_at = CHIME_FOREVER;
 	helper->takes_timers = false;
+	if (helper->can_run && !helper->is_outside && wait_is_unswept(wait)) {
+		helper->stolen = (struct held_task){ wait->slot, .id = id };
+		helper->action = TO_CANCEL;
+		return;
+	}
 	if (helper->can_run && !wait->wants_first)
 		look_at_awaited(helper);
 	state = task_state(wait->slot);
@@ -603,10 +619,12 @@ static void run_stolen(struct helper *helper)
 	struct held_task *task = &helper->stolen;
 	struct snapshot *seen = &helper->seen;
 
-	if (helper->drops) {
+	if (helper->action == TO_DROP)
 		shutdown_apply(pool, task->slot, task->id);
+	if (helper->action == TO_CANCEL)
+		cancel_task_or_group(pool, task->slot, task->id);
+	if (helper->action != TO_RUN)
 		return;
-	}
 	enqueue_removal(pool, task->shard, task->slot, task->state, seen->state);
 	if (stage_of(seen->state) == STAGE_WAITING && !claim_turn(pool, task, seen))
 		return;
@@ -634,8 +652,12 @@ int help(const struct wait *wait, struct runner_record *record)
 				 .wake_at = CHIME_FOREVER,
 				 .scan_at = CHIME_FOREVER };
 
-	/* A worker with no stack left is replaced. Nobody replaces a loop. */
-	if (!helper.can_run && !pool->has_workers && state_is_pending(task_state(wait->slot)))
+	/* A worker with no stack left is replaced. Nobody replaces a loop, or a purge. */
+	if (!helper.can_run)
+		wait_excuse_purges();
+	if (!helper.can_run && state_is_pending(task_state(wait->slot)) &&
+	    (!pool->has_workers ||
+	     (pool_mode(pool) & MODE_HALTED && pool_mode(pool) & MODE_PURGE_WAITS)))
 		return wait->is_over(wait->arg) ? 0 : -EDEADLK;
 	callback_push(&helper.frame);
 	while (!helper.result && !pool_is_inherited(pool)) {
@@ -649,7 +671,7 @@ int help(const struct wait *wait, struct runner_record *record)
 	return helper.result < 0 ? helper.result : pool_check(pool);
 }
 
-int64_t help_from_outside(const struct wait *wait)
+int64_t help_from_outside(const struct wait *wait, bool may_run)
 {
 	struct chime_pool *pool = wait->blocking.pool;
 	struct helper helper = { .frame = { .pool = pool, .kind = IN_WAIT },
@@ -659,6 +681,7 @@ int64_t help_from_outside(const struct wait *wait)
 				 .is_blocking = true,
 				 .takes_timers = true,
 				 .is_outside = true,
+				 .only_drops = !may_run,
 				 .is_foreign = loop_is_elsewhere(pool),
 				 .wake_at = CHIME_FOREVER,
 				 .scan_at = CHIME_FOREVER };

@@ -415,6 +415,16 @@ bool turn_claim(struct chime_pool *pool, struct slot *member, struct snapshot *s
 	return started;
 }
 
+void turn_forfeit(struct chime_pool *pool, struct slot *member)
+{
+	struct node *lock = group_lock_any(group_of(member));
+	struct wake_list list = WAKE_LIST_EMPTY;
+
+	turn_give_up(pool, member, &list);
+	group_unlock(lock);
+	wake_list_flush(pool, &list);
+}
+
 bool turn_rearm(struct chime_pool *pool, struct slot *member, struct snapshot seen,
 		struct snapshot next, struct wake_list *list)
 {
@@ -572,6 +582,8 @@ static bool start_borrower(struct chime_pool *pool, struct slot *slot, struct no
 	struct slot *serial = turn_serial_group(slot);
 	uint64_t before;
 
+	if (pool_mode(pool) & MODE_HALTED && !(task_state(slot) & TASK_SUSPENDED))
+		return false;
 	do {
 		*seen = task_read(slot);
 		before = seen->state;

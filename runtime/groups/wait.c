@@ -75,7 +75,14 @@ bool wait_would_deadlock(struct chime_pool *pool, struct slot *slot, chime_id id
 	return is_held_up_by(pool, callback_innermost, slot, id);
 }
 
-/* ---- Waiting ---- */
+/*
+ * ---- Waits inside a purge or a sweep ----
+ *
+ * A shutdown's purge and a group's sweep call .done for one task after another. If one of those
+ * waits, the awaited work may in turn need a task that has yet to be reached. So waiters with no
+ * timeout then do that part of the job themselves: they drop what they need; or if they are in one
+ * of the pool's callbacks, cancel what they wait for.
+ */
 
 static int notify_if_watched(struct slot *slot, void *pool)
 {
@@ -86,21 +93,55 @@ static int notify_if_watched(struct slot *slot, void *pool)
 	return 0;
 }
 
-/*
- * A wait inside chime_shutdown_now() holds up its purge, which the awaited work may be waiting for.
- * Pairs with look_at_task(): it sees the mode, or we see its mark.
- */
+static bool is_in_sweep(const struct callback *frame)
+{
+	return frame->kind == IN_DONE && is_for_member(frame->pool, frame) &&
+	       is_in_group_with(frame->slot, GROUP_SWEEPING);
+}
+
+/* Pairs with look_at_task(): it sees the mode, or we see its mark. */
 void wait_excuse_purges(void)
 {
-	for (struct callback *frame = callback_innermost; frame; frame = frame->outer) {
+	for (const struct callback *frame = callback_innermost; frame;
+	     frame = callback_waiting_for(frame)) {
 		struct chime_pool *pool = frame->pool;
 
-		if (frame->kind == IN_PURGE && pool_mode(pool) & MODE_HALTED &&
-		    !pool_is_inherited(pool) &&
-		    !(atomic_fetch_or(&pool->mode, MODE_PURGE_WAITS) & MODE_PURGE_WAITS))
-			index_for_each(&pool->store.index, notify_if_watched, pool);
+		if (pool_is_inherited(pool))
+			continue;
+		if (is_in_sweep(frame))
+			pool_signal_task_events(pool, CHANNEL_OF_HELPERS);
+		if (frame->kind != IN_PURGE ||
+		    atomic_fetch_or(&pool->mode, MODE_PURGE_WAITS) & MODE_PURGE_WAITS)
+			continue;
+		index_for_each(&pool->store.index, notify_if_watched, pool);
+		pool_signal_task_events(pool, UINT32_MAX);
 	}
 }
+
+static bool is_unswept(struct slot *slot)
+{
+	uint64_t state = task_state(slot);
+
+	return state & TASK_MEMBER && stage_of(state) < STAGE_ENDING &&
+	       !(state & TASK_GROUP ? group_flags(slot) & GROUP_SWEEPING : state & TASK_STOP) &&
+	       is_in_group_with(slot, GROUP_SWEEPING);
+}
+
+/* Only under the lock are its groups sure to be those of the awaited id. */
+bool wait_is_unswept(const struct wait *wait)
+{
+	struct node *lock =
+		is_unswept(wait->slot) ? member_lock(wait->slot, wait->blocking.id) : NULL;
+	bool is;
+
+	if (!lock)
+		return false;
+	is = is_unswept(wait->slot);
+	group_unlock(lock);
+	return is;
+}
+
+/* ---- Waiting ---- */
 
 /* NULL unless this thread is one of those that run the pool's tasks. */
 static struct runner_record *own_record(struct chime_pool *pool)
@@ -118,14 +159,15 @@ static bool halts_runners(struct chime_pool *pool)
 	return pool_mode(pool) & MODE_HALTED && callback_of_pool(pool);
 }
 
+/* A halted loop counts only while it is in a callback, and not waiting there. */
 static bool has_other_loop(struct chime_pool *pool)
 {
 	struct runner_record *record;
 
-	if (halts_runners(pool))
-		return false;
 	for (uint32_t i = 0; (record = records_next(&pool->records, &i));)
-		if (atomic_load(&record->is_loop))
+		if (atomic_load(&record->is_loop) &&
+		    (!halts_runners(pool) ||
+		     (record_is_at_work(record) && !atomic_load(&record->waits_in))))
 			return true;
 	return false;
 }
@@ -136,7 +178,8 @@ bool wait_is_for_stopped(const struct wait *wait)
 	uint32_t mode = pool_mode(wait->blocking.pool);
 
 	if (!(state & TASK_GROUP))
-		return (state & TASK_SUSPENDED && state & TASK_STOP) || mode & MODE_PURGE_WAITS;
+		return (state & TASK_SUSPENDED && state & TASK_STOP) ||
+		       (mode & MODE_STOP && mode & MODE_PURGE_WAITS);
 	return mode & MODE_STOP || group_flags(wait->slot) & GROUP_STOPPED ||
 	       member_is_stopped(wait->slot);
 }
@@ -155,18 +198,21 @@ struct outsider {
 	uint64_t stops;	 /* the pool's count of them, when it last looked */
 	int64_t wake_at; /* on the pool's clock */
 	bool is_over;
+	bool may_run; /* stopped tasks */
 };
 
 /* Returns whether the wait is over, or must end at another time. */
-static bool look_from_outside(struct outsider *outsider, bool has_work)
+static bool look_from_outside(struct outsider *outsider, bool may_run)
 {
 	const struct wait *wait = outsider->wait;
+	struct chime_pool *pool = wait->blocking.pool;
 	int64_t before = outsider->wake_at;
 
-	outsider->wake_at = has_work && !has_other_loop(wait->blocking.pool)
-				    ? help_from_outside(wait)
+	may_run = may_run && !has_other_loop(pool);
+	outsider->wake_at = may_run || (wait->slot && pool_mode(pool) & MODE_PURGE_WAITS)
+				    ? help_from_outside(wait, may_run)
 				    : CHIME_FOREVER;
-	outsider->is_over = pool_is_inherited(wait->blocking.pool) || wait->is_over(wait->arg);
+	outsider->is_over = pool_is_inherited(pool) || wait->is_over(wait->arg);
 	return outsider->is_over || outsider->wake_at != before;
 }
 
@@ -179,7 +225,7 @@ static bool has_task_news(void *arg)
 		return outsider->is_over = true;
 	/* Pairs with find_a_thread(), called when a stop makes the task due or a loop returns. */
 	atomic_fetch_or(&wait->blocking.pool->idle.watchers, WATCH_HELPERS);
-	return look_from_outside(outsider, wait_is_for_stopped(wait));
+	return look_from_outside(outsider, outsider->may_run && wait_is_for_stopped(wait));
 }
 
 static bool wait_outside(struct outsider *outsider, struct channel channel,
@@ -194,29 +240,56 @@ static bool wait_outside(struct outsider *outsider, struct channel channel,
 	return outsider->is_over;
 }
 
+static bool is_over_or_excused(void *arg)
+{
+	struct outsider *outsider = arg;
+	const struct wait *wait = outsider->wait;
+
+	outsider->is_over = wait->is_over(wait->arg);
+	return outsider->is_over || pool_mode(wait->blocking.pool) & MODE_PURGE_WAITS;
+}
+
+/* For a thread that is none of the pool's runners. It mostly has only to sleep. */
+static int wait_for_ever(const struct wait *wait, struct channel channel)
+{
+	struct outsider outsider = { wait, .wake_at = CHIME_FOREVER,
+				     .may_run = may_be_left_to_caller(wait) };
+	struct chime_pool *pool = wait->blocking.pool;
+
+	if (callback_of_pool(pool) && wait_is_unswept(wait))
+		cancel_task_or_group(pool, wait->slot, wait->blocking.id);
+	if (pool_is_inherited(pool))
+		return -ECHILD;
+	if (gate_would_deadlock(pool, wait->slot, wait->blocking.id))
+		return -EDEADLK;
+	wait_excuse_purges();
+	if (!outsider.may_run)
+		blocking_wait(wait->blocking, channel, is_over_or_excused, &outsider,
+			      CHIME_FOREVER);
+	if (outsider.is_over)
+		return 0;
+	channel.bits |= CHANNEL_OF_HELPERS;
+	wait_outside(&outsider, channel, has_task_news, CHIME_FOREVER);
+	return pool_check(pool);
+}
+
 int wait_for(const struct wait *wait, int64_t timeout)
 {
 	struct chime_pool *pool = wait->blocking.pool;
 	struct channel channel = pool_task_channel(pool, wait->blocking.id);
-	struct runner_record *record = timeout == CHIME_FOREVER ? own_record(pool) : NULL;
+	struct runner_record *record;
 
 	if (wait_would_deadlock(pool, wait->slot, wait->blocking.id))
 		return -EDEADLK;
-	if (record)
-		return help(wait, record);
+	if (timeout == CHIME_FOREVER)
+		return (record = own_record(pool)) ? help(wait, record)
+						   : wait_for_ever(wait, channel);
 	if (timeout > 0)
 		wait_excuse_purges();
-	if (timeout == CHIME_FOREVER && gate_would_deadlock(pool, wait->slot, wait->blocking.id))
-		return -EDEADLK;
-	if (timeout != CHIME_FOREVER || !may_be_left_to_caller(wait))
-		return blocking_wait(wait->blocking, channel, wait->is_over, wait->arg,
-				     until_after(timeout))
-			       ? 0
-			       : -ETIMEDOUT;
-	channel.bits |= CHANNEL_OF_HELPERS;
-	wait_outside(&(struct outsider){ wait, .wake_at = CHIME_FOREVER }, channel, has_task_news,
-		     CHIME_FOREVER);
-	return pool_check(pool);
+	return blocking_wait(wait->blocking, channel, wait->is_over, wait->arg,
+			     until_after(timeout))
+		       ? 0
+		       : -ETIMEDOUT;
 }
 
 static bool has_terminated(void *pool)

@@ -356,6 +356,9 @@ void runner_leave(struct runner *runner)
 {
 	callback_pop(&runner->frame);
 	runner_end_work(runner->record);
+	/* Pairs with no_runner_will_come(): a halted runner leaves the stopped tasks unclaimed. */
+	if (unlikely(pool_mode(runner->pool) & MODE_HALTED))
+		helpers_wake(runner->pool, WATCH_HELPERS);
 }
 
 static bool run(struct runner *runner, const struct claim *claim)

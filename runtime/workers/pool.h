@@ -13,7 +13,7 @@
 #include "workers/event_loop.h"
 #include "workers/threads.h"
 
-/* Zero while a pool simply runs. All but the last three, once set, stay set. */
+/* Zero while a pool simply runs. All but the last four, once set, stay set. */
 enum mode {
 	MODE_SHUT = 1 << 0, /* no new tasks */
 	MODE_DROP_PERIODIC = 1 << 1,
@@ -21,7 +21,7 @@ enum mode {
 	MODE_STOP = 1 << 3,    /* drop everything; stop what cannot be dropped */
 	MODE_CLOSING = 1 << 4, /* the last task has ended, and the workers are leaving */
 	MODE_TERMINATED = 1 << 5,
-	MODE_PURGE_WAITS = 1 << 6, /* a callback of chime_shutdown_now() has: see groups/help.c */
+	MODE_PURGE_WAITS = 1 << 6, /* a shutdown's callback has waited: see groups/wait.c */
 	MODE_STAYING = 1 << 7, /* a worker stays for what is pending: wake it when a task ends */
 	MODE_HALTED = 1 << 8,  /* claim nothing, while chime_shutdown_now() takes what is pending */
 	MODE_WATCHER = 1 << 9, /* a count from here up: signal .progress when one ends or moves */

@@ -28,12 +28,12 @@ criterion_tests += executable(
     'serial.c',
     'settings.c',
     'shutdown.c',
-    'shutdown_waits.c',
     'starting_waits.c',
     'suspended.c',
     'timeouts.c',
     'wait_idle.c',
     'waits.c',
+    'waits_in_done.c',
   ),
   dependencies: [chime_dep, fixtures_dep, process_dep],
 )
