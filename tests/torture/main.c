@@ -17,7 +17,7 @@ __attribute__((noreturn)) static void usage(const char *bad)
 		"Usage: torture [SECONDS [SEED [again|KIND]]]\n"
 		"Plays the rounds from SEED on, or with 'again' that one over and over.\n"
 		"With a KIND it plays only those: jobs, freezes, groups, waits, stalls,\n"
-		"suspensions, gates or forks.\n",
+		"suspensions, gates, forks or purges.\n",
 		bad);
 	exit(2);
 }

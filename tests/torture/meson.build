@@ -17,6 +17,7 @@ torture_sources = files(
   'member.c',
   'member_callbacks.c',
   'moves.c',
+  'purges.c',
   'quiet.c',
   'random.c',
   'report.c',

@@ -337,12 +337,13 @@ static const struct round_kind {
 } kinds[] = {
 	{ "jobs", 22, jobs_pick_config, play_storms },
 	{ "freezes", 2, freeze_pick_config, play_freezes },
-	{ "groups", 18, groups_pick_config, groups_play },
+	{ "groups", 16, groups_pick_config, groups_play },
 	{ "waits", 6, scene_pick_config, waits_play },
 	{ "stalls", 2, stalls_pick_config, stalls_play },
 	{ "suspensions", 6, suspensions_pick_config, suspensions_play },
 	{ "gates", 4, scene_pick_config, gates_play },
 	{ "forks", 4, scene_pick_config, forks_play },
+	{ "purges", 2, scene_pick_config, purges_play },
 };
 
 /* The step is odd and large, so that even a short run meets each kind. */

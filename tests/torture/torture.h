@@ -205,6 +205,7 @@ void suspensions_pick_config(struct chime_config *config);
 int64_t suspensions_play(void);
 int64_t gates_play(void);
 int64_t forks_play(void);
+int64_t purges_play(void);
 
 /* home.c */
 void home_start(void);
