@@ -99,7 +99,10 @@ static bool is_in_sweep(const struct callback *frame)
 	       is_in_group_with(frame->slot, GROUP_SWEEPING);
 }
 
-/* Pairs with look_at_task(): it sees the mode, or we see its mark. */
+/*
+ * For a purge, pairs with look_at_task(): it sees the mode, or we see its mark. For a sweep, pairs
+ * with look_for_work(): it sees GROUP_SWEEPING, or we wake it.
+ */
 void wait_excuse_purges(void)
 {
 	for (const struct callback *frame = callback_innermost; frame;
@@ -132,13 +135,13 @@ bool wait_is_unswept(const struct wait *wait)
 {
 	struct node *lock =
 		is_unswept(wait->slot) ? member_lock(wait->slot, wait->blocking.id) : NULL;
-	bool is;
+	bool result;
 
 	if (!lock)
 		return false;
-	is = is_unswept(wait->slot);
+	result = is_unswept(wait->slot);
 	group_unlock(lock);
-	return is;
+	return result;
 }
 
 /* ---- Waiting ---- */
@@ -277,13 +280,12 @@ int wait_for(const struct wait *wait, int64_t timeout)
 {
 	struct chime_pool *pool = wait->blocking.pool;
 	struct channel channel = pool_task_channel(pool, wait->blocking.id);
-	struct runner_record *record;
+	struct runner_record *record = own_record(pool);
 
 	if (wait_would_deadlock(pool, wait->slot, wait->blocking.id))
 		return -EDEADLK;
 	if (timeout == CHIME_FOREVER)
-		return (record = own_record(pool)) ? help(wait, record)
-						   : wait_for_ever(wait, channel);
+		return record ? help(wait, record) : wait_for_ever(wait, channel);
 	if (timeout > 0)
 		wait_excuse_purges();
 	return blocking_wait(wait->blocking, channel, wait->is_over, wait->arg,
