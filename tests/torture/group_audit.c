@@ -8,6 +8,7 @@ static struct result {
 	chime_id id;
 } results[MAX_MEMBERS];		/* whoever took the index writes; [main] reads once all is idle */
 static atomic_int result_count; /* [any] */
+static int audited_count;	/* [main] */
 
 static bool may_cancel_members(const struct member *group)
 {
@@ -138,9 +139,11 @@ static bool is_kept(const struct member *member)
 
 void group_audit_results(bool all_were_taken)
 {
-	for (int i = 0; i < peek(result_count); i++)
-		audit_result(&results[i]);
-	poke(result_count, 0);
+	while (audited_count < peek(result_count))
+		audit_result(&results[audited_count++]);
+	/* Only with the pool gone, as nothing orders a later storm's callbacks after this. */
+	if (!this_round.pool)
+		poke(result_count, audited_count = 0);
 	for (struct member *member = members; member < members + member_total(); member++)
 		if (all_were_taken && member_id(member) > 0 && is_kept(member) &&
 		    is_kept(member->outer))
