@@ -211,10 +211,11 @@ static inline bool pool_has_due_work(struct chime_pool *pool, struct scope scope
 	return pool_has_due_work_at(pool, scope, 0);
 }
 
-/* When a sleeper must wake for @deadline. */
+/* When a sleeper must wake for @deadline. Zero means at once, even if the slack exceeds the time.
+ */
 static inline int64_t pool_wake_time(struct chime_pool *pool, int64_t deadline)
 {
-	return time_add(deadline, pool->oversleep);
+	return deadline ? time_add(deadline, pool->oversleep) : 0;
 }
 
 /* A @time on the pool's clock, as the end of a wait in real time. */

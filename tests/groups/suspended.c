@@ -372,3 +372,18 @@ Test(suspended, nor_to_a_caller_that_runs_its_own_task)
 	accepted(finish_call(&producer));
 	finish_pool(pool);
 }
+
+Test(suspended, a_resume_or_a_stop_does_not_wait_for_a_slack_that_is_older_than_the_clock)
+{
+	struct chime_pool *pool = POOL(.slack = CHIME_FOREVER / 2);
+	struct request resumed = { 0 }, stopped = { 0 };
+	const chime_id id = SCHEDULE(pool, REQUEST(&resumed), UNTIL_RESUMED);
+
+	SCHEDULE(pool, REQUEST(&stopped), UNTIL_RESUMED);
+	await_quiet();
+	resume(pool, id);
+	EVENTUALLY(resumed.record.ends);
+	await_quiet();
+	ASSERT_EQ(chime_destroy(pool), 0);
+	ASSERT_EQ(stopped.reason, -ESHUTDOWN);
+}

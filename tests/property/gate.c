@@ -133,7 +133,8 @@ static void start_after_wait(struct task *node)
 	trace("%s %d is let in", kind_of(node), node->number);
 	start(node);
 	for_each_task(task) {
-		if (task->stage != PENDING || !is_part_of(task, node))
+		if (task->stage != PENDING || !is_part_of(task, node) ||
+		    (task != node && task->has_started))
 			continue;
 		task->armed_at = task->resumed_at = ++model.ticks;
 		task->moved |= task->timer;
