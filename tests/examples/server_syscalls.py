@@ -6,8 +6,9 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
+from pathlib import Path
 
-from cases import Skip, expect, main
+from cases import Skip, expect, main, wait_until
 from server import NEVER, PER_CORE, serving
 
 REQUESTS = 500
@@ -25,6 +26,12 @@ EDGES = 2
 ASAN = "detect_leaks=0:quarantine_size_mb=0:thread_local_quarantine_size_kb=0"
 
 
+def all_threads_sleep(pid: int) -> bool:
+    """On a busy machine a worker can still be starting long after the first request."""
+    threads = Path(f"/proc/{pid}/task").glob("*/stat")
+    return all(stat.read_text().rpartition(")")[2].split()[0] == "S" for stat in threads)
+
+
 def calls_for(path: str, count: int) -> Counter[str]:
     """The calls of all the threads, during `count` requests on a connection that is warm."""
     trial = subprocess.run(["strace", "-D", "true"], capture_output=True, text=True, check=False)
@@ -37,6 +44,7 @@ def calls_for(path: str, count: int) -> Counter[str]:
         with serving(request_ms=NEVER // 2, launcher=launcher) as server:
             client = server.connect()
             expect({client.get(path).status for _ in range(20)}, {200})
+            wait_until(lambda: all_threads_sleep(server.process.pid))
             log.read()
             expect({client.get(path).status for _ in range(count)}, {200})
             names = re.findall(r"^\d+ +(\w+)\(", log.read(), re.MULTILINE)

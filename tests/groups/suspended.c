@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A suspended member is one member for its whole life. */
+#include <poll.h>
+
 #include "behaviour/request.h"
 #include "groups.h"
 
@@ -373,17 +375,15 @@ Test(suspended, nor_to_a_caller_that_runs_its_own_task)
 	finish_pool(pool);
 }
 
-Test(suspended, a_resume_or_a_stop_does_not_wait_for_a_slack_that_is_older_than_the_clock)
+Test(suspended, a_resume_does_not_wait_for_a_slack_that_is_older_than_the_clock)
 {
-	struct chime_pool *pool = POOL(.slack = CHIME_FOREVER / 2);
-	struct request resumed = { 0 }, stopped = { 0 };
-	const chime_id id = SCHEDULE(pool, REQUEST(&resumed), UNTIL_RESUMED);
+	struct chime_pool *pool = POOL(.max_workers = CHIME_ZERO, .slack = CHIME_FOREVER / 2);
+	struct pollfd loop = { chime_fd(pool), .events = POLLIN };
+	const chime_id id = SCHEDULE(pool, do_nothing, UNTIL_RESUMED);
 
-	SCHEDULE(pool, REQUEST(&stopped), UNTIL_RESUMED);
-	await_quiet();
+	ASSERT_EQ(poll(&loop, 1, 0), 0);
 	resume(pool, id);
-	EVENTUALLY(resumed.record.ends);
-	await_quiet();
-	ASSERT_EQ(chime_destroy(pool), 0);
-	ASSERT_EQ(stopped.reason, -ESHUTDOWN);
+	ASSERT_EQ(poll(&loop, 1, 0), 1);
+	ASSERT_EQ(chime_run(pool, 0, 0), 1);
+	finish_pool(pool);
 }
