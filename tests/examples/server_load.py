@@ -39,7 +39,8 @@ def test_clients_vanish_at_every_stage() -> None:
 
 
 def test_a_client_past_its_limits_leaves_room_for_another() -> None:
-    with serving(queue=4, in_flight=4) as server, wrk(server, "/slow?ms=2") as load:
+    """All of the first one's jobs may be in the queue at once, if the workers are slow to look."""
+    with serving(queue=4 + 1, in_flight=4) as server, wrk(server, "/slow?ms=2") as load:
         wait_until(lambda: server.metrics()["http_limited_total"] > 0)
         other = server.connect("127.0.0.2")
         expect({other.get("/slow?ms=0").status for _ in range(50)}, {200})
