@@ -44,7 +44,8 @@ struct snapshot suspend_next(const struct callback *run, struct snapshot seen)
 	}
 	if (seen.state & TASK_AGAIN)
 		next.deadline = seen.deadline;
-	if (has_slack_or_jitter(run->slot, seen.state))
+	/* Whoever asked it to stop may be waiting, and a jitter can be minutes long. */
+	if (!(seen.state & TASK_STOP) && has_slack_or_jitter(run->slot, seen.state))
 		next.state |= TASK_SPREAD;
 	return next;
 }

@@ -518,6 +518,19 @@ Test(suspend, no_slack_or_jitter_puts_off_a_resume_or_a_stop)
 	}
 }
 
+Test(suspend, nor_does_its_own_put_off_a_timeout_once_it_has_been_asked_to_stop)
+{
+	for (int kind = 0; kind < 2; kind++) {
+		struct chime_pool *pool = POOL(0);
+		struct request request = { .suspensions = 2, .timeout = 1 };
+
+		SCHEDULE(pool, REQUEST(&request), UNTIL_RESUMED, .slack = kind ? 0 : 100 * HOUR,
+			 .jitter = kind ? 100 * HOUR : 0);
+		ASSERT_EQ(chime_destroy(pool), 0);
+		ASSERT_ENDED(&request.record, CHIME_COMPLETED, 3);
+	}
+}
+
 /* ---- To the rest of the pool it is pending ---- */
 
 MANUAL_TEST(suspend, it_is_counted_once_and_as_pending)
