@@ -106,6 +106,12 @@ struct census take_census(const char *prefix);
 /* Waits until every other thread sleeps: workers are then idle or stuck, and callers blocked. */
 void await_quiet(void);
 
+/*
+ * Waits until no thread whose name begins with @prefix has run for a good while. Workers that have
+ * been busy may first wake a few times: to end a back-off, or to give a backlog's memory back.
+ */
+void await_silence(const char *prefix);
+
 int64_t read_clock(clockid_t clock);
 
 /* ---- Fixtures (fixtures.c) ----------------------------------------------- */

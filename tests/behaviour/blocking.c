@@ -406,14 +406,6 @@ Test(blocking, they_are_used_again_and_retire_after_the_keep_alive)
 	ASSERT_EQ(tally.starts, tally.stops);
 }
 
-static bool is_silent(const char *name)
-{
-	const long before = take_census(name).switches;
-
-	pause_for(50 * CHIME_MS);
-	return take_census(name).switches == before;
-}
-
 static void ignore_stall(void *context, chime_id id)
 {
 	(void)context, (void)id;
@@ -427,7 +419,7 @@ Test(blocking, an_idle_pool_wakes_none_of_its_threads)
 		accepted(chime_after(pool, HOUR, do_nothing, NULL));
 		block_and_release(pool, CORE + 1);
 		ASSERT_EQ(take_census("grows-mon").threads, 1);
-		EVENTUALLY(is_silent("grows"));
+		await_silence("grows");
 		finish_pool(pool);
 	}
 }

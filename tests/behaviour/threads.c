@@ -72,6 +72,21 @@ void await_quiet(void)
 	EVENTUALLY(all_asleep());
 }
 
+static bool is_silent(const char *prefix)
+{
+	const struct census before = take_census(prefix);
+	struct census after;
+
+	pause_for(150 * CHIME_MS);
+	after = take_census(prefix);
+	return before.threads && !before.awake && !after.awake && after.switches == before.switches;
+}
+
+void await_silence(const char *prefix)
+{
+	EVENTUALLY(is_silent(prefix));
+}
+
 int64_t read_clock(clockid_t clock)
 {
 	struct timespec now;

@@ -203,6 +203,7 @@ Test(fork_join, a_loops_thread_takes_no_piece)
 	long switches;
 
 	start_blocked_call(&run);
+	await_silence("");
 	switches = take_census("").switches;
 	assert_pieces_add_up(pool);
 	ASSERT_EQ(take_census("").switches, switches);
@@ -234,13 +235,11 @@ static int fork_flatly(void *pool)
 Test(fork_join, tiny_pieces_do_not_each_wake_a_worker_and_the_workers_then_sleep)
 {
 	struct chime_pool *pool = WORKERS(3);
-	long switches;
 
 	ASSERT_EQ(fork_flatly(pool), 0);
 	ASSERT_EQ(result_of_task(pool, fork_flatly, pool), 0);
 	ASSERT_THAT(stats_of(pool).wakeups, <, TINY_FORKS / 10);
-	EVENTUALLY((switches = take_census("").switches, linger(),
-		    take_census("").switches == switches && !take_census("").awake));
+	await_silence("");
 	finish_pool(pool);
 }
 

@@ -15,14 +15,9 @@ SUITE(requests_at_scale);
 
 static void assert_nobody_wakes(struct chime_pool *pool)
 {
-	long switches;
-
 	ASSERT_EQ(chime_wait_idle(pool, PATIENCE), 0);
 	ASSERT_EQ(chime_next_deadline(pool), CHIME_FOREVER);
-	await_quiet();
-	switches = take_census("").switches;
-	linger();
-	ASSERT_EQ(take_census("").switches, switches);
+	await_silence("");
 }
 
 static int suspend_until_stopped(void *runs)
