@@ -2,6 +2,7 @@
 #include "tasks/shutdown.h"
 
 #include "tasks/suspend.h"
+#include "workers/callback.h"
 
 /* A loop that sees the mode may destroy the pool at once, so this call counts as in flight. */
 static void finish(struct chime_pool *pool)
@@ -49,12 +50,20 @@ void terminate_if_empty(struct chime_pool *pool)
 	terminate_put(pool);
 }
 
+/* Nobody can find the pool quiet before this thread's runner_end_work(), which signals. */
+static bool is_at_work(struct chime_pool *pool)
+{
+	struct runner_record *record = callback_record(pool);
+
+	return record && record_is_at_work(record);
+}
+
 void terminate_note_slowly(struct chime_pool *pool, uint32_t mode)
 {
 	if (mode & MODE_STAYING &&
 	    atomic_fetch_and(&pool->mode, ~(uint32_t)MODE_STAYING) & MODE_STAYING)
 		wake_everyone(pool);
-	if (mode >= MODE_WATCHER)
+	if (mode >= MODE_WATCHER && !is_at_work(pool))
 		eventcount_signal(&pool->progress);
 	if (mode & MODE_SHUT)
 		terminate_if_empty(pool);

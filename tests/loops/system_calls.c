@@ -12,7 +12,7 @@
 SUITE(system_calls);
 
 static struct bell_loop loop;
-static struct chime_pool *other;
+static struct chime_pool *other, *manual;
 static chime_id timeout;
 
 /* Set before the child starts. A turn returns whether all its calls gave the right answers. */
@@ -65,6 +65,7 @@ static void count_in_child(void)
 	ASSERT_EQ(sigaction(SIGSYS, &action, NULL), 0);
 	OPEN_LOOP(&loop, 0);
 	other = POOL(.max_workers = CHIME_ZERO);
+	manual = POOL(.max_workers = CHIME_ZERO, .clock = CHIME_CLOCK_MANUAL);
 	if (with_descriptor)
 		ASSERT_THAT(chime_fd(loop.pool), >=, 0);
 	start_thread(take_turns, NULL);
@@ -135,4 +136,20 @@ static bool be_busy(void)
 Test(system_calls, nor_does_a_busy_loop_with_no_descriptor)
 {
 	assert_calls(be_busy, false, 0);
+}
+
+#define BACKLOG 100
+
+static bool work_off_a_backlog(void)
+{
+	atomic_int runs = 0;
+
+	for (int i = 0; i < BACKLOG; i++)
+		chime_submit(manual, count_run, &runs);
+	return chime_advance(manual, 0) == 0 && runs == BACKLOG;
+}
+
+Test(system_calls, whoever_waits_for_a_quiet_pool_is_signalled_once_and_not_for_each_task)
+{
+	assert_calls(work_off_a_backlog, false, TURNS);
 }
