@@ -40,6 +40,7 @@ unversioned_sources = files(
   'shards/choose.c',
   'shards/far.c',
   'shards/heap.c',
+  'shards/mailbox.c',
   'shards/queue.c',
   'shards/search.c',
   'shards/slab.c',

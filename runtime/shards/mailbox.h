@@ -4,7 +4,7 @@
  * completion from when it is accepted, which holds a reference. So the mailbox outlives its pool,
  * and a task that ends later finds it closed. Such late calls are made by one thread at a time, the
  * caller, which is whoever closed the mailbox or brought a call when there was no caller.
- * tasks/done_on.c does all that; the search for work needs only what is here.
+ * tasks/done_on.c makes the calls.
  */
 #pragma once
 
@@ -64,3 +64,29 @@ static inline bool mailbox_is_empty(struct mailbox *mailbox)
 		return !atomic_load(&mailbox->collected);
 	return atomic_load(&mailbox->references) == 1;
 }
+
+/* With the pool's reference. NULL if there is no memory. */
+struct mailbox *mailbox_make(struct chime_pool *pool);
+void mailbox_put(struct mailbox *mailbox);
+
+/* A completion, with its reference; or NULL. */
+struct completion *mailbox_reserve(struct mailbox *mailbox);
+void mailbox_discard(struct completion *completion);
+
+/* Fails if it is closed. The reference may go at once, so the caller first enters .in_flight. */
+bool mailbox_push(struct completion *completion);
+
+/* Makes the calls that have been pushed ready to be taken. */
+void mailbox_collect(struct mailbox *mailbox);
+
+/* The oldest that is ready, or NULL. */
+struct completion *mailbox_take(struct mailbox *mailbox, bool may_collect);
+
+/* No more can be pushed. If it was open, returns true: this thread is the caller. */
+bool mailbox_close(struct mailbox *mailbox);
+
+/* For a completion that could not be pushed. Returns whether this thread has become the caller. */
+bool mailbox_add_late(struct completion *completion);
+
+/* For the caller: the oldest late call; or NULL, and then if it @ends it is no longer caller. */
+struct completion *mailbox_take_late(struct mailbox *mailbox, bool ends);

@@ -28,11 +28,7 @@ void done_on_hand_over(struct completion *completion, void *arg, chime_id id,
 
 /* ---- For the target ---- */
 
-/* Makes the calls that have been handed over ready to be taken. */
-void mailbox_collect(struct mailbox *mailbox);
-
-/* The oldest that is ready, or NULL. done_on_call() must follow. */
-struct completion *mailbox_take(struct mailbox *mailbox, bool may_collect);
+/* Follows mailbox_take(). */
 void done_on_call(struct chime_pool *pool, struct completion *completion);
 
 /* For chime_shutdown_now(): takes no more calls, and makes those that it has. */

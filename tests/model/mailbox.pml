@@ -1,5 +1,5 @@
 /*
- * .done_on, to the target's destruction: shards/mailbox.h, tasks/{done_on,shutdown}.c and
+ * .done_on, to the target's destruction: shards/mailbox.c, tasks/{done_on,shutdown}.c and
  * api/{shutdown,pool}.c.
  *
  * Tasks of another pool take room in a loop's mailbox, and later hand their .done over or give the
