@@ -10,14 +10,11 @@
  */
 #pragma once
 
-#include <fcntl.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #define likely(x) __builtin_expect(!!(x), 1)
 #define unlikely(x) __builtin_expect(!!(x), 0)
@@ -112,20 +109,6 @@ static inline void cpu_relax(void)
 #elif defined(__aarch64__)
 	__asm__ volatile("isb");
 #endif
-}
-
-/* ---- Files of /proc and /sys ---- */
-
-/* By syscall(), which takes no lock and is no cancellation point. A failure leaves @text empty. */
-static inline void read_start_of(const char *path, char *text, size_t size)
-{
-	long fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC), length = 0;
-
-	if (fd >= 0) {
-		length = syscall(SYS_read, fd, text, size - 1);
-		syscall(SYS_close, fd);
-	}
-	text[length > 0 ? length : 0] = '\0';
 }
 
 /* ---- Assertions, stalls and probes ---- */

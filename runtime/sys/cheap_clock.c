@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "sys/procfs.h"
+
 #ifndef CHIME_CLOCK_SOURCE_FILE
 #define CHIME_CLOCK_SOURCE_FILE "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 #endif

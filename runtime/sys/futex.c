@@ -3,6 +3,8 @@
 #include "sys/futex.h"
 
 #include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 static void wait_for_bits(_Atomic uint32_t *word, uint32_t seen, int64_t until, uint32_t bits)
 {

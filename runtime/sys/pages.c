@@ -4,6 +4,8 @@
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 /* The kernel's values, which musl's headers and those of older glibcs lack. */
 #define PAGES_POPULATE_WRITE 23

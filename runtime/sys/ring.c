@@ -5,8 +5,11 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "sys/futex.h"
+#include "sys/procfs.h"
 #include "sys/thread.h"
 
 /* The kernel's values, which liburing 2.3 and Debian 12's headers lack. */

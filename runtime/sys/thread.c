@@ -9,6 +9,10 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "sys/procfs.h"
 
 THREAD_LOCAL uint32_t thread_number_if_any;
 THREAD_LOCAL struct cancellation cancellation;
