@@ -239,7 +239,8 @@ ALWAYS_INLINE void help_list_new(struct chime_pool *pool, struct slot *group, st
 
 	node->marks = (node->marks & ~MARK_PARITY) |
 		      (atomic_load(&outer->flags) & GROUP_PARITY ? 0 : MARK_PARITY);
-	list_append(pool, first, member);
 	if (goes_first)
-		*first = ref_of(member);
+		list_prepend(pool, first, member);
+	else
+		list_append(pool, first, member);
 }

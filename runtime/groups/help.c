@@ -466,7 +466,7 @@ static void look_for_stopped(struct helper *helper)
 		(pool_mode(pool) & MODE_HALTED || !wake_find_thread(pool, next.queued, next.first));
 }
 
-static void run_stolen(struct helper *helper);
+static void take_action(struct helper *helper);
 
 static int run_if_stopped(struct slot *slot, void *arg)
 {
@@ -482,7 +482,7 @@ static int run_if_stopped(struct slot *slot, void *arg)
 	helper->scan_at =
 		time_min(look_at_task(helper, slot, slot_id(slot, state)), helper->scan_at);
 	if (helper->stolen.slot) {
-		run_stolen(helper);
+		take_action(helper);
 		pool_note_stopped(helper->pool); /* It may have passed its turn on. */
 	}
 	return pool_is_inherited(helper->pool);
@@ -619,12 +619,6 @@ static void run_stolen(struct helper *helper)
 	struct held_task *task = &helper->stolen;
 	struct snapshot *seen = &helper->seen;
 
-	if (helper->action == TO_DROP)
-		shutdown_apply(pool, task->slot, task->id);
-	if (helper->action == TO_CANCEL)
-		cancel_task_or_group(pool, task->slot, task->id);
-	if (helper->action != TO_RUN)
-		return;
 	enqueue_removal(pool, task->shard, task->slot, task->state, seen->state);
 	if (stage_of(seen->state) == STAGE_WAITING && !claim_turn(pool, task, seen))
 		return;
@@ -633,10 +627,22 @@ static void run_stolen(struct helper *helper)
 	run_claimed_slowly(helper->frame.record, task->slot, seen->state);
 }
 
+static void take_action(struct helper *helper)
+{
+	const struct held_task *task = &helper->stolen;
+
+	if (helper->action == TO_RUN)
+		run_stolen(helper);
+	else if (helper->action == TO_DROP)
+		shutdown_apply(helper->pool, task->slot, task->id);
+	else
+		cancel_task_or_group(helper->pool, task->slot, task->id);
+}
+
 static void do_work(struct helper *helper)
 {
 	if (helper->stolen.slot)
-		run_stolen(helper);
+		take_action(helper);
 	else if (helper->must_scan)
 		run_all_stopped(helper);
 }

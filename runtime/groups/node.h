@@ -233,6 +233,12 @@ static inline void list_append(struct chime_pool *pool, slot_ref *first, struct 
 	head->prev = ref;
 }
 
+static inline void list_prepend(struct chime_pool *pool, slot_ref *first, struct slot *member)
+{
+	list_append(pool, first, member);
+	*first = ref_of(member);
+}
+
 static inline void list_remove(struct chime_pool *pool, slot_ref *first, struct slot *member)
 {
 	struct node *node = node_of(member);

@@ -280,12 +280,14 @@ int wait_for(const struct wait *wait, int64_t timeout)
 {
 	struct chime_pool *pool = wait->blocking.pool;
 	struct channel channel = pool_task_channel(pool, wait->blocking.id);
-	struct runner_record *record = own_record(pool);
 
 	if (wait_would_deadlock(pool, wait->slot, wait->blocking.id))
 		return -EDEADLK;
-	if (timeout == CHIME_FOREVER)
+	if (timeout == CHIME_FOREVER) {
+		struct runner_record *record = own_record(pool);
+
 		return record ? help(wait, record) : wait_for_ever(wait, channel);
+	}
 	if (timeout > 0)
 		wait_excuse_purges();
 	return blocking_wait(wait->blocking, channel, wait->is_over, wait->arg,

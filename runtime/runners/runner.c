@@ -155,9 +155,7 @@ static OUT_OF_LINE bool claim_turn(struct runner *runner, struct shard *shard, s
 	wake_list_flush(pool, &list);
 	if (started) {
 		/* Another runner may have run a queued one meanwhile, which is now a timer. */
-		split_count_add(
-			&shard->counts.removed[seen.state & TASK_QUEUED ? KIND_QUEUED : KIND_TIMER],
-			shard_is_mine(shard), 1);
+		counts_remove(&shard->counts, seen.state, shard_is_mine(shard));
 		claim->state = seen.state;
 		claim->due = time_min(task_due(claim->slot, seen), claim->now);
 	} else if (unlikely(pool_mode(pool) & MODE_SHUT)) {

@@ -174,8 +174,7 @@ void runner_finish_slice(struct runner *runner)
 		const bool is_queued = task.state & TASK_QUEUED;
 
 		runner->kept.slot = NULL;
-		split_count_add(&shard->counts.removed[is_queued ? KIND_QUEUED : KIND_TIMER],
-				shard_is_mine(shard), 1);
+		counts_remove(&shard->counts, task.state, shard_is_mine(shard));
 		count_alone(&record->stats.totals[STAT_DEQUEUED], is_queued);
 		if (!record->stays_busy)
 			runner_take_task(runner, is_queued);

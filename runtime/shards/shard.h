@@ -64,6 +64,13 @@ static inline void split_count_add(struct split_count *count, bool as_owner, uin
 		atomic_fetch_add(&count->by_others, amount);
 }
 
+/* For a task that stops being pending as in @state, but for those that count as .claimed. */
+static inline void counts_remove(struct counts *counts, uint64_t state, bool as_owner)
+{
+	split_count_add(&counts->removed[state & TASK_QUEUED ? KIND_QUEUED : KIND_TIMER], as_owner,
+			1);
+}
+
 /*
  * The sequence number of the latest task or reset. It is a sum, so that taking one costs no count
  * of its own. Calls that race may get the same, but they have no order.

@@ -268,6 +268,16 @@ static struct bundle *bounds_bundle_for(struct bounds *bounds, uint32_t number)
 	return bundle;
 }
 
+void slab_destroy(struct shard *shard)
+{
+	struct bundle *bundle = atomic_load(&shard->timers.bounds.bundles), *next;
+
+	for (; bundle; bundle = next) {
+		next = bundle->next;
+		free(bundle);
+	}
+}
+
 static void bounds_link(struct bundle *bundle, struct chunk *chunk)
 {
 	uint32_t place = chunk->number % BUNDLE_CHUNKS;

@@ -74,6 +74,9 @@ static inline void slab_free(struct slot *slot, uint64_t state)
 /* Gives back the pages that .keeps_memory has kept, in case the backlog came again. */
 void slab_trim(struct shard *shard);
 
+/* Frees the bundles that were made for its chunks. The chunks themselves are the index's. */
+void slab_destroy(struct shard *shard);
+
 /* ---- Counting a chunk's memory as it comes into use ---- */
 
 /* Returns whether the part is new. */

@@ -44,10 +44,7 @@ static struct shard *shard_make(struct index *index, uint32_t owner, int32_t pri
 
 static void shard_free(struct shard *shard)
 {
-	struct bundle *next = atomic_load(&shard->timers.bounds.bundles);
-
-	for (struct bundle *bundle; (bundle = next); free(bundle))
-		next = bundle->next;
+	slab_destroy(shard);
 	heap_destroy(&shard->timers.heap);
 	free(shard);
 }

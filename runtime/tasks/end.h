@@ -184,8 +184,7 @@ ALWAYS_INLINE void end_count_removal(struct chime_pool *pool, const struct held_
 	if (is_queued && frees_place && task->state & TASK_LIMITED &&
 	    gate_has_removed(pool, task->slot))
 		return;
-	split_count_add(&task->shard->counts.removed[is_queued ? KIND_QUEUED : KIND_TIMER],
-			task->as_owner, 1);
+	counts_remove(&task->shard->counts, task->state, task->as_owner);
 	if (is_queued && frees_place)
 		admission_free_place(pool);
 }
