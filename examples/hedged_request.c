@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* A hedged request: if one replica is slow to answer, ask another too, and take the first answer.
+/*
+ * A hedged request: if one replica is slow to answer, ask another too, and take the first answer.
  */
 #include <chime.h>
 #include <inttypes.h>

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* OpenMP: tasks for forks, and `parallel for` for loops. It is linked to GNU's runtime or LLVM's.
+/*
+ * OpenMP: tasks for forks, and `parallel for` for loops. It is linked to GNU's runtime or LLVM's.
  */
 #include "peer.h"
 

@@ -253,7 +253,8 @@ private:
 		return id;
 	}
 
-	/* Owns @made, which may be null. The task may destroy this object before the call returns.
+	/*
+	 * Owns @made, which may be null. The task may destroy this object before the call returns.
 	 */
 	void start(detail::future_base &result, task_options options, chime_fn run,
 		   detail::outcome_base *made, chime_done_fn done) const noexcept

@@ -54,7 +54,8 @@ public:
 			reap_list(std::exchange(first(), nullptr));
 	}
 
-	/* A worker cannot join itself, so a new thread does. If none can start, the memory is lost.
+	/*
+	 * A worker cannot join itself, so a new thread does. If none can start, the memory is lost.
 	 */
 	~orphans()
 	{

@@ -115,7 +115,8 @@ public:
 		free_relays(adopt(relay, pool));
 	}
 
-	/* Gives @told to @group's listener. Returns false if it has none. Leaves what is not kept.
+	/*
+	 * Gives @told to @group's listener. Returns false if it has none. Leaves what is not kept.
 	 */
 	bool tell(chime_id group, news &told) noexcept
 	{

@@ -84,7 +84,8 @@ private:
 		return detail::error_of(task < 0 ? task : call(where_.native_handle(), task, time));
 	}
 
-	/* In a serial group, the .done that frees the callable may be waiting for another member.
+	/*
+	 * In a serial group, the .done that frees the callable may be waiting for another member.
 	 */
 	void finish() const noexcept
 	{

@@ -83,7 +83,8 @@ struct gate {
 	uint32_t max_active, max_waiting; /* UINT32_MAX for any number */
 	uint32_t burst;
 	int64_t interval;
-	/* When the starts so far would have come, one an interval. A burst can pass CHIME_FOREVER.
+	/*
+	 * When the starts so far would have come, one an interval. A burst can pass CHIME_FOREVER.
 	 */
 	word_pair paid_until;
 	uint32_t active, waiting;

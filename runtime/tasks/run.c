@@ -209,8 +209,7 @@ void run_finish(const struct callback *run, int result)
 
 	task.stats = &run->record->stats;
 	if (!(seen.state & TASK_HAS_HISTORY)) {
-		/* Its outcome is settled. ENDING shows that during a .done, or as it leaves a
-		 * group. */
+		/* ENDING shows that it is settled, in a .done or as it leaves a group. */
 		while (seen.state & (TASK_DONE | TASK_MEMBER) &&
 		       !task_seize(run->slot, &seen, ending.outcome))
 			seen = task_read(run->slot);

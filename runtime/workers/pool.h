@@ -211,7 +211,8 @@ static inline bool pool_has_due_work(struct chime_pool *pool, struct scope scope
 	return pool_has_due_work_at(pool, scope, 0);
 }
 
-/* When a sleeper must wake for @deadline. Zero means at once, even if the slack exceeds the time.
+/*
+ * When a sleeper must wake for @deadline. Zero means at once, even if the slack exceeds the time.
  */
 static inline int64_t pool_wake_time(struct chime_pool *pool, int64_t deadline)
 {

@@ -50,7 +50,8 @@ static void *schedule_share(void *unused)
 	return unused;
 }
 
-/* The deadlines are on @steps times a @step apart, so many are equal. With no step, none has one.
+/*
+ * The deadlines are on @steps times a @step apart, so many are equal. With no step, none has one.
  */
 static void fill(struct chime_config config, int steps, int64_t step)
 {

@@ -25,7 +25,8 @@ int request_run(void *arg);
 	start_request(pool, request, TASK(REQUEST(request), __VA_ARGS__))
 chime_id start_request(struct chime_pool *pool, struct request *request, struct chime_task task);
 
-/* Each asserts that the call succeeds. The second then has a manual clock's pool run what is due.
+/*
+ * Each asserts that the call succeeds. The second then has a manual clock's pool run what is due.
  */
 void resume(struct chime_pool *pool, chime_id id);
 void resume_and_run(struct chime_pool *pool, chime_id id);

@@ -54,7 +54,8 @@ static int requests_of_a_loop(void)
 	return count_requests() - before;
 }
 
-/* Until the pool has all its threads, and each has a record and has slept once, those ask for some.
+/*
+ * Until the pool has all its threads, and each has a record and has slept once, those ask for some.
  */
 static void fork_on_started_workers(void)
 {

@@ -71,8 +71,10 @@ Test(fork_join, blocking_pieces_reach_every_worker_in_a_tree_of_any_shape)
 	for (int first_share = 0; first_share <= 8; first_share += 4) {
 		struct chime_pool *pool = WORKERS(5);
 
-		/* Workers that are yet to start, that have just finished, that sleep, and that
-		 * lead. */
+		/*
+		 * Workers that are yet to start, that have just finished, that sleep, and that
+		 * lead.
+		 */
 		for (int round = 0; round < 8; round++) {
 			struct meeting meeting = { .size = 6 - round / 4 };
 			struct tree tree = { pool, meeting.size, first_share, meet, &meeting };

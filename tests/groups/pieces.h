@@ -21,7 +21,8 @@ int meet_in_range(void *meeting, size_t from, size_t to);
 int on_each_by_loop(struct chime_pool *pool, int size, chime_fn then, void *arg);
 int on_each_by_forks(struct chime_pool *pool, int size, chime_fn then, void *arg);
 
-/* A tree of forks, each of which gives @first_share of its leaves, in eighths, to its first half.
+/*
+ * A tree of forks, each of which gives @first_share of its leaves, in eighths, to its first half.
  */
 struct tree {
 	struct chime_pool *pool;

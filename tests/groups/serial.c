@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Groups with a .max_running of 1: their slices of a worker, ranks, and the order of their timers.
+/*
+ * Groups with a .max_running of 1: their slices of a worker, ranks, and the order of their timers.
  */
 #include "groups.h"
 

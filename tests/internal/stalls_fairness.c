@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* A thread that is held anywhere in its call neither stops other threads' work nor loses its turn.
+/*
+ * A thread that is held anywhere in its call neither stops other threads' work nor loses its turn.
  */
 #include "stalls.h"
 
@@ -214,8 +215,10 @@ static int queue_parent_in_the_worker_s_shard(void *parent)
 	return chime_submit(((struct parent *)parent)->pool, queue_children, parent) < 0;
 }
 
-/* The last cancel moves the backlog to the queue. Meanwhile the newest task looks like the only
- * one. */
+/*
+ * The last cancel moves the backlog to the queue. Meanwhile the newest task looks like the only
+ * one.
+ */
 static void submit_during_a_splice(struct chime_pool *pool, int point)
 {
 	struct parent parent = { .pool = pool };

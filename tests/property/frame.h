@@ -70,7 +70,8 @@ bool worker_is_free(void);
 /* Whether a task can become due now without the worker claiming it out of turn. */
 bool may_wake_worker(void);
 
-/* Likewise, for a call that can stop a suspended task or open a gate, and then go on to call back.
+/*
+ * Likewise, for a call that can stop a suspended task or open a gate, and then go on to call back.
  */
 bool may_free_work(void);
 

@@ -246,7 +246,8 @@ void model_publish(struct task *task)
 	int64_t deadline = model_deadline(task->spec.delay, task->spec.flags & CHIME_ABSOLUTE);
 
 	arm(task, task->reset ? task->reset_to : deadline);
-	/* After a shutdown from its own .decorate, the worker can get to it before the call does.
+	/*
+	 * After a shutdown from its own .decorate, the worker can get to it before the call does.
 	 */
 	if (model.phase == CHIME_DRAINING && model_has_worker() && task->fate == MUST_DROP &&
 	    task_is_due(task))

@@ -42,7 +42,8 @@ static bool precedes(const struct task *first, const struct task *second)
 {
 	if (first->spec.priority != second->spec.priority)
 		return first->spec.priority > second->spec.priority;
-	/* A delay of zero buys no place ahead of a queued task; otherwise the two kinds are free.
+	/*
+	 * A delay of zero buys no place ahead of a queued task; otherwise the two kinds are free.
 	 */
 	if (first->timer != second->timer)
 		return second->timer && second->spec.delay <= 0 && armed_in_turn(first, second);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* With slack no timer starts early, by the kernel's clock as read before the call, or out of turn.
+/*
+ * With slack no timer starts early, by the kernel's clock as read before the call, or out of turn.
  */
 #include <time.h>
 

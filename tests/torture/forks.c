@@ -223,7 +223,8 @@ static int split_and_meet(void *arg)
 	return chime_fork_join(this_round.pool, split_and_meet, &first, split_and_meet, &second);
 }
 
-/* One piece for the caller and one for each other core worker, and none returns before all begin.
+/*
+ * One piece for the caller and one for each other core worker, and none returns before all begin.
  */
 static int meet_all_workers(void *unused)
 {

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
-/* Seeing inside a pool: .on_stall, chime_dump() and chime_query(), against whatever else goes on.
+/*
+ * Seeing inside a pool: .on_stall, chime_dump() and chime_query(), against whatever else goes on.
  */
 #include <fcntl.h>
 #include <sys/syscall.h>

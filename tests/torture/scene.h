@@ -39,8 +39,10 @@ chime_id open_group(struct chime_group group);
 int await_and_release(chime_id id, int *result);
 void close_and_await(chime_id group);
 
-/* These fit .run, or chime_on_stop(). A word is an atomic_int, and the wait for it is outside
- * chime. */
+/*
+ * These fit .run, or chime_on_stop(). A word is an atomic_int, and the wait for it is outside
+ * chime.
+ */
 int do_nothing(void *unused);
 int await_word(void *word);
 void set_word(void *word);

@@ -453,7 +453,8 @@ int64_t waits_play(void)
 	scene_play("a group times out between two members", start_nothing_after_timeout, 1);
 	scene_play("a group times out while its member waits", time_out_a_waiter, 1);
 	scene_play("members start by rank", start_by_rank, 1);
-	/* One call of chime_run() can set a timer aside as too new, while another claims the next.
+	/*
+	 * One call of chime_run() can set a timer aside as too new, while another claims the next.
 	 */
 	if (runners_count() <= 1)
 		scene_play("a serial group's timers start in order", start_timers_in_order,
