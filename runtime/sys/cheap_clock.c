@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "sys/procfs.h"
+#include "sys/proc_files.h"
 
 #ifndef CHIME_CLOCK_SOURCE_FILE
 #define CHIME_CLOCK_SOURCE_FILE "/sys/devices/system/clocksource/clocksource0/current_clocksource"

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "sys/futex.h"
-#include "sys/procfs.h"
+#include "sys/proc_files.h"
 #include "sys/thread.h"
 
 /* The kernel's values, which liburing 2.3 and Debian 12's headers lack. */

@@ -12,7 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "sys/procfs.h"
+#include "sys/proc_files.h"
 
 THREAD_LOCAL uint32_t thread_number_if_any;
 THREAD_LOCAL struct cancellation cancellation;
