@@ -35,13 +35,14 @@ static void check_stop_reason(struct task *task)
 
 	if (!task || !should_stop(task)) {
 		require_equal(reason, 0);
-	} else if (task->stop_reason) {
-		require_equal(reason, task->stop_reason);
-	} else {
-		model_check_timeouts(task);
-		require(reason_applies(task, reason), "the reason %d does not apply", reason);
-		task->stop_reason = reason;
+		return;
 	}
+	model_check_timeouts(task);
+	if (task->stop_reason)
+		require_equal(reason, task->stop_reason);
+	else
+		require(reason_applies(task, reason), "the reason %d does not apply", reason);
+	task->stop_reason = reason;
 }
 
 static int64_t time_left(const struct task *task)
