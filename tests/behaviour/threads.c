@@ -59,32 +59,26 @@ struct census take_census(const char *prefix)
 }
 
 /* One census is no snapshot: a thread that it has passed may be woken by one that it has not. */
-static bool all_asleep(void)
+static bool sleep_through(const char *prefix, int64_t span)
 {
-	const struct census first = take_census(""), second = take_census("");
+	const struct census first = take_census(prefix);
+	struct census second;
 
+	if (span)
+		pause_for(span);
+	second = take_census(prefix);
 	return !first.awake && !second.awake && first.threads == second.threads &&
 	       first.switches == second.switches;
 }
 
 void await_quiet(void)
 {
-	EVENTUALLY(all_asleep());
-}
-
-static bool is_silent(const char *prefix)
-{
-	const struct census before = take_census(prefix);
-	struct census after;
-
-	pause_for(150 * CHIME_MS);
-	after = take_census(prefix);
-	return before.threads && !before.awake && !after.awake && after.switches == before.switches;
+	EVENTUALLY(sleep_through("", 0));
 }
 
 void await_silence(const char *prefix)
 {
-	EVENTUALLY(is_silent(prefix));
+	EVENTUALLY(take_census(prefix).threads && sleep_through(prefix, 150 * CHIME_MS));
 }
 
 int64_t read_clock(clockid_t clock)
